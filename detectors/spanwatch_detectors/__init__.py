@@ -12,6 +12,7 @@ from spanwatch_detectors.detector import (
 )
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.runs import LateOutcome, OpenRun, RunFacts, ToolCall
+from spanwatch_detectors.specimens import Specimen
 from spanwatch_detectors.traits import Usual
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "Sentinel",
     "ShiftDetector",
     "Signal",
+    "Specimen",
     "ToolCall",
     "Usual",
 ]

@@ -10,6 +10,7 @@ from spanwatch_detectors.detector import Direction, Examples, Explanation, Shift
 from spanwatch_detectors.form import HABITS
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.runs import RunFacts
+from spanwatch_detectors.specimens import Specimen
 from spanwatch_detectors.stats.arrays import FLOAT, Array
 from spanwatch_detectors.traits import Usual
 
@@ -54,8 +55,8 @@ def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
     return form.length, None, usual.specimens.distance(form.habits) if usual.specimens else None
 
 
-def specimen(run: RunFacts) -> bytes | None:
-    return run.answer.form.habits if run.answer and run.is_whole_task else None
+def specimen(run: RunFacts) -> Specimen | None:
+    return Specimen(run.answer.form.habits) if run.answer and run.is_whole_task else None
 
 
 def features(run: RunFacts) -> Array | None:

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.runs import LateOutcome, OpenRun, RunFacts
+from spanwatch_detectors.specimens import Specimen
 from spanwatch_detectors.traits import Usual
 
 if TYPE_CHECKING:
@@ -55,6 +56,10 @@ class Signal:
     """How much worse than fair the odds on it are, so that an error in its baseline does not add up to evidence."""
     aspect: str = ""
     """What it describes, such as `work` or `answers`. Signals of different aspects corroborate each other."""
+    ranked: bool = False
+    """Also rank it among the first few runs of its task type, which is exact where a baseline is mostly a guess."""
+    sign_of: tuple[str, Direction] | None = None
+    """Makes it only evidence that another signal of the detector went that way, which is then sized and reported."""
     features: tuple[str, ...] = ()
     """Makes this a fingerprint: `measure` gives None for it, and its value is drawn from the detector's `features`.
 
@@ -140,8 +145,8 @@ class ShiftDetector:
     """Keep them for each task type too."""
     features: Callable[[RunFacts], Array | Sequence[float] | None] | None = None
     """For the detector's one fingerprint. Each should vary by about 1."""
-    specimen: Callable[[RunFacts], bytes | None] | None = None
-    """Up to 128 bits that describe the run. Its task type keeps a sample of them, which `Usual` shows to `measure`."""
+    specimen: Callable[[RunFacts], Specimen | None] | None = None
+    """Describes the run. Its task type keeps a sample of them, which `Usual` shows to `measure`."""
     explain: Callable[[Signal, bool, Examples], Explanation] | None = None
     """Given the signal that moved and whether it rose."""
     sentinel: Sentinel[Any] | None = None

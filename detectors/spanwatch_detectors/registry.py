@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -9,7 +10,7 @@ from typing import Any
 
 from msgspec import msgpack
 
-from spanwatch_detectors.detector import Sentinel, ShiftDetector, Signal
+from spanwatch_detectors.detector import Direction, Sentinel, ShiftDetector, Signal
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.outcome import OutcomeDetector
 
@@ -79,6 +80,8 @@ def _flaw(detector: ShiftDetector | Sentinel[Any]) -> str | None:
             return "needs a name of its own and a label for each signal"
         if not all(map(_weighs_soundly, signals)):
             return "needs signals with a weight above 0 and at most 1, a margin from 0 to 1 and an aspect that is text"
+        if not all(_points_soundly(signal, signals) for signal in signals):
+            return "needs each 'sign_of' to be the name of one of its signals, and UP or DOWN"
         if sum(bool(signal.features) for signal in signals) != (detector.features is not None):
             return "needs 'features' on both the detector and one of its signals, or on neither"
     sentinel = detector.sentinel if isinstance(detector, ShiftDetector) else detector
@@ -95,6 +98,11 @@ def _weighs_soundly(signal: Signal) -> bool:
     weight, margin = signal.weight, signal.margin
     are_numbers = isinstance(weight, int | float) and isinstance(margin, int | float)
     return are_numbers and 0 < weight <= 1 and 0 <= margin <= 1 and isinstance(signal.aspect, str)
+
+
+def _points_soundly(signal: Signal, signals: Sequence[Signal]) -> bool:
+    moves = [(other.name, way) for other in signals for way in (Direction.UP, Direction.DOWN)]
+    return signal.sign_of is None or signal.sign_of in moves
 
 
 def detector_names() -> list[str]:

@@ -5,7 +5,7 @@ import random
 from msgspec.structs import replace
 
 from spanwatch_detectors.runs import Admission, AdmissionKind, AnswerForm, ToolCall
-from spanwatch_detectors.specimens import MOST, WIDTH, Specimens
+from spanwatch_detectors.specimens import MOST, WIDTH, Specimen, Specimens
 from spanwatch_detectors.traits import SPREADING_RUNS, Tally
 from tests.support.judging import STORM, sometimes, warm
 
@@ -90,7 +90,7 @@ def test_specimens_are_bounded_and_keep_some_of_the_early_runs():
     kept, dice = Specimens(), random.Random(0)
     shown = [dice.randbytes(WIDTH) for _ in range(1000)]
     for runs, specimen in enumerate(shown, 1):
-        kept.learn(specimen, runs)
+        kept.learn(Specimen(specimen), runs)
     held = [kept.distance(specimen) == 0 for specimen in shown]
     assert sum(held) == MOST
     assert min(sum(held[:500]), sum(held[500:])) > MOST / 3
@@ -98,8 +98,8 @@ def test_specimens_are_bounded_and_keep_some_of_the_early_runs():
 
 def test_a_specimen_that_straddles_two_kept_ones_is_not_a_match():
     kept = Specimens()
-    kept.learn(bytes(8) + b"\xff" * 8, 1)
-    kept.learn(b"\x0f" * 8 + bytes(8), 2)
+    kept.learn(Specimen(bytes(8) + b"\xff" * 8), 1)
+    kept.learn(Specimen(b"\x0f" * 8 + bytes(8)), 2)
     assert kept.distance(b"\xff" * 8 + b"\x0f" * 8) == 2 / 3
 
 

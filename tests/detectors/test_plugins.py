@@ -99,6 +99,7 @@ def test_a_detector_that_cannot_be_loaded_is_named_with_status_2(tmp_path):
         ("shift(signals=(Signal('a', 'b', margin=-2),))", "a margin from 0 to 1"),
         ("shift(signals=(Signal('a', 'b', margin=None),))", "a margin from 0 to 1"),
         ("shift(signals=(Signal('a', 'b', aspect=['work']),))", "an aspect that is text"),
+        ("shift(signals=(Signal('a', 'b', sign_of=('c', Direction.UP)),))", "one of its signals"),
         ("sentinel(lambda *_: [], state_type=object)", "a msgspec Struct"),
     ],
 )

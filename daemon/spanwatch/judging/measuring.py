@@ -13,7 +13,7 @@ from spanwatch.judging.plan import RUNS, layout_of, shift_detectors
 from spanwatch.rules.base import matches
 from spanwatch_detectors.registry import BUILT_IN
 from spanwatch_detectors.runs import RunFacts
-from spanwatch_detectors.specimens import WIDTH
+from spanwatch_detectors.specimens import WIDTH, Specimen
 from spanwatch_detectors.stats.monitor import Monitor
 from spanwatch_detectors.stats.watch import Observation
 from spanwatch_detectors.traits import UNKNOWN
@@ -60,7 +60,7 @@ def measured(run: RunFacts, monitor: Monitor, failures: dict[str, str]) -> Obser
     features = layout.no_features.copy()
     values: list[float | None] = []
     traits: dict[str, dict[str, float]] = {}
-    specimens: dict[str, bytes] = {}
+    specimens: dict[str, Specimen] = {}
     for name, detector in shift_detectors().items():
         if name not in failures:
             try:
@@ -75,7 +75,7 @@ def measured(run: RunFacts, monitor: Monitor, failures: dict[str, str]) -> Obser
                 if detector.features and (found := detector.features(run)) is not None:
                     features[_feature_places()[name]] = found
                 if detector.specimen and (specimen := detector.specimen(run)) is not None:
-                    specimens[name] = bytes(specimen[:WIDTH])
+                    specimens[name] = Specimen(bytes(specimen.bits[:WIDTH]), float(specimen.amount))
                 values += own
                 continue
             except Exception as error:

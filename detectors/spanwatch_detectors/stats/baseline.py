@@ -13,7 +13,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.specimens import Specimens
+from spanwatch_detectors.specimens import Specimen, Specimens
 from spanwatch_detectors.stats.arrays import Array, zeros
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.traits import NOTHING, Tally, Usual
@@ -48,7 +48,7 @@ class Lesson(Struct, array_like=True):
     columns: Array
     """Counts (0 or 1) and values."""
     traits: dict[str, dict[str, float]]
-    specimens: dict[str, bytes]
+    specimens: dict[str, Specimen]
 
 
 class TaskBaseline(Struct):

@@ -3,7 +3,7 @@
 A run becomes one vector of columns: its signals' values; for each amount (a signal that is not 0 or 1) its level, on
 a log scale where asked, and its squared residual; the features of fingerprints; then the scores. A score lies between
 0 and 1 and is high when the run is high (or low) for its task type. An amount has three for each direction, which
-play the parts of its mid-rank, its tail and its far tail.
+play the parts of its mid-rank, its tail and its far tail. A ranked signal also has its true rank.
 """
 
 from __future__ import annotations
@@ -20,11 +20,17 @@ from spanwatch_detectors.stats.sequential import STAKES
 # Name, then the residual in standard deviations at which the score is one half, and how steeply it turns there.
 _AMOUNT_SCORES = (("mid", 0.0, 0.9), ("tail", 1.2, 2.0), ("far", 2.6, 3.0))
 _SHARE_SCORES = (("hit", 0.0, 20.0),)
+_RANK_SCORE = ("rank", 0.0, 0.0)
+"""Its column is always one half, which is the mean of any rank. The bets are on `ranks.with_ranks`."""
 _RELATIVE = ("spread", "mid", "tail", "far")
 _LOG_RESOLUTION = 0.04
 _LARGEST_VALUE = 1e12
 _FAULT_WEIGHT = 1.25
 """Most agents never show a given fault, so its tests use almost none of their share of the budget."""
+_RANK_WEIGHT = 1.2
+"""A rank has no baseline to be wrong about."""
+_FAR_WEIGHT = 0.9
+"""Of a signal that moves both ways. Its far tails are lumpy, as when a task now and then needs no call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +39,26 @@ class Score:
     signal: int
     up: bool
     kind: str
+    reported: int
+    reported_up: bool
+    """The move that it is evidence of, which is its own unless the signal is a sign of another."""
+
+    @property
+    def lasting(self) -> str:
+        """The score that stays high while the shift lasts. A rank does not, once it is among faulty runs."""
+        return self.name.removesuffix("rank") + "mid" if self.kind == "rank" else self.name
+
+
+def _kinds(signal: Signal) -> tuple[tuple[str, float, float], ...]:
+    if signal.unit == "share":
+        return _SHARE_SCORES
+    return _AMOUNT_SCORES[: 2 if signal.features else 3] + (_RANK_SCORE,) * signal.ranked
+
+
+def _weight(signal: Signal, kind: str) -> float:
+    if signal.fault or kind == "rank":
+        return signal.weight * (_FAULT_WEIGHT if signal.fault else _RANK_WEIGHT)
+    return signal.weight * (_FAR_WEIGHT if kind == "far" and signal.direction is Direction.BOTH else 1)
 
 
 def _waiting_weight(signal: Signal) -> float:
@@ -89,8 +115,10 @@ class Layout:
         self.score_signals = np.array([score.signal for score in self.scores], np.intp)
         scored = [self.signals[score.signal] for score in self.scores]
         self.is_fault = np.array([signal.fault for signal in scored], bool)
-        self.weights = np.array([signal.weight * (_FAULT_WEIGHT if signal.fault else 1) for signal in scored], FLOAT)
-        self.margins = np.array([signal.margin for signal in scored], FLOAT)
+        self.is_rank = np.array([score.kind == "rank" for score in self.scores], bool)
+        self.ranks = [(place, score) for place, score in enumerate(self.scores) if score.kind == "rank"]
+        self.weights = np.array([_weight(self.signals[score.signal], score.kind) for score in self.scores], FLOAT)
+        self.margins = np.array([signal.margin for signal in scored], FLOAT) * ~self.is_rank
         self.aspects = [
             np.array([signal.aspect == aspect for signal in scored], bool)
             for aspect in dict.fromkeys(signal.aspect for signal in scored if signal.aspect)
@@ -109,8 +137,11 @@ class Layout:
             for direction, sign in ((Direction.UP, 1), (Direction.DOWN, -1)):
                 if signal.direction not in (direction, Direction.BOTH):
                     continue
-                for kind, turn, slope in _SHARE_SCORES if is_share else _AMOUNT_SCORES[: 2 if signal.features else 3]:
-                    self.scores.append(Score(f"{self.names[index]}:{direction.value}:{kind}", index, sign > 0, kind))
+                other, way = signal.sign_of or (signal.name, direction)
+                reported = self.index[f"{self.owners[index]}.{other}"], way is Direction.UP
+                for kind, turn, slope in _kinds(signal):
+                    name = f"{self.names[index]}:{direction.value}:{kind}"
+                    self.scores.append(Score(name, index, sign > 0, kind, *reported))
                     sources.append(source)
                     slopes.append(sign * slope)
                     intercepts.append(-slope * (sign * 0.5 if is_share else turn))

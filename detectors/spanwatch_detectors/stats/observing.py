@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from spanwatch_detectors.stats import admission, onset, recovery, sequential
+from spanwatch_detectors.stats import admission, onset, ranks, recovery, sequential
 from spanwatch_detectors.stats.arrays import Array
 from spanwatch_detectors.stats.baseline import Forecast
 from spanwatch_detectors.stats.fingerprint import Fingerprint
@@ -27,7 +27,8 @@ def observe(monitor: Monitor, layout: Layout, run: Observation, watches: Sequenc
     """`budget` is the false pages a year that each watch may cause."""
     monitor.limit = sequential.threshold(monitor.traffic.runs_per_year, budget)
     forecast, columns = _expand(monitor, layout, run)
-    scores, means = columns[layout.scored], forecast.means[layout.scored]
+    scores = ranks.with_ranks(layout, columns[layout.scored], run.values, monitor.task_rows.get(run.task_type, ()))
+    means = forecast.means[layout.scored]
     playing = forecast.ready & (scores == scores)
     gains = sequential.winnings(scores, means, layout.margins, playing)
     gains = monitor.conversations.temper(run.conversation, run.at, gains)

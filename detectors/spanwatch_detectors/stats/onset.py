@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spanwatch_detectors.stats import sequential
-from spanwatch_detectors.stats.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.stats import bars, sequential
+from spanwatch_detectors.stats.arrays import Array
 from spanwatch_detectors.stats.fixed import Sample, Window
-from spanwatch_detectors.stats.layout import Layout
+from spanwatch_detectors.stats.layout import Layout, Score
 from spanwatch_detectors.stats.monitor import Monitor, News, Tests
 from spanwatch_detectors.stats.sequential import Cusum
 from spanwatch_detectors.stats.shift import (
@@ -22,6 +22,7 @@ from spanwatch_detectors.stats.shift import (
     moved_task_types,
     narrowed,
 )
+from spanwatch_detectors.stats.size import Size
 from spanwatch_detectors.stats.watch import Observation, Watch
 
 OWN_TEST_RUNS = 20
@@ -29,10 +30,8 @@ OWN_TEST_RUNS = 20
 _OWN_TEST_WEIGHT = 0.88
 """A task type's baseline is thinner than the agent's, and errs more often."""
 _JOIN_SECONDS = 5 * 3600.0
-_JOIN_SHARE = 0.65
-"""Of the threshold. Once an agent is known to have changed, saying what else moved needs less, and is no new page."""
-_SUPPORT_FROM, _SUPPORT_RATE, _MOST_SUPPORT = 0.3, 0.6, 0.2
-"""Evidence about another aspect, past the first share of the threshold, lowers it at this rate by up to the last."""
+_TRIFLE_RUNS, _TRIFLE_CHECK_RUNS = 150, 25
+"""Evidence that is this old is sized this often."""
 
 
 def weigh(monitor: Monitor, layout: Layout, watch: Watch, run: Observation, gains: Array, news: News) -> None:
@@ -44,20 +43,20 @@ def weigh(monitor: Monitor, layout: Layout, watch: Watch, run: Observation, gain
     joins = bool(in_force) and any(
         shift.score and 0 <= run.at - shift.since < _JOIN_SECONDS and watch.all_join(shift.rule) for shift in in_force
     )
-    lowest = monitor.limit * (_JOIN_SHARE if joins else 1 - _MOST_SUPPORT)
+    lowest = bars.lowest(monitor.limit, joins)
     for scope, cusum in _cusums(monitor, layout, watch, run) if watched else ():
         weighted = gains * layout.weights_of(watched, 1.0 if scope.task_type is None else _OWN_TEST_WEIGHT)
         cusum.add(weighted, run.at, watch.must_last, monitor.limit)
         while cusum.peak >= lowest:
-            bars = np.full(len(layout.scores), lowest if joins else monitor.limit, FLOAT)
-            if not joins and scope.task_type is None:
-                bars -= _support(layout, cusum, monitor.limit)
-            stake, place = divmod(int((cusum.nats - bars).argmax()), len(layout.scores))
-            if cusum.nats[stake, place] < bars[place]:
+            heights = bars.of(monitor, layout, scope, cusum, joins)
+            test = divmod(int((cusum.nats - heights).argmax()), len(layout.scores))
+            if cusum.nats[test] < heights[test]:
                 break
-            if shift := _examine(monitor, layout, watch, scope, cusum, (stake, place), weighted, float(bars[place])):
+            if shift := _examine(monitor, layout, watch, scope, cusum, test, weighted, float(heights[test])):
                 news.opened.append(shift)
                 watched -= {shift.detector}
+        if cusum.peak > bars.SUPPORT_FROM * monitor.limit:
+            _dismiss_trifles(monitor, layout, watch, scope, cusum)
 
 
 def _watched(monitor: Monitor, watch: Watch, at: float, in_force: list[Shift]) -> frozenset[str]:
@@ -68,16 +67,6 @@ def _watched(monitor: Monitor, watch: Watch, at: float, in_force: list[Shift]) -
     return (
         frozenset(name for name in watch.tested if watch.rules[name].name not in resting) if resting else watch.tested
     )
-
-
-def _support(layout: Layout, cusum: Cusum, limit: float) -> Array:
-    """The nats by which each score is corroborated. Chance seldom moves both the work and the answers."""
-    nats, support = cusum.nats.max(axis=0), zeros(len(layout.scores))
-    strongest = [float(nats[scores].max()) for scores in layout.aspects]
-    for index, scores in enumerate(layout.aspects):
-        other = max(strongest[:index] + strongest[index + 1 :], default=0.0)
-        support[scores] = min(max(other - _SUPPORT_FROM * limit, 0.0) * _SUPPORT_RATE, _MOST_SUPPORT * limit)
-    return support
 
 
 def _cusums(monitor: Monitor, layout: Layout, watch: Watch, run: Observation) -> Iterator[tuple[Scope, Cusum]]:
@@ -107,22 +96,17 @@ def _examine(
     """Turn a test that has passed its bar into a shift, if it is large and old enough. Either way, lower it."""
     stake, place = test
     score, nats = layout.scores[place], float(cusum.nats[test])
-    signal, detector = layout.signals[score.signal], layout.owners[score.signal]
+    detector = layout.owners[score.signal]
     rule, runs = watch.rules.get(detector), int(cusum.age[stake, place])
     this_test = np.arange(len(layout.scores)) == place
     if cusum.lasted[stake, place] < watch.must_last or gains[stake, place] <= 0:
         cusum.lower(this_test, bar - 0.01)
         return None
-    size = monitor.size(layout, watch, scope, runs, score.signal, score.up, is_onset=True)
-    if size and (culprit := narrowed(scope, size)) != scope:
-        scope = culprit
-        own = sum(scope.holds(row.task_type, row.deploy) for row in size.rows)
-        size = monitor.size(layout, watch, scope, own, score.signal, score.up)
+    scope, size = _sized(monitor, layout, watch, scope, runs, score)
     if rule is None or size is None:
         cusum.lower(this_test)
         return None
-    min_change = signal.min_change if rule.min_change is None else rule.min_change
-    shortfall = size.sure_step / max(size.needed(min_change, signal.min_step), 1e-12)
+    shortfall = size.sure_step / max(rule.needed(layout.signals[score.reported], size), 1e-12)
     if shortfall < 1:
         cusum.lower(this_test, bar * (0.8 if shortfall > 0.7 else 0.3))
         return None
@@ -132,9 +116,9 @@ def _examine(
     shift = Shift(
         rule=rule.name,
         detector=detector,
-        signal=layout.names[score.signal],
-        score=score.name,
-        up=score.up,
+        signal=layout.names[score.reported],
+        score=score.lasting,
+        up=score.reported_up,
         scope=scope,
         since=size.rows[0].at,
         seen_at=max(row.at for row in size.rows),
@@ -147,7 +131,7 @@ def _examine(
         threshold=bar,
         task_types=moved_task_types(size),
         trace_ids=clearest_traces(size),
-        recovery=Recovery(0.6 if score.kind == "mid" else 0.9),
+        recovery=Recovery(0.6 if score.kind in ("mid", "rank") else 0.9),
     )
     # The stake that won says roughly how strong the fault is, until the following runs say it better.
     shift.recovery.room = min(len(size.rows), 20) / 2
@@ -155,6 +139,28 @@ def _examine(
     _open(monitor, layout, watch, shift)
     cusum.lower(layout.mask([detector])[layout.scored])
     return shift
+
+
+def _sized(
+    monitor: Monitor, layout: Layout, watch: Watch, scope: Scope, runs: int, score: Score
+) -> tuple[Scope, Size | None]:
+    """The move in the latest runs, or in those of the one task type or deploy that is behind it."""
+    size = monitor.size(layout, watch, scope, runs, score.reported, score.reported_up, is_onset=True)
+    if size is None or (culprit := narrowed(scope, size)) == scope:
+        return scope, size
+    own = sum(culprit.holds(row.task_type, row.deploy) for row in size.rows)
+    return culprit, monitor.size(layout, watch, culprit, own, score.reported, score.reported_up)
+
+
+def _dismiss_trifles(monitor: Monitor, layout: Layout, watch: Watch, scope: Scope, cusum: Cusum) -> None:
+    """Drop old evidence of a shift too small to page. It could hover for good, and keep the baseline from learning."""
+    is_due = (cusum.age >= _TRIFLE_RUNS) & (cusum.age % _TRIFLE_CHECK_RUNS == 0)
+    for place in (is_due & (cusum.nats > bars.SUPPORT_FROM * monitor.limit)).any(0).nonzero()[0].tolist():
+        score = layout.scores[place]
+        rule = watch.rules.get(layout.owners[score.signal])
+        _, size = _sized(monitor, layout, watch, scope, _TRIFLE_RUNS, score)
+        if not (rule and size) or size.step < rule.needed(layout.signals[score.reported], size) / 2:
+            cusum.lower(np.arange(len(layout.scores)) == place)
 
 
 def _open(monitor: Monitor, layout: Layout, watch: Watch, shift: Shift) -> None:

@@ -28,11 +28,11 @@ def recovered(
 
     def is_gone(shift: Shift, runs: int, share: float) -> bool:
         index = layout.index[shift.signal]
-        signal, min_change = layout.signals[index], rules[shift.rule].min_change
+        signal = layout.signals[index]
         size = monitor.size(layout, watch, shift.scope, runs, index, shift.up)
         if size is None:
             return False
-        needed = size.needed(signal.min_change if min_change is None else min_change, signal.min_step)
+        needed = rules[shift.rule].needed(signal, size)
         if shift.up and not signal.features and 0 <= size.baseline < signal.min_step / 3:
             # What never used to happen is not over while it still happens now and then.
             share /= 4

@@ -43,9 +43,6 @@ class Size:
         """Whether the last third of the runs hardly shows it, as after an outage that is over."""
         return len(self.rows) >= 6 and bool(self.excess[-(len(self.rows) // 3) :].mean() < self.excess.mean() / 4)
 
-    def needed(self, min_change: float, min_step: float) -> float:
-        return max(min_step, min_change * abs(self.typical))
-
 
 def size_of(
     layout: Layout, baseline: Baseline, rows: Sequence[Row], index: int, up: bool, doubt: float = 1.0

@@ -8,7 +8,10 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from spanwatch_detectors.detector import Signal
+from spanwatch_detectors.specimens import Specimen
 from spanwatch_detectors.stats.arrays import Array
+from spanwatch_detectors.stats.size import Size
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,11 @@ class WatchRule:
     limits: FixedLimits | None = None
     audience: str = ""
     """Rules that have the same one join each other's alerts without a new page."""
+
+    def needed(self, signal: Signal, size: Size) -> float:
+        """The smallest step that matters."""
+        min_change = signal.min_change if self.min_change is None else self.min_change
+        return max(signal.min_step, min_change * abs(size.typical))
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ class Observation(Struct, gc=False):
     values: Array
     features: Array | None = None
     traits: dict[str, dict[str, float]] = {}
-    specimens: dict[str, bytes] = {}
+    specimens: dict[str, Specimen] = {}
     traits_by_task: tuple[str, ...] = ()
     conversation: int | None = None
     deploy: str | None = None
