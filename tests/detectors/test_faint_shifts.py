@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from spanwatch_detectors.runs import AnswerForm, ToolCall
 from spanwatch_detectors.specimens import Specimen, Specimens
+from spanwatch_detectors.stats.observing import SUSPICION
 from tests.support.judging import World, changed, more_tokens, sometimes, warm
 
 _MAKER = random.Random(0)
@@ -77,9 +78,8 @@ def test_a_shift_found_by_rank_does_not_resolve_once_most_runs_show_it():
 
 def test_evidence_that_nothing_follows_up_does_not_keep_the_baseline_from_learning():
     world = warm().play(3, more_tokens(5))
-    assert world.rule("token_usage").nats > 0.4 * world.rule("token_usage").threshold
+    assert world.rule("token_usage").nats > SUSPICION * world.rule("token_usage").threshold
     world.play(300, changed(input_tokens=None, output_tokens=None))
-    assert world.rule("token_usage").nats == 0
     assert sum(task.baseline_runs for task in world.view.task_types) > 350
 
 

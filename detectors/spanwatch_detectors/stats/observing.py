@@ -17,7 +17,7 @@ from spanwatch_detectors.stats.monitor import Monitor, News
 from spanwatch_detectors.stats.size import Row
 from spanwatch_detectors.stats.watch import Observation, Watch
 
-SUSPICION = 0.4
+SUSPICION = 0.5
 """Of the threshold. Nothing is learnt above it."""
 _ODD_NATS = 4.0
 _WILD_SCORE = 0.9999
