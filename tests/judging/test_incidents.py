@@ -130,6 +130,19 @@ def test_another_fault_days_into_an_incident_pages_by_itself():
     assert [alert.rule for alert in world.pages] == ["token_usage", "run_duration"]
 
 
+def test_a_side_effect_that_returns_days_into_an_incident_does_not_page():
+    world = warm().play(30, STORM, slower(4)).play(150, STORM, every=HOUR / 4)
+    assert "Now over: run duration" in world.firing[0].summary
+    (alert,) = world.play(40, STORM, slower(10)).firing
+    assert (len(world.pages), "Now over: run duration" in alert.summary) == (1, False)
+
+
+def test_a_cause_that_returns_days_into_an_incident_pages():
+    world = warm().play(30, slower(4)).play(30, slower(4), DENIED).play(150, slower(4), every=HOUR / 4)
+    world.play(30, slower(4), DENIED)
+    assert [alert.rule for alert in world.pages] == ["run_duration", "permission_denied"]
+
+
 def test_a_fault_that_returns_is_a_new_alert():
     world = warm().play(30, STORM).play(100).play(30, STORM)
     assert len({alert.id for alert in world.pages}) == 2

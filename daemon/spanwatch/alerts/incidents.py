@@ -70,10 +70,10 @@ class Incident(Struct):
     def is_kin(self, matter: Matter, run: int) -> bool:
         if self.first.circle() != matter.circle():
             return False
-        rules = {
-            self.first.evidence.rule,
-            *(m.evidence.rule for m in self.matters.values() if not m.evidence.recovered),
-        }
+        active = [m for m in self.matters.values() if not m.evidence.recovered]
+        # A faint side effect comes and goes for as long as its cause lasts.
+        is_symptom = matter.is_shift and any(m.is_shift and m.rank < matter.rank for m in active)
+        rules = {m.evidence.rule for m in (self.first, *(self.matters.values() if is_symptom else active))}
         recent = matter.raised_at - self.first.raised_at <= JOIN_SECONDS or run - self.first_run <= JOIN_RUNS
         return recent or matter.evidence.rule in rules
 
