@@ -11,9 +11,9 @@ from spanwatch.drill.pool import Pool, gather
 from spanwatch.drill.results import describe
 from spanwatch.drill.stand_in import stand_in
 from spanwatch.errors import UserError
-from spanwatch.rules.loader import parse_rules
 from spanwatch_detectors.runs import AgentKey, ModelUse
 from tests.policies.timeline import call
+from tests.support.rules import parse_rules
 
 BY_NAME = {fault.name: fault for fault in FAULTS}
 RUNS = stand_in().runs

@@ -5,10 +5,10 @@ import pytest
 from spanwatch.demo.agents import Fault
 from spanwatch.errors import UserError
 from spanwatch.judging.inputs import Accept, Adopt
-from spanwatch.rules.loader import parse_rules
 from spanwatch.runtime.embedded.recovery import corrections
 from spanwatch.runtime.embedded.store import DamagedState
 from tests.embedded.harness import AGENT, Harness, split_root
+from tests.support.rules import parse_rules
 
 NO_MODEL_RULE = "version: 1\nrules:\n  - {name: model_change, enabled: false}"
 

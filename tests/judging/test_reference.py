@@ -7,12 +7,12 @@ from typing import get_args
 import pytest
 
 from spanwatch.alerts.model import Resolution
-from spanwatch.rules.loader import parse_rules
 from spanwatch.rules.model import RESERVED_LABELS, Match, Price, Rule, RuleSet, Threshold
 from spanwatch.rules.phrases import Phrases
 from spanwatch.rules.policy import Policy
 from spanwatch.rules.reading import Mapping, SpanMapping, ToolSettings
 from spanwatch.tuning.check import doubts_about
+from tests.support.rules import parse_rules
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "rules.md").read_text()

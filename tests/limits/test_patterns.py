@@ -1,7 +1,7 @@
 from spanwatch.otlp.decode import decode
-from spanwatch.rules.loader import parse_rules
 from spanwatch.runtime.replay import Replay
 from spanwatch.settings import CoreSettings
+from tests.support.rules import parse_rules
 from tests.support.wire import as_json, request, span
 
 PATTERN = "*a" * 40 + "*b"

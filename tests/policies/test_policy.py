@@ -2,11 +2,11 @@ import pytest
 from msgspec.structs import replace
 
 from spanwatch.rules.document import DocumentError
-from spanwatch.rules.loader import parse_rules
 from spanwatch_detectors import policy_memory
 from spanwatch_detectors.policy import DETECTOR
 from spanwatch_detectors.runs import OutcomeSource, ToolCall
 from tests.policies.timeline import Timeline, call, said, value
+from tests.support.rules import parse_rules
 
 APPROVAL = "order: {tool: refund, after: approve, same: order}"
 ONCE = "at_most_once: {tool: refund, key: order}"

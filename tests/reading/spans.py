@@ -7,8 +7,8 @@ from itertools import count
 from spanwatch.assembly.assembler import Assembler
 from spanwatch.dialects.reader import StepReader
 from spanwatch.otlp.model import Batch, LogRecord, Span
-from spanwatch.rules.loader import parse_rules
 from spanwatch.rules.model import RuleSet
+from tests.support.rules import parse_rules
 
 TRACE = "ab" * 16
 NO_RULES = RuleSet(version=1)

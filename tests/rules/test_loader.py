@@ -1,7 +1,8 @@
 import pytest
 
 from spanwatch.rules.document import MAX_BYTES, DocumentError
-from spanwatch.rules.loader import load_rules, parse_rules
+from spanwatch.rules.loader import load_rules
+from tests.support.rules import parse_rules
 
 OWN = """\
 version: 1

@@ -7,9 +7,9 @@ from itertools import count
 from msgspec.structs import replace
 
 from spanwatch.judging.judge import Judge
-from spanwatch.rules.loader import parse_rules
 from spanwatch_detectors.form import form_of
 from spanwatch_detectors.runs import AgentKey, Answer, ErrorKind, ModelUse, RunFacts, ToolCall
+from tests.support.rules import parse_rules
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 MONDAY = 1_767_571_200.0

@@ -4,7 +4,6 @@ import pytest
 
 from spanwatch.alerts.model import alert_as_json
 from spanwatch.dialects.reader import StepReader
-from spanwatch.rules.loader import parse_rules
 from spanwatch.runtime.replay import Replay
 from spanwatch.runtime.replay_runs import whole_runs
 from spanwatch.settings import CoreSettings
@@ -12,6 +11,7 @@ from spanwatch.tuning.capture import Incident, as_recorded, as_sampled, build_te
 from spanwatch.tuning.model import Run
 from spanwatch.tuning.simulation import START
 from spanwatch.tuning.spans import SpanWriter
+from tests.support.rules import parse_rules
 
 RULES = parse_rules("""
 version: 1

@@ -3,10 +3,10 @@ import re
 import pytest
 
 from spanwatch.dialects.coverage import cure
-from spanwatch.rules.loader import parse_rules
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.runs import AgentKey
 from tests.support.programs import ROOT
+from tests.support.rules import parse_rules
 from tests.web.fleet import SENTENCE, level, task_type, view
 
 

@@ -21,10 +21,6 @@ def load_rules(path: Path | None = None) -> RuleSet:
     return combine(Document.read(file) for file in rule_files(path))
 
 
-def parse_rules(text: str, name: str = "rules") -> RuleSet:
-    return combine([Document.parse(text, name)])
-
-
 def rule_files(path: Path | None) -> list[Path]:
     if path is None or not path.is_dir():
         return [path] if path else []
