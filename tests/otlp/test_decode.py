@@ -6,6 +6,7 @@ import pytest
 from google.protobuf import json_format
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
 
 from spanwatch.otlp import limits
 from spanwatch.otlp.decode import decode
@@ -129,6 +130,52 @@ def test_each_of_many_spans_in_protobuf_keeps_its_own_attributes(odd, expected):
     spans[120]["attributes"], values[120] = odd, expected
     batch = decode(as_protobuf(request(*spans)))
     assert [(int(each.span_id, 16), each.attributes) for each in batch.spans] == list(enumerate(values, 1))
+
+
+def field(number, *parts):
+    payload = b"".join(parts)
+    size = len(payload)
+    return bytes([number << 3 | 2, *([size] if size < 128 else [size & 127 | 128, size >> 7])]) + payload
+
+
+def assert_read_as_the_library_reads(rows):
+    """Each row is the attributes of one span, and each attribute a list of fields."""
+    ids = field(1, b"t" * 16) + field(2, b"s" * 8)
+    spans = [field(2, ids, *(field(9, *parts) for parts in row)) for row in rows]
+    expected = [
+        {pair.key: (kind := pair.value.WhichOneof("value")) and getattr(pair.value, kind) for pair in each.attributes}
+        for each in ScopeSpans.FromString(b"".join(spans)).spans
+    ]
+    assert [each.attributes for each in decode(field(1, field(2, *spans)), "traces", "protobuf").spans] == expected
+
+
+KEY, OTHER_KEY, SEVEN = field(1, b"key"), field(1, b"other"), b"\x18\x07"
+TEXT, OTHER_TEXT = field(1, b"text"), field(1, b"long " * 40)
+PARTS = [KEY, OTHER_KEY, field(2), field(3, b"unknown"), field(2, SEVEN), field(2, TEXT), field(2, OTHER_TEXT)]
+PARTS += [field(2, TEXT, SEVEN), field(2, SEVEN, TEXT), field(2, TEXT, OTHER_TEXT)]
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ([KEY, OTHER_KEY, field(2, TEXT)], [field(2, TEXT)]),
+        ([KEY, field(2, TEXT), field(2, OTHER_TEXT)], [KEY]),
+        ([KEY, field(2, TEXT, SEVEN)], [KEY, field(2, TEXT)]),
+    ],
+    ids=["two keys and none", "two values and none", "a text and then a number"],
+)
+def test_a_repeated_protobuf_field_does_not_shift_attributes_between_spans(first, last):
+    between = [[[field(1, b"number"), field(2, field(1, b"%d" % number))]] for number in range(20)]
+    assert_read_as_the_library_reads([[first], *between, [last]])
+
+
+ROWS = st.lists(st.lists(st.sampled_from(PARTS), max_size=3), min_size=1, max_size=2)
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(st.lists(st.tuples(ROWS, st.integers(1, 8)), min_size=1, max_size=4))
+def test_protobuf_attributes_of_any_make_are_read_as_the_library_reads_them(repeated_rows):
+    assert_read_as_the_library_reads([row for row, times in repeated_rows for _ in range(times)])
 
 
 def test_a_bad_span_among_many_in_protobuf_costs_only_itself():

@@ -8,7 +8,7 @@ from typing import Any
 
 from spanwatch.otlp import json_schema as schema
 from spanwatch.otlp.limits import MAX_ATTRIBUTES, MAX_DEPTH, MAX_EVENTS, MAX_SCOPE_NAME
-from spanwatch.otlp.model import Attributes, Batch, DecodeError, Event, LogRecord, Span, has_remote_parent, interval
+from spanwatch.otlp.model import REMOTE_PARENT, Attributes, Batch, DecodeError, Event, LogRecord, Span, interval
 
 _NANOS_LIMIT = 2**64
 _INT_LIMIT = 2**63
@@ -60,7 +60,7 @@ def _span(span: schema.Span, resource: Attributes, scope: str) -> Span:
     start, end = interval(_nanos(span.start_time_unix_nano), _nanos(span.end_time_unix_nano))
     decoded = Span(trace_id, span_id, parent_id, span.name, start, end, _attributes(span.attributes), resource, scope)
     decoded.kind = span.kind & _COUNT_MASK
-    decoded.remote_parent = has_remote_parent(span.flags)
+    decoded.remote_parent = span.flags & REMOTE_PARENT == REMOTE_PARENT
     if span.status:
         decoded.error = span.status.code == 2
         decoded.status_message = span.status.message

@@ -17,6 +17,8 @@ Attributes = dict[str, Any]
 
 LATEST_TIME = 2**64 / 1e9
 """The year 2554, where OTLP's clock ends."""
+REMOTE_PARENT = 0x300
+"""Two flags of a span: that it is known where the parent is, and that it is in another process."""
 
 
 class DecodeError(ValueError):
@@ -93,7 +95,3 @@ def interval(start_nanos: int, end_nanos: int) -> tuple[float, float]:
     """A span's start and end. One that is missing takes the other's value."""
     start = start_nanos or end_nanos
     return start / 1e9, (end_nanos if end_nanos > start else start) / 1e9
-
-
-def has_remote_parent(flags: int) -> bool:
-    return flags & 0x300 == 0x300

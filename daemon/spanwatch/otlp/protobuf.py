@@ -17,6 +17,7 @@ from google.protobuf.message import DecodeError as ProtobufError
 
 from spanwatch.otlp.limits import MAX_ATTRIBUTES, MAX_EVENTS, MAX_RECORD_BYTES, MAX_RECORDS, MAX_SCOPE_NAME
 from spanwatch.otlp.model import (
+    REMOTE_PARENT,
     Attributes,
     Batch,
     DecodeError,
@@ -25,7 +26,6 @@ from spanwatch.otlp.model import (
     Signal,
     Span,
     TooLarge,
-    has_remote_parent,
     interval,
 )
 from spanwatch.otlp.protobuf_attributes import attributes_of, attributes_of_each, value_of
@@ -33,10 +33,8 @@ from spanwatch.otlp.protobuf_views import parse_log, parse_resource, parse_scope
 
 _NO_TRACE = bytes(16)
 _NO_SPAN = bytes(8)
-_STRETCH_BYTES = 96 << 10
-"""Small enough for the processor's cache."""
-_FEWEST_IN_STRETCH = 8
-"""Fewer spans are parsed faster one by one."""
+_STRETCH_BYTES = 1 << 20
+_STRETCH_RECORDS = 1000
 _END = itemgetter(1)
 
 Range = tuple[int, int]
@@ -49,7 +47,7 @@ def decode_protobuf(body: bytes, signal: Signal | None = None) -> Batch:
     try:
         for group in _parts(body, (0, len(body)), allowance)[0]:
             resources, scopes = _parts(body, group, allowance)
-            resource = attributes_of(parse_resource(_joined(body, resources)).attributes)
+            resource = attributes_of(parse_resource(_joined(body, resources)).attributes[:MAX_ATTRIBUTES])
             for scope in scopes:
                 names, records = _parts(body, scope, allowance)
                 name = parse_scope(_joined(body, names)).name[:MAX_SCOPE_NAME]
@@ -124,12 +122,13 @@ def _joined(body: bytes, ranges: list[Range]) -> bytes:
 
 
 def _stretches(body: bytes, start: int, records: list[Range]) -> Iterator[tuple[bytes, list[Range]]]:
-    """Records in groups, each with its part of the scope's message. A group of too few gets no bytes."""
+    """Records in groups, each with its part of the scope's message. A record that is too large for one gets none."""
     first = 0
     while first < len(records):
-        after = bisect_right(records, start + _STRETCH_BYTES, first, key=_END)
+        most = min(first + _STRETCH_RECORDS, len(records))
+        after = bisect_right(records, start + _STRETCH_BYTES, first, most, key=_END)
         stretch = records[first : max(after, first + 1)]
-        yield body[start : stretch[-1][1]] if after - first >= _FEWEST_IN_STRETCH else b"", stretch
+        yield body[start : stretch[-1][1]] if after > first else b"", stretch
         first, start = first + len(stretch), stretch[-1][1]
 
 
@@ -137,8 +136,10 @@ def _spans(encoded: bytes, resource: Attributes, scope: str) -> list[Span] | Non
     """None unless every record is a flawless span."""
     try:
         spans = parse_spans(encoded).spans[:]
-        attributes = attributes_of_each(encoded, [len(span.attributes) for span in spans])
-        return None if attributes is None else list(map(_span, spans, attributes, repeat(resource), repeat(scope)))
+        rows = [span.attributes[:] for span in spans]
+        if max(map(len, rows)) > MAX_ATTRIBUTES:
+            return None
+        return list(map(_span, spans, attributes_of_each(rows), repeat(resource), repeat(scope)))
     except (DecodeError, ProtobufError):
         return None
 
@@ -150,7 +151,7 @@ def _add(batch: Batch, record: bytes, signal: Signal | None, resource: Attribute
         if signal == "traces" or (signal is None and _is_span(record)):
             parsed = parse_span(record)
             span = _span(parsed, {}, resource, scope)
-            span.attributes = attributes_of(parsed.attributes)
+            span.attributes = attributes_of(parsed.attributes[:MAX_ATTRIBUTES])
             span.dropped_attributes += max(0, len(parsed.attributes) - MAX_ATTRIBUTES)
             batch.spans.append(span)
         else:
@@ -179,7 +180,9 @@ def _span(span: Any, attributes: Attributes, resource: Attributes, scope: str) -
         raise DecodeError("a span's id must be 8 bytes and not all zero")
     if parent_id and len(parent_id) != 8:
         raise DecodeError("a span's parent id must be 8 bytes")
-    start, end = interval(span.start_time_unix_nano, span.end_time_unix_nano)
+    start, end = span.start_time_unix_nano / 1e9, span.end_time_unix_nano / 1e9
+    if not 0.0 < start < end:
+        start, end = interval(span.start_time_unix_nano, span.end_time_unix_nano)
     decoded = Span(
         trace_id.hex(),
         span_id.hex(),
@@ -194,7 +197,7 @@ def _span(span: Any, attributes: Attributes, resource: Attributes, scope: str) -
         "",
         (),
         span.kind,
-        has_remote_parent(span.flags),
+        span.flags & REMOTE_PARENT == REMOTE_PARENT,
         span.dropped_attributes_count,
         span.dropped_events_count,
     )
@@ -203,7 +206,7 @@ def _span(span: Any, attributes: Attributes, resource: Attributes, scope: str) -
     if events := span.events:
         decoded.events = tuple(
             [
-                Event(event.name, event.time_unix_nano / 1e9, attributes_of(event.attributes))
+                Event(event.name, event.time_unix_nano / 1e9, attributes_of(event.attributes[:MAX_ATTRIBUTES]))
                 for event in events[:MAX_EVENTS]
             ]
         )
@@ -220,7 +223,7 @@ _short_status = lru_cache(maxsize=16)(_status)
 
 
 def _log(record: Any, resource: Attributes, scope: str) -> LogRecord:
-    attributes = attributes_of(record.attributes)
+    attributes = attributes_of(record.attributes[:MAX_ATTRIBUTES])
     trace_id, span_id = record.trace_id, record.span_id
     name = record.event_name or attributes.get("event.name")
     return LogRecord(

@@ -1,68 +1,49 @@
-"""Attributes in protobuf. Short ones stay bytes until looked up in a memo, as most repeat from span to span."""
+"""Attributes in protobuf, from their unparsed pairs.
+
+A library writes the same keys in the same order for each span of a kind. So spans with equally many attributes are
+read as a table, a column at a time: most columns hold one pair throughout, or texts under one key.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import lru_cache
-from itertools import islice, repeat
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from math import isfinite
-from typing import Any, AnyStr
+from operator import add, sub
+from typing import Any
 
-from spanwatch.otlp.limits import MAX_ATTRIBUTES, MAX_DEPTH
+from spanwatch.otlp.limits import MAX_DEPTH
 from spanwatch.otlp.model import Attributes, DecodeError
-from spanwatch.otlp.protobuf_views import parse_pair, parse_pair_columns, parse_text_column, parse_value
+from spanwatch.otlp.protobuf_views import parse_pair
 
-_MEMO_ENTRIES = 20_000
+_MEMO_ENTRIES = 10_000
 _MEMO_ENTRY_BYTES = 120
-_FIRST_FIELD = 0x0A
-"""The tag of a pair's key, and of a value's text."""
+_FEWEST_ROWS = 12
+"""Fewer spans are read faster one by one."""
+
+_Pair = tuple[str, Any]
 
 
-class _Memo(dict[AnyStr, Any]):
-    def __init__(self, decode: Callable[[AnyStr], Any]) -> None:
-        self._decode: Callable[[AnyStr], Any] = decode
+class _Memo(dict[Any, Any]):
+    """A hit costs half of one in `lru_cache`."""
 
-    def __missing__(self, raw: AnyStr) -> Any:
-        decoded = self._decode(raw)
-        if len(raw) <= _MEMO_ENTRY_BYTES:
-            if len(self) >= _MEMO_ENTRIES:
-                self.clear()
-            self[raw] = decoded
-        return decoded
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute = compute
 
-
-def attributes_of(pairs: Any) -> Attributes:
-    """Of one record, from its unparsed pairs."""
-    attributes: Attributes = {}
-    for raw in pairs[:MAX_ATTRIBUTES]:
-        if (size := len(raw)) <= _MEMO_ENTRY_BYTES:
-            key, attributes[key] = _pairs[raw]
-        # Content is most of what the memo misses. With a short key and the usual header, it needs no parser.
-        elif raw[0] == _FIRST_FIELD and raw[1] < 0x80 and raw[(at := raw[1] + 2) : at + 6] == _text_header(size - at):
-            attributes[_pairs[raw[:at]][0]] = raw[at + 6 :].decode("utf-8", "replace")
-        else:
-            key, attributes[key] = _pair(raw)
-    return attributes
+    def __missing__(self, key: Any) -> Any:
+        if len(self) >= _MEMO_ENTRIES:
+            self.clear()
+        found = self[key] = self._compute(key)
+        return found
 
 
-def attributes_of_each(spans: bytes, counts: list[int]) -> list[Attributes] | None:
-    """Of several spans at once, which leaves nearly all of the work to the parser. `counts` says how many each has.
+def attributes_of(pairs: Iterable[bytes]) -> Attributes:
+    return dict(_each(pairs))
 
-    None where the columns would not line up, as when a pair lacks its key or value, or where a limit applies.
-    """
-    columns = parse_pair_columns(spans).spans.attributes
-    keys, raw_values = columns.key, columns.value
-    if not len(keys) == len(raw_values) == sum(counts) <= MAX_ATTRIBUTES:
-        return None
-    texts = parse_text_column(spans).spans.attributes.value.string_value[::-1]
-    try:
-        values = [texts.pop() if raw and raw[0] == _FIRST_FIELD else _values[raw] for raw in raw_values[:]]
-    except IndexError:
-        return None
-    if texts:
-        return None
-    pairs = zip(map(_keys.__getitem__, keys[:]), values, strict=True)
-    return list(map(dict, map(islice, repeat(pairs), counts)))
+
+def attributes_of_each(rows: list[list[bytes]]) -> Iterator[Attributes]:
+    return _in_tables(rows, list(map(len, rows)), may_split=True)
 
 
 def value_of(value: Any, depth: int = 0) -> Any:
@@ -86,23 +67,88 @@ def value_of(value: Any, depth: int = 0) -> Any:
     return None
 
 
-@lru_cache(maxsize=1 << 14)
-def _text_header(size: int) -> bytes | None:
-    """How a value field of this size opens if it holds text, and both of its lengths take two bytes."""
-    outer, inner = size - 3, size - 6
-    if inner < 1 << 7 or outer >= 1 << 14:
+def _in_tables(rows: list[list[bytes]], kinds: Sequence[object], may_split: bool) -> Iterator[Attributes]:
+    by_kind: defaultdict[object, list[list[bytes]]] = defaultdict(list)
+    for kind, row in zip(kinds, rows, strict=True):
+        by_kind[kind].append(row)
+    tables = {kind: _table(alike, may_split) for kind, alike in by_kind.items()}
+    return map(next, map(tables.__getitem__, kinds))
+
+
+def _table(rows: list[list[bytes]], may_split: bool) -> Iterator[Attributes]:
+    """Copies of the first row, with the columns that vary filled in. Splitting only once keeps the work linear."""
+    if len(rows) < _FEWEST_ROWS or len(model := attributes_of(rows[0])) < len(rows[0]):
+        return map(attributes_of, rows)
+    table = list(map(dict.copy, repeat(model, len(rows))))
+    for key, pairs in zip(model, zip(*rows, strict=True), strict=True):
+        if pairs[0] == pairs[-1] and pairs.count(pairs[0]) == len(pairs):
+            continue
+        values: Sequence[Any] | None = _texts(pairs)
+        if values is None:
+            keys, values = zip(*_each(pairs), strict=True)
+            if keys.count(key) < len(keys):
+                return _in_tables(rows, keys, may_split=False) if may_split else map(attributes_of, rows)
+        for attributes, value in zip(table, values, strict=True):
+            attributes[key] = value
+    return iter(table)
+
+
+def _texts(pairs: tuple[bytes, ...]) -> list[str] | None:
+    """None unless each pair is the first one's key and a valid text, with nothing besides."""
+    key = _key_field(pairs[0])
+    if not key or not pairs[0].startswith(_text_headers[len(pairs[0]) - len(key)], len(key)):
         return None
-    return bytes((0x12, outer & 0x7F | 0x80, outer >> 7, 0x0A, inner & 0x7F | 0x80, inner >> 7))
+    sizes = list(map(len, pairs))
+    heads = list(map(add, repeat(key), map(_text_headers.__getitem__, map(sub, sizes, repeat(len(key))))))
+    texts = list(map(bytes.removeprefix, pairs, heads))
+    try:
+        return list(map(bytes.decode, texts)) if sum(map(len, heads + texts)) == sum(sizes) else None
+    except UnicodeDecodeError:
+        return None
 
 
-def _pair(raw: bytes) -> tuple[str, Any]:
-    pair = parse_pair(raw)
-    value = pair.value
-    text = value.string_value
-    return pair.key, text.decode("utf-8", "replace") if text else value_of(value)
+def _each(pairs: Iterable[bytes]) -> list[_Pair]:
+    """Short pairs mostly repeat. Of the others, a key and then a text with nothing besides needs no parser."""
+    found = []
+    for raw in pairs:
+        is_short = (size := len(raw)) <= _MEMO_ENTRY_BYTES
+        if not is_short or (pair := _short_pairs.get(raw)) is None:
+            key_end = raw[1] + 2 if size > 1 else 0
+            header = _text_headers[size - key_end]
+            start = key_end + len(header)
+            if raw[key_end:start] == header and (key := _keys[raw[:key_end]]) is not None:
+                pair = key, raw[start:].decode("utf-8", "replace")
+            else:
+                parsed = parse_pair(raw)
+                pair = parsed.key, value_of(parsed.value)
+            if is_short:
+                if len(_short_pairs) >= _MEMO_ENTRIES:
+                    _short_pairs.clear()
+                _short_pairs[raw] = pair
+        found.append(pair)
+    return found
 
 
-_keys = _Memo[str](str)
+def _key_field(raw: bytes) -> bytes:
+    """Empty unless the pair opens with a key of under 128 bytes."""
+    return raw[: raw[1] + 2] if b"\n\x00" <= raw < b"\n\x80" else b""
+
+
+def _text_header(size: int) -> bytes:
+    """What precedes the text in a value field of this size. For a size that none has, more than would fit."""
+    for length in range(size - 4, max(size - 11, -1), -1):
+        inner = b"\n" + _varint(length)
+        header = b"\x12" + _varint(len(inner) + length) + inner
+        if len(header) + length == size:
+            return header
+    return bytes(abs(size) + 1)
+
+
+def _varint(number: int) -> bytes:
+    return bytes((number,)) if number < 0x80 else bytes((number & 0x7F | 0x80,)) + _varint(number >> 7)
+
+
+_keys = _Memo(lambda field: parse_pair(field).key if _key_field(field) else None)
 """One object for each key keeps a batch small."""
-_pairs = _Memo(_pair)
-_values = _Memo[bytes](lambda raw: value_of(parse_value(raw)))
+_short_pairs: dict[bytes, _Pair] = {}
+_text_headers = _Memo(_text_header)

@@ -14,12 +14,8 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 Parser = Callable[[bytes], Any]
 
 
-def _view(as_bytes: str = "", merged: str = "", listed: str = "") -> Callable[[str], Parser]:
-    """Each argument names fields: those left unparsed, lists to be read as one message, and values read as lists.
-
-    Protobuf merges a message that occurs several times, and appends to its lists. So a `merged` list of messages
-    becomes one message that has a column for each `listed` field.
-    """
+def _view(as_bytes: str) -> Callable[[str], Parser]:
+    """With the named fields left unparsed."""
     pool = descriptor_pool.DescriptorPool()
     for module in (common_pb2, resource_pb2, trace_pb2, logs_pb2):
         file = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
@@ -28,11 +24,6 @@ def _view(as_bytes: str = "", merged: str = "", listed: str = "") -> Callable[[s
                 if field.name in as_bytes.split():
                     field.type = field.TYPE_BYTES
                     field.ClearField("type_name")
-                if field.name in merged.split():
-                    field.label = field.LABEL_OPTIONAL
-                if field.name in listed.split():
-                    field.label = field.LABEL_REPEATED
-                    field.ClearField("oneof_index")
         pool.Add(file)
 
     def parser(name: str) -> Parser:
@@ -44,18 +35,9 @@ def _view(as_bytes: str = "", merged: str = "", listed: str = "") -> Callable[[s
 # SDKs may cut a text mid-character, which the official parsers refuse.
 _lazy = _view(as_bytes="attributes string_value links status")
 parse_pair = _lazy("common.v1.KeyValue")
-parse_value = _lazy("common.v1.AnyValue")
 parse_scope = _lazy("common.v1.InstrumentationScope")
 parse_resource = _lazy("resource.v1.Resource")
 parse_span = _lazy("trace.v1.Span")
 parse_spans = _lazy("trace.v1.ScopeSpans")
 parse_status = _lazy("trace.v1.Status")
 parse_log = _lazy("logs.v1.LogRecord")
-
-_SCOPE_SPANS = "trace.v1.ScopeSpans"
-parse_pair_columns = _view("scope events links status value", "spans attributes", "key value")(_SCOPE_SPANS)
-"""`.spans.attributes` has the lists `key` and `value`, of all spans' attributes; each value is unparsed."""
-parse_text_column = _view("scope events links status key array_value kvlist_value", "spans attributes", "string_value")(
-    _SCOPE_SPANS
-)
-"""`.spans.attributes.value.string_value` lists those values that are text."""
