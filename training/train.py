@@ -56,7 +56,7 @@ def read_examples(language: Language, folder: Path) -> list[Example]:
             sentences = variants(line) if line.strip() and not line.startswith("# ") else []
             for sentence in sentences:
                 own = hide_quotations(sentence)
-                features = list(dict.fromkeys(pipeline(own).user_data["features"]))
+                features = list(dict.fromkeys(pipeline(own)))
                 has_cue = language.has_cue(words_of(own))
                 examples.append(Example(line, sentence, label, len(sentences) ** -0.5, features, has_cue))
     return examples

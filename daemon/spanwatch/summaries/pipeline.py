@@ -1,15 +1,14 @@
-"""The spaCy pipeline that labels sentences: tokenizer, features, classifier."""
+"""The pipeline that labels sentences: spaCy's tokenizer, features, classifier."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 
 import spacy
 from spacy.attrs import NORM  # type: ignore[import-not-found]
-from spacy.language import Language as Nlp
-from spacy.tokens import Doc, Token
 
 from spanwatch.summaries.classifier import Classifier, Label, decide
 from spanwatch.summaries.features import Featurizer
@@ -30,46 +29,12 @@ _OTHER_MARKS = re.compile(r"[^\w\s',;:?(]+|_+|(?<!\w)'+|'+(?!\w)")
 _PUNCTUATION = re.compile(r"([,;:?(])[,;:?(]*")
 
 
-def normalise(sentence: str) -> str:
-    chunks = sentence.lower().replace(" - ", " ; ").split()
-    tidy = [chunk if chunk.isalpha() and len(chunk) <= _LONGEST_WORD else _tidy(chunk) for chunk in chunks]
-    return " ".join(filter(None, tidy))
-
-
 @lru_cache(_REMEMBERED)
-def _tidy(chunk: str) -> str:
+def _tidy(chunk: str) -> list[str]:
+    if chunk.isalpha() and len(chunk) <= _LONGEST_WORD:
+        return [chunk]
     text = _NUMBER.sub("0", _NAME.sub("quoted", _QUOTATION.sub(" quoted ", chunk)))
-    return " ".join(_PUNCTUATION.sub(r" \1 ", _OTHER_MARKS.sub(" ", text)).split())
-
-
-class FeatureComponent:
-    """Sets `doc.user_data["features"]` from the tokens' norms, in which `can't` is `can` and `not`."""
-
-    def __init__(self, language: Language) -> None:
-        self._language = language
-        self._featurizer = Featurizer(language)
-        self._stems: dict[int, str] = {}
-
-    def __call__(self, doc: Doc) -> Doc:
-        stems = self._stems
-        words = [stems.get(token.norm) or self._learn(token) for token in doc]
-        doc.user_data["features"] = self._featurizer(words)
-        return doc
-
-    def _learn(self, token: Token) -> str:
-        stem = self._stems[token.norm] = self._language.stem(token.norm_)
-        return stem
-
-
-class ClassifierComponent:
-    """Sets `doc.cats`."""
-
-    def __init__(self, classifier: Classifier) -> None:
-        self._classifier = classifier
-
-    def __call__(self, doc: Doc) -> Doc:
-        doc.cats = self._classifier.probabilities(doc.user_data["features"])
-        return doc
+    return _PUNCTUATION.sub(r" \1 ", _OTHER_MARKS.sub(" ", text)).split()
 
 
 class Pipeline:
@@ -78,6 +43,7 @@ class Pipeline:
     def __init__(self, language: Language, classifier: Classifier | None = None, max_strings: int = MAX_STRINGS):
         self._language = language
         self._classifier = classifier
+        self._featurizer = Featurizer(language)
         self._max_strings = max_strings
         self._build()
         # Agents repeat their stock phrases.
@@ -87,36 +53,46 @@ class Pipeline:
     def strings(self) -> int:
         return len(self._nlp.vocab.strings)
 
-    def __call__(self, sentence: str) -> Doc:
+    def __call__(self, sentence: str) -> list[str]:
         return self.pipe([sentence])[0]
 
-    def pipe(self, sentences: Sequence[str]) -> list[Doc]:
-        if self.strings > self._max_strings:
+    def pipe(self, sentences: Sequence[str]) -> list[list[str]]:
+        """The features of each."""
+        if max(self.strings, len(self._stems)) > self._max_strings:
             self._build()
-        docs = list(map(self._nlp.tokenizer, list(map(normalise, sentences))))
-        for component in self._components:
-            docs = list(map(component, docs))
-        return docs
+        return list(map(self._featurizer, list(map(self._stems_of, sentences))))
 
     def labels(self, sentences: Iterable[str]) -> dict[str, Label]:
+        assert self._classifier is not None
         labels = {sentence: self._labels.get(sentence, _UNKNOWN) for sentence in sentences}
         new = [sentence for sentence, label in labels.items() if label is _UNKNOWN]
         for start in range(0, len(new), _AT_ONCE):
             some = new[start : start + _AT_ONCE]
             if len(self._labels) >= _REMEMBERED:
                 self._labels.clear()
-            for sentence, doc in zip(some, self.pipe(some), strict=True):
-                labels[sentence] = self._labels[sentence] = decide(doc.cats)
+            for sentence, features in zip(some, self.pipe(some), strict=True):
+                labels[sentence] = self._labels[sentence] = decide(self._classifier.probabilities(features))
         return labels
 
+    def _stems_of(self, sentence: str) -> list[str]:
+        """No token spans a space, so a word is tokenised only once, and most sentences need no spaCy document."""
+        known, stems = self._stems.get, list[str]()
+        for chunk in sentence.lower().replace(" - ", " ; ").split():
+            stems += (chunk.isalpha() and known(chunk)) or chain.from_iterable(map(self._tokenised, _tidy(chunk)))
+        return stems
+
+    def _tokenised(self, word: str) -> tuple[str, ...]:
+        """From the tokens' norms, in which `can't` is `can` and `not`."""
+        if (stems := self._stems.get(word)) is None:
+            stems = self._stems[word] = tuple(self._language.stem(token.norm_) for token in self._nlp.tokenizer(word))
+        return stems
+
     def _build(self) -> None:
-        nlp: Nlp = spacy.blank(self._language.code)
+        self._nlp = spacy.blank(self._language.code)
         # Shapes, prefixes and the like are unused, and are most of what a new word costs.
-        nlp.vocab.lex_attr_getters = {NORM: nlp.vocab.lex_attr_getters[NORM]}  # type: ignore[attr-defined]
-        components: list[FeatureComponent | ClassifierComponent] = [FeatureComponent(self._language)]
-        if self._classifier:
-            components.append(ClassifierComponent(self._classifier))
-        self._nlp, self._components = nlp, components
+        vocab = self._nlp.vocab
+        vocab.lex_attr_getters = {NORM: vocab.lex_attr_getters[NORM]}  # type: ignore[attr-defined]
+        self._stems: dict[str, tuple[str, ...]] = {}
 
 
 @cache

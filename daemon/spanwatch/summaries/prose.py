@@ -97,21 +97,18 @@ def own_sentences(text: str, places: Sequence[int], lead_in: re.Pattern[str]) ->
     Left out are block quotes, and what a lead-in such as `The email says:` introduces.
     """
     relayed = _relayed_lines(text, lead_in) if ":" in text and _COLON_ENDS_LINE.search(text) else ()
-    line_end = start = end = 0
-    ends: Iterator[int] = iter(())
+    line_end = own_end = start = end = 0
     for place in places:
         if place >= line_end:
             end = text.rfind("\n", 0, place) + 1
-            line = text[end:].partition("\n")[0]
-            line_end = end + len(line) + 1
+            line_end = text.find("\n", place) + 1 or len(text) + 1
+            line = text[end : line_end - 1]
             is_own = end not in relayed and line.lstrip()[:1] not in (">", "")
-            ends = _sentence_ends(line[: _lead_in_end(line, lead_in)], end) if is_own else iter(())
-        if place >= end:
-            for following in ends:
-                start, end = end, following
-                if place < end:
-                    yield start, text[start:end]
-                    break
+            own_end = end + ((":" in line and _lead_in_end(line, lead_in)) or len(line)) if is_own else end
+        if end <= place < own_end:
+            while end <= place:
+                start, end = end, _sentence_end(text, end, own_end)
+            yield start, text[start:end]
 
 
 def _lead_in_end(line: str, lead_in: re.Pattern[str]) -> int | None:
@@ -144,14 +141,12 @@ def _relayed_lines(text: str, lead_in: re.Pattern[str]) -> set[int]:
     return relayed
 
 
-def _sentence_ends(line: str, offset: int) -> Iterator[int]:
-    start = 0
-    for end in _SENTENCE_END.finditer(line):
-        # The number of a list item is not a sentence.
-        if not line[start : end.start()].strip("*# ").isdigit():
-            start = end.end()
-            yield offset + start
-    yield offset + len(line)
+def _sentence_end(text: str, start: int, limit: int) -> int:
+    end = _SENTENCE_END.search(text, start, limit)
+    # The number of a list item is not a sentence.
+    while end and text[start : end.start()].strip("*# ").isdigit():
+        end = _SENTENCE_END.search(text, end.end(), limit)
+    return end.end() if end else limit
 
 
 def _hidden(quotation: re.Match[str]) -> str:

@@ -56,12 +56,19 @@ class _Sentence(Struct, gc=False):
     """Of the language's, not only of those that the rules add."""
 
 
+class _Prose(Struct, gc=False):
+    prose: str
+    own: str
+    """The prose with its quotations hidden."""
+    letters: bytes
+    clipped: bool
+
+
 class _Scanned(Struct, gc=False):
     """An answer, up to the point where its sentences need the classifier."""
 
     prose: str
     own: str
-    """The prose with its quotations hidden."""
     letters: bytes
     words: set[bytes]
     """Those that the language looks out for."""
@@ -98,7 +105,9 @@ class SummaryReader:
 
     def read_all(self, texts: Iterable[str]) -> list[Reading]:
         """Stage by stage, which is much faster than answer by answer."""
-        answers = list(map(self._scan, texts))
+        proses = list(map(self._prose_of, texts))
+        spotted = [{language: language.spot(each.letters) for language in self._languages} for each in proses]
+        answers = list(map(self._scan, proses, spotted))
         labels = {}
         for language in self._languages:
             its_own = [each.sentences for each in answers if each and each.language is language]
@@ -106,11 +115,13 @@ class SummaryReader:
             labels[language] = _labeller(language)(asked) if asked else {}
         return [self._weigh(each, labels[each.language]) if each else _UNREADABLE for each in answers]
 
-    def _scan(self, text: str) -> _Scanned | None:
+    def _prose_of(self, text: str) -> _Prose:
         prose, clipped = prose_of(text, self._relayed_keys)
         own = hide_quotations(prose)
-        letters = letters_of(own)
-        spotted = {language: language.spot(letters) for language in self._languages}
+        return _Prose(prose, own, letters_of(own), clipped)
+
+    def _scan(self, text: _Prose, spotted: dict[Language, set[bytes]]) -> _Scanned | None:
+        prose, own, letters, clipped = text.prose, text.own, text.letters, text.clipped
         language = identify(own, spotted)
         if language is None:
             return None
@@ -172,10 +183,13 @@ def _claims_success(answer: _Scanned) -> bool:
     text, language = answer.own, answer.language
     if not (claims := answer.words & language.success):
         return False
-    for _, sentence in own_sentences(text, places_of(claims, text, answer.letters), language.lead_in):
-        words = words_of(sentence)
-        if "?" not in sentence and language.not_success.isdisjoint(words) and not claims.isdisjoint(words):
-            return True
+    # Nearly any such word will do, so the others are looked for only if the first does not.
+    first, *others = claims
+    for some in ([first], others) if others else (claims,):
+        for _, sentence in own_sentences(text, places_of(some, text, answer.letters), language.lead_in):
+            words = words_of(sentence)
+            if "?" not in sentence and language.not_success.isdisjoint(words) and not claims.isdisjoint(words):
+                return True
     return False
 
 
