@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from hashlib import blake2b
 
 import msgspec
@@ -30,15 +29,20 @@ REMEMBER_RUNS = 120
 RUNS_PER_SLICE = 20
 
 
-@contextmanager
-def _skipping(failures: list[Exception]) -> Iterator[None]:
+class _Skipping:
     """An input that raises would do so for each next owner, and stop all workers in turn."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        failures.append(error)
+
+    def __init__(self, failures: list[Exception]) -> None:
+        self._failures = failures
+
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception) or isinstance(error, MemoryError):
+            return False
+        self._failures.append(error)
+        return True
 
 
 class _StoredAssembly(Struct):
@@ -83,8 +87,9 @@ class AssemblyStage:
         self.timeline, self._seen = stored.timeline, stored.seen
 
     def _advance(self, to: int) -> Iterator[None]:
+        skipping = _Skipping(self.failures)
         for now, steps in self.timeline.advance(to, self._settings.grace + 1, self._settings.idle_timeout + 1):
-            with _skipping(self.failures):
+            with skipping:
                 if steps is None:
                     self.closed += [(int(now), closed) for closed in self.assembler.tick(now)]
                 else:
@@ -148,9 +153,10 @@ class JudgingStage:
     def _advance(self, to: int) -> Iterator[None]:
         if to // REMEMBER_RUNS > self.timeline.clock // REMEMBER_RUNS:
             self._seen = {identity: at for identity, at in self._seen.items() if at > to - REMEMBER_RUNS}
+        skipping = _Skipping(self.failures)
         # A longer gap is leapt, which the judge takes for a time when nobody watched, and not for silence.
         for now, item in self.timeline.advance(to, self._settle, self._settle):
-            with _skipping(self.failures):
+            with skipping:
                 if item is None:
                     while self.judge.work_off(now, RUNS_PER_SLICE):
                         yield
