@@ -137,6 +137,20 @@ def test_a_side_effect_that_returns_days_into_an_incident_does_not_page():
     assert (len(world.pages), "Now over: run duration" in alert.summary) == (1, False)
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later", "rule"),
+    [
+        (failing(hidden=True), failing(hidden=True), "hidden_tool_error"),
+        (only("faq", slower(4)), only("refund", slower(4)), "run_duration"),
+    ],
+    ids=["a fault of its own", "another task type"],
+)
+def test_what_returns_days_into_an_incident_pages_unless_its_cause_explains_it(earlier, later, rule):
+    cause = only("faq", DENIED)
+    world = warm().play(40, cause).play(40, cause, earlier).play(150, cause, every=HOUR / 4)
+    assert [alert.rule for alert in world.play(40, cause, later).pages] == ["permission_denied", rule]
+
+
 def test_a_cause_that_returns_days_into_an_incident_pages():
     world = warm().play(30, slower(4)).play(30, slower(4), DENIED).play(150, slower(4), every=HOUR / 4)
     world.play(30, slower(4), DENIED)

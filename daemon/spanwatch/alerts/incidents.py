@@ -24,6 +24,8 @@ MAX_TRACES = 5
 MAX_TASK_TYPES = 200
 _CHANGE_SECONDS = 6 * 3600.0
 _CHANGES_SHOWN = 3
+_SIDE_EFFECTS = frozenset({"tool_calls", "token_usage", "run_duration", "answer_drift"})
+"""The detectors that nearly any fault moves."""
 
 
 class Matter(Struct, kw_only=True):
@@ -51,6 +53,10 @@ class Matter(Struct, kw_only=True):
     def is_shift(self) -> bool:
         return self.topic is not None
 
+    def could_cause(self, other: Matter) -> bool:
+        is_upstream = self.is_shift and self.rank < other.rank and other.evidence.detector in _SIDE_EFFECTS
+        return is_upstream and not set(self.evidence.task_types).isdisjoint(other.evidence.task_types)
+
     def circle(self) -> tuple[bool, str, bool, str]:
         """Only matters of one circle share an incident."""
         return self.shadow, self.split, self.severity == "info", self.evidence.rule if self.alone else ""
@@ -72,7 +78,7 @@ class Incident(Struct):
             return False
         active = [m for m in self.matters.values() if not m.evidence.recovered]
         # A faint side effect comes and goes for as long as its cause lasts.
-        is_symptom = matter.is_shift and any(m.is_shift and m.rank < matter.rank for m in active)
+        is_symptom = any(cause.could_cause(matter) for cause in active)
         rules = {m.evidence.rule for m in (self.first, *(self.matters.values() if is_symptom else active))}
         recent = matter.raised_at - self.first.raised_at <= JOIN_SECONDS or run - self.first_run <= JOIN_RUNS
         return recent or matter.evidence.rule in rules
