@@ -22,22 +22,24 @@ WIDTH = 16
 """Bytes in a specimen."""
 MOST = 128
 _WORD = np.dtype("<u8")
-_REPEAT_WEIGHT = 0.25
+_MOST_RISE = 0.002
+"""Of an amount, in one repeat. It forgets an outlier in time, and no streak lifts it past those of ordinary runs."""
 
 
 class Specimen(Struct, array_like=True, gc=False):
     bits: bytes
     """Up to 128, each of which says whether the run has some habit."""
     amount: float = 0.0
-    """Something to remember of the run. Runs with the same bits share a moving mean."""
+    """Something to remember of the run. Runs with the same bits share their least, which rises only slowly."""
 
 
 class Specimens(Struct, array_like=True, gc=False):
     kept: bytearray = field(default_factory=bytearray)
     amounts: Array = field(default_factory=lambda: zeros(0))
 
-    def is_whole(self) -> bool:
-        return len(self.kept) == self.amounts.size * WIDTH <= MOST * WIDTH and self.amounts.ndim == 1
+    def __post_init__(self) -> None:
+        if not (len(self.kept) == self.amounts.size * WIDTH <= MOST * WIDTH and self.amounts.ndim == 1):
+            raise ValueError("a sample of runs has the wrong shape")
 
     def distance(self, bits: bytes) -> float | None:
         """To the nearest: the share of habits that only one of the two has (Jaccard's). None while nothing is kept."""
@@ -61,7 +63,7 @@ class Specimens(Struct, array_like=True, gc=False):
         """Once full, each of the baseline's `runs` has the same chance of a place, so the sample spans them all."""
         own = _padded(specimen.bits)
         if (place := self._place_of(own)) >= 0:
-            self.amounts[place] += _REPEAT_WEIGHT * (specimen.amount - self.amounts.item(place))
+            self.amounts[place] = min(specimen.amount, self.amounts.item(place) + _MOST_RISE)
         elif len(self.amounts) < MOST:
             self.kept += own
             self.amounts = np.concatenate((self.amounts, (specimen.amount,)), dtype=FLOAT)

@@ -23,7 +23,7 @@ CALLS = _count("tool_calls", "tool calls per run")
 TOOLS = _count("tools", "different tools per run")
 SHORTCUTS = Signal(
     "shortcuts",
-    "runs that make fewer calls than all earlier ones with a similar answer",
+    "runs that make fewer calls than earlier ones with a similar answer",
     novelty=True,
     aspect="work",
     sign_of=(CALLS.name, Direction.DOWN),

@@ -116,6 +116,7 @@ def test_a_malformed_detector_is_refused_at_the_start(plug_in, expression, flaw)
         "shift(measure=lambda run, usual: (1, 2))",
         "shift(measure=lambda run, usual: ('many',))",
         "shift(traits=lambda run: {'tool': 'many'})",
+        "shift(specimen=lambda run: Specimen(b'a', float('nan')))",
         "sentinel(lambda *_: 1 / 0)",
         "sentinel(lambda self, state, run, options: [Alarm(key='k', text='t', at=run.ended, subject=7)])",
         "sentinel(lambda self, state, run, options: state.kept.append(object()))",

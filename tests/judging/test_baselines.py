@@ -1,5 +1,8 @@
 """The life of a baseline: warm-up, rolling, accepting, resetting, seeding and eviction."""
 
+import pytest
+from msgspec.structs import replace
+
 from spanwatch.judging.inputs import Accept, Adopt, Reset
 from spanwatch_detectors.runs import AgentKey, OpenRun
 from tests.support.judging import (
@@ -67,6 +70,23 @@ def test_drift_of_five_percent_a_week_never_pages():
 
     world = World(*(f"name: {name}, detector: {name}" for name in ("token_usage", "run_duration")), defaults="false")
     assert world.play(14 * 7 * 20, drift, every=DAY / 20).pages == []
+
+
+@pytest.mark.parametrize("weekly", [1.05, 0.95])
+def test_task_types_that_run_once_a_week_follow_drift_and_still_show_a_jump(weekly):
+    def work(jump):
+        def change(run, dice):
+            number = dice.randrange(140)
+            usual = (4, 6, 10, 15)[number % 4] * weekly ** ((run.ended - MONDAY) / (7 * DAY)) * jump
+            made = round(usual * dice.lognormvariate(0, 0.2))
+            calls = tuple(replace(run.calls[0], arguments=place) for place in range(made))
+            return replace(run, task_type=f"task-{number}", calls=calls)
+
+        return change
+
+    world = World("name: tool_calls, detector: tool_calls", defaults="false", seed=0)
+    assert world.play(14 * 7 * 20, work(1), every=DAY / 20).pages == []
+    assert len(world.play(70, work(1.3), every=DAY / 20).pages) == 1
 
 
 def test_a_fault_is_not_learnt_so_its_end_is_no_shift():

@@ -20,6 +20,7 @@ from spanwatch_detectors.traits import UNKNOWN
 
 T = TypeVar("T")
 _TRUSTED = frozenset(BUILT_IN)
+_LARGEST_AMOUNT = 1e30
 
 
 def without_tools(run: RunFacts, exempt: tuple[str, ...]) -> RunFacts:
@@ -55,6 +56,12 @@ def _storable(detector: str, traits: Mapping[str, float] | None) -> dict[str, fl
     return {str(name): float(value) for name, value in (traits or {}).items()}
 
 
+def _storable_specimen(specimen: Specimen) -> Specimen:
+    if not abs(specimen.amount) < _LARGEST_AMOUNT:
+        raise ValueError(f"a specimen's amount is {specimen.amount}")
+    return Specimen(bytes(specimen.bits[:WIDTH]), float(specimen.amount))
+
+
 def measured(run: RunFacts, monitor: Monitor, failures: dict[str, str]) -> Observation:
     layout = layout_of(RUNS)
     features = layout.no_features.copy()
@@ -75,7 +82,7 @@ def measured(run: RunFacts, monitor: Monitor, failures: dict[str, str]) -> Obser
                 if detector.features and (found := detector.features(run)) is not None:
                     features[_feature_places()[name]] = found
                 if detector.specimen and (specimen := detector.specimen(run)) is not None:
-                    specimens[name] = Specimen(bytes(specimen.bits[:WIDTH]), float(specimen.amount))
+                    specimens[name] = _storable_specimen(specimen)
                 values += own
                 continue
             except Exception as error:

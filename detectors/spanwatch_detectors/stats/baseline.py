@@ -15,6 +15,7 @@ from msgspec import Struct, field
 
 from spanwatch_detectors.specimens import Specimen, Specimens
 from spanwatch_detectors.stats.arrays import Array, zeros
+from spanwatch_detectors.stats.drift import Drift
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.traits import NOTHING, Tally, Usual
 
@@ -61,6 +62,11 @@ class TaskBaseline(Struct):
     traits: dict[str, Tally] = field(default_factory=dict)
     specimens: dict[str, Specimens] = field(default_factory=dict)
 
+    @property
+    def is_seldom(self) -> bool:
+        """Whether it has so few runs that age hardly fades them."""
+        return 0 < self.runs <= TASK_RUNS[0] + 1.5
+
     def keep_traits_of(self, detectors: Iterable[str]) -> None:
         for detector in detectors:
             if detector not in self.traits:
@@ -85,6 +91,7 @@ class Baseline(Struct):
     learnt_at: float = 0.0
     tasks: dict[str, TaskBaseline] = field(default_factory=dict)
     traits: dict[str, Tally] = field(default_factory=dict)
+    drift: Drift | None = None
     pruned: int = 0
     """Traits forgotten for lack of room since the caller last took this count."""
 
@@ -146,6 +153,8 @@ class Baseline(Struct):
         return residuals
 
     def admit(self, layout: Layout, task: TaskBaseline, lesson: Lesson) -> None:
+        if task.is_seldom:
+            self._follow_drift(layout, task, lesson)
         self._admit_columns(layout, task, lesson.columns, lesson.at)
         for detector, shown in lesson.traits.items():
             self.pruned += self.tally(detector).learn(shown, task.runs > 1)
@@ -158,6 +167,14 @@ class Baseline(Struct):
         self.lessons += 1
         if self.lessons % (1 + min(self.lessons // 64, 15)) == 0:
             self.refit(layout)
+
+    def _follow_drift(self, layout: Layout, task: TaskBaseline, lesson: Lesson) -> None:
+        self.drift = self.drift or Drift(lesson.at, np.zeros_like(task.admitted))
+        self.drift.note(lesson.columns, task.admitted)
+        if (step := self.drift.step(lesson.at)) is not None:
+            for each in self.tasks.values():
+                if each.is_seldom:
+                    layout.move(each.admitted, step)
 
     def _admit_columns(self, layout: Layout, task: TaskBaseline, lesson: Array, at: float) -> None:
         seen, values = lesson[0], lesson[1]
@@ -207,7 +224,7 @@ class Baseline(Struct):
         fit[_WARM] = np.where(count >= WARM_UP_RUNS - 0.5, 0.01, np.inf)
 
     def forget(self, layout: Layout, detectors: set[str], task_type: str | None) -> None:
-        mask = layout.mask(detectors)
+        mask, self.drift = layout.mask(detectors), None
         for name, task in self.tasks.items():
             if task_type in (None, name):
                 task.admitted[:, mask] = task.waiting[:, mask] = 0

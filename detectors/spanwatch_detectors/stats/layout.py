@@ -52,7 +52,7 @@ class Score:
 def _kinds(signal: Signal) -> tuple[tuple[str, float, float], ...]:
     if signal.unit == "share":
         return _SHARE_SCORES
-    return _AMOUNT_SCORES[: 2 if signal.features else 3] + (_RANK_SCORE,) * signal.ranked
+    return _AMOUNT_SCORES[: 2 if signal.features else 3] + ((_RANK_SCORE,) if signal.ranked else ())
 
 
 def _weight(signal: Signal, kind: str) -> float:
@@ -147,6 +147,10 @@ class Layout:
                     intercepts.append(-slope * (sign * 0.5 if is_share else turn))
         self._sources = np.array(sources, np.intp)
         self._slopes, self._intercepts = np.array(slopes, FLOAT), np.array(intercepts, FLOAT)
+        self.first_scores = {
+            (self.names[score.signal], score.up): place for place, score in reversed(list(enumerate(self.scores)))
+        }
+        """By signal and whether it rises."""
         self.score_index = {score.name: index for index, score in enumerate(self.scores)}
 
     def vector(self, values: Sequence[float | None]) -> Array:
@@ -163,6 +167,17 @@ class Layout:
         spreads = np.minimum(residuals * residuals, 25) * variance
         scores = np.tanh(np.concatenate((values, residuals))[self._sources] * self._slopes + self._intercepts)
         return np.concatenate((values, levels, spreads, features, scores * 0.5 + 0.5))
+
+    def move(self, table: Array, step: Array) -> None:
+        """Shift counts and sums as if each run's logged levels had been higher by their part of `step`."""
+        (counts, sums), levels, amounts = table, self.levels, self.amounts
+        rise = step[levels] * self._logged
+        sums[levels] += counts[levels] * rise
+        sums[amounts] = np.where(
+            rise,
+            np.maximum(sums[amounts] + (sums[amounts] + counts[amounts] * self._offset) * np.expm1(rise), 0),
+            sums[amounts],
+        )
 
     def mask(self, detectors: Iterable[str]) -> Array:
         """True in the columns of these detectors."""

@@ -63,6 +63,8 @@ class Monitor(Struct):
     shifts: list[Shift] = field(default_factory=list)
     recovered_at: dict[str, float] = field(default_factory=dict)
     """By rule. Runs from before then that arrive late belong to a fault that is over."""
+    changed_at: float = -math.inf
+    """Of the last run before a shift ended or was accepted. Later runs are not ranked among those up to then."""
     limit: float = math.inf
 
     @classmethod
@@ -82,7 +84,7 @@ class Monitor(Struct):
         shapes = baseline.moments.shape, baseline.fit.shape
         if any(len(cusum.nats) != len(STAKES) for tests in self.tests.values() for cusum in tests.all()):
             return False
-        if not all(kept.is_whole() for task in baseline.tasks.values() for kept in task.specimens.values()):
+        if baseline.drift and baseline.drift.misfit.shape != (2, width):
             return False
         return shapes == ((7, width), (6, width)) and all(table.shape == (2, width) for table in tables)
 
@@ -98,6 +100,7 @@ class Monitor(Struct):
         firing = {shift.rule for shift in self.shifts}
         self.windows = {rule: window for rule, window in self.windows.items() if rule in firing}
         self.clear_evidence(layout, detectors, Scope(task_type))
+        self._mark_change()
 
     def evict(self, task_type: str) -> None:
         self.admissions.drop(task_type)
@@ -125,6 +128,7 @@ class Monitor(Struct):
         for shift in self.shifts:
             shift.seen_at = min(shift.seen_at, now)
         self.recovered_at.clear()
+        self.changed_at = min(self.changed_at, now)
         self.traffic.last_at = self.traffic.last_at and min(self.traffic.last_at, now)
 
     def withdraw(self, layout: Layout, deploy: str) -> None:
@@ -156,11 +160,15 @@ class Monitor(Struct):
         if not shift.holds_baseline:
             return
         self.clear_evidence(layout, {shift.detector}, shift.scope)
+        self._mark_change()
         if shift.scope.deploy is None and not any(s.scope == shift.scope and s.holds_baseline for s in self.shifts):
             self.admissions.recount(self.baseline, shift.scope.task_type)
             self.clear_evidence(layout, set(layout.owners), shift.scope)
             for tally in self.baseline.traits.values():
                 tally.newcomers.clear()
+
+    def _mark_change(self) -> None:
+        self.changed_at = max((row.at for row in self.rows), default=self.changed_at)
 
     def nats(self, layout: Layout, watch: Watch) -> dict[str, float]:
         """Each detector's strongest evidence."""
@@ -181,6 +189,7 @@ class Monitor(Struct):
         self.columns = new
         self.baseline.moments = rearranged(self.baseline.moments, old, new)
         self.baseline.fit = rearranged(self.baseline.fit, old, new)
+        self.baseline.drift = None
         self.baseline.refit(layout)
         for task in self.baseline.tasks.values():
             task.admitted, task.waiting = rearranged(task.admitted, old, new), rearranged(task.waiting, old, new)

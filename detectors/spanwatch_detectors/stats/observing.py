@@ -27,7 +27,7 @@ def observe(monitor: Monitor, layout: Layout, run: Observation, watches: Sequenc
     """`budget` is the false pages a year that each watch may cause."""
     monitor.limit = sequential.threshold(monitor.traffic.runs_per_year, budget)
     forecast, columns = _expand(monitor, layout, run)
-    scores = ranks.with_ranks(layout, columns[layout.scored], run.values, monitor.task_rows.get(run.task_type, ()))
+    scores = ranks.with_ranks(layout, columns[layout.scored], run.values, _peers(monitor, run))
     means = forecast.means[layout.scored]
     playing = forecast.ready & (scores == scores)
     gains = sequential.winnings(scores, means, layout.margins, playing)
@@ -49,6 +49,14 @@ def teach(monitor: Monitor, layout: Layout, run: Observation, detectors: set[str
     run.traits = {name: shown for name, shown in run.traits.items() if name in detectors}
     run.specimens = {name: specimen for name, specimen in run.specimens.items() if name in detectors}
     admission.teach(layout, monitor.baseline, run, columns)
+
+
+def _peers(monitor: Monitor, run: Observation) -> list[Row]:
+    """The runs that this one can be ranked among. A chat's turns come in no random order, so there are none."""
+    rows = monitor.task_rows.get(run.task_type, [])
+    if len(rows) > ranks.MOST_RUNS or monitor.conversations.has_chats:
+        return []
+    return [row for row in rows if row.at > monitor.changed_at]
 
 
 def _odd(layout: Layout, scores: Array, gains: Array) -> list[int]:

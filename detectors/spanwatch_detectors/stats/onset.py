@@ -32,6 +32,8 @@ _OWN_TEST_WEIGHT = 0.88
 _JOIN_SECONDS = 5 * 3600.0
 _TRIFLE_RUNS, _TRIFLE_CHECK_RUNS = 150, 25
 """Evidence that is this old is sized this often."""
+_SIZABLE_RUNS, _STALE_RUNS = 20, 2000
+"""A signal that too few runs carry to be sized keeps its evidence for longer."""
 
 
 def weigh(monitor: Monitor, layout: Layout, watch: Watch, run: Observation, gains: Array, news: News) -> None:
@@ -106,7 +108,7 @@ def _examine(
     if rule is None or size is None:
         cusum.lower(this_test)
         return None
-    shortfall = size.sure_step / max(rule.needed(layout.signals[score.reported], size), 1e-12)
+    shortfall = (size.sure_step - size.drift) / max(rule.needed(layout.signals[score.reported], size), 1e-12)
     if shortfall < 1:
         cusum.lower(this_test, bar * (0.8 if shortfall > 0.7 else 0.3))
         return None
@@ -159,7 +161,11 @@ def _dismiss_trifles(monitor: Monitor, layout: Layout, watch: Watch, scope: Scop
         score = layout.scores[place]
         rule = watch.rules.get(layout.owners[score.signal])
         _, size = _sized(monitor, layout, watch, scope, _TRIFLE_RUNS, score)
-        if not (rule and size) or size.step < rule.needed(layout.signals[score.reported], size) / 2:
+        if rule and size and len(size.rows) >= _SIZABLE_RUNS:
+            is_trifle = size.step - size.drift < rule.needed(layout.signals[score.reported], size) / 2
+        else:
+            is_trifle = cusum.age[:, place].max() >= _STALE_RUNS
+        if is_trifle:
             cusum.lower(np.arange(len(layout.scores)) == place)
 
 

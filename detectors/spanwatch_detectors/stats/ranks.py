@@ -19,7 +19,7 @@ MOST_RUNS = 8
 
 def with_ranks(layout: Layout, scores: Array, values: Array, earlier: Sequence[Row]) -> Array:
     """The scores, with the ranks in their places. Elsewhere those stay at one half, which is no evidence."""
-    if not (layout.ranks and 0 < len(earlier) <= MOST_RUNS):
+    if not (layout.ranks and earlier):
         return scores
     scores = scores.copy()
     for place, score in layout.ranks:

@@ -41,6 +41,9 @@ def recovered(
     closed: list[Shift] = []
     for shift in shifts:
         place, recovery = layout.score_index[shift.score or ""], shift.recovery
+        if math.isnan(scores[place]):
+            # The sign that found it may no longer be recorded, while the signal itself is.
+            place = layout.first_scores.get((shift.signal, shift.up), place)
         if shift in closed or math.isnan(scores[place]):
             continue
         recovery.add(float(scores[place]), float(means[place]), run.at)

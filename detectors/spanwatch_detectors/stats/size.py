@@ -13,6 +13,8 @@ from spanwatch_detectors.stats.arrays import Array
 from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.layout import Layout
 
+_DRIFT_PER_SECOND = 0.05 / (7 * 86400)
+
 
 class Row(Struct, array_like=True, gc=False):
     """What is kept of a recent run."""
@@ -37,6 +39,11 @@ class Size:
     """The baseline and the shift on the signal's own scale, which for a log scale no outlier can drag."""
     sure_step: float
     """The shift less its doubt, since the runs were picked for looking bad."""
+
+    @property
+    def drift(self) -> float:
+        """The step that harmless drift could make over these runs, during which the baseline may have been held."""
+        return _DRIFT_PER_SECOND * abs((self.rows[-1].at - self.rows[0].at) * self.typical)
 
     @property
     def is_fading(self) -> bool:
