@@ -1,6 +1,7 @@
 """The cost of `spanwatch replay`, and of the Collector's span metrics."""
 
 import resource
+import statistics
 import subprocess
 import time
 from contextlib import suppress
@@ -10,6 +11,8 @@ from benchmarks.speed.workloads import Cost, spans_in
 from tests.support.collector import collecting
 from tests.support.daemon import SPANWATCH, fetch
 
+REPLAY_ROUNDS = 3
+"""A difference of two timings has the noise of both."""
 COLLECTOR_ROUNDS = 3
 """It is too quick for one round to be timed well."""
 _DIMENSIONS = ("gen_ai.operation.name", "gen_ai.tool.name", "gen_ai.response.model", "task.type")
@@ -27,9 +30,12 @@ _SPAN_METRICS = {
 
 def replay(folder, workload):
     """The command on all of the spans, less the command on the warm-up alone."""
-    warm_up, _ = _replayed(folder, workload.warm_up)
-    whole, peak = _replayed(folder, workload.warm_up + workload.measured)
-    return Cost((whole - warm_up) / spans_in(workload.measured), peak)
+    seconds = []
+    for _ in range(REPLAY_ROUNDS):
+        warm_up, _ = _replayed(folder, workload.warm_up)
+        whole, peak = _replayed(folder, workload.warm_up + workload.measured)
+        seconds.append(whole - warm_up)
+    return Cost(statistics.median(seconds) / spans_in(workload.measured), peak)
 
 
 def _replayed(folder, requests):
