@@ -1,0 +1,1 @@
+"""What spanwatch stores: its schema, its format numbers and its upgrades."""
