@@ -8,7 +8,7 @@ from itertools import islice
 from statistics import median
 
 from benchmarks.simulation import DAY, START, Agent
-from spanwatch.judging.judge import Judge
+from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.loader import load_rules
 
 YEAR = 365.25 * DAY

@@ -8,8 +8,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from spanwatch_detectors.form import HABITS
-from spanwatch_detectors.runs import (
+from spanwatch_detectors.facts import (
     Admission,
     AdmissionKind,
     AgentKey,
@@ -21,6 +20,7 @@ from spanwatch_detectors.runs import (
     RunFacts,
     ToolCall,
 )
+from spanwatch_detectors.features.answer_style import HABITS
 
 DAY = 86400.0
 START = 1_800_000_000.0

@@ -13,11 +13,11 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from spanwatch.summaries.classifier import NONE, RECOVERED, SCALE, Classifier, Weights, decide
-from spanwatch.summaries.language import LANGUAGES, Language, load_languages
-from spanwatch.summaries.pipeline import Pipeline
-from spanwatch.summaries.prose import hide_quotations, words_of
-from spanwatch_detectors.runs import AdmissionKind
+from spanwatch.pipeline.extract.summaries.classifier import NONE, RECOVERED, SCALE, Classifier, Weights, decide
+from spanwatch.pipeline.extract.summaries.language import LANGUAGES, Language, load_languages
+from spanwatch.pipeline.extract.summaries.pipeline import Pipeline
+from spanwatch.pipeline.extract.summaries.prose import hide_quotations, words_of
+from spanwatch_detectors.facts import AdmissionKind
 
 SENTENCES = Path(__file__).with_name("sentences")
 LABELS = [NONE, RECOVERED, *(kind.value for kind in AdmissionKind)]

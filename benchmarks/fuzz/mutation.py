@@ -5,8 +5,8 @@ from copy import copy
 
 import atheris
 
-from spanwatch.dialects.values import parsed
-from spanwatch.otlp.model import Batch
+from spanwatch.pipeline.extract.values import parsed
+from spanwatch.pipeline.otlp.model import Batch
 
 _ODD_VALUES = (
     None,

@@ -12,14 +12,14 @@ import msgspec
 import zstandard
 
 from benchmarks.fuzz.mutation import mutated, mutated_document
-from spanwatch.assembly.assembler import Assembler
-from spanwatch.dialects.reader import StepReader
-from spanwatch.dialects.step import Step
 from spanwatch.errors import UserError
-from spanwatch.judging.judge import Judge
-from spanwatch.otlp.decode import decode
-from spanwatch.otlp.files import read_batches
-from spanwatch.otlp.model import LATEST_TIME, Batch, DecodeError
+from spanwatch.pipeline.assembly.assembler import Assembler
+from spanwatch.pipeline.extract.reader import SpanReader
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.judging.judge import Judge
+from spanwatch.pipeline.otlp.decode import decode
+from spanwatch.pipeline.otlp.files import read_batches
+from spanwatch.pipeline.otlp.model import LATEST_TIME, Batch, DecodeError
 from spanwatch.rules.document import Document
 from spanwatch.rules.loader import combine, load_rules
 from tests.support.wire import agent_run, as_protobuf
@@ -33,13 +33,13 @@ _SECTIONS = {
     "summaries": {"add": {"guessed": ["ballpark"]}, "suppress": ["could not find"]},
 }
 _RULES = load_rules(Path("rules/examples/support-policies.yaml"))
-_READER = StepReader(_RULES)
+_READER = SpanReader(_RULES)
 # Importing spaCy would count as a timeout.
 _READER.warm()
 
 
 def _check_batch(batch):
-    """The guarantees in `spanwatch.otlp.model`."""
+    """The guarantees in `spanwatch.pipeline.otlp.model`."""
     msgspec.msgpack.encode(batch)
     for span in batch.spans:
         assert len(bytes.fromhex(span.trace_id)) == 16 and len(bytes.fromhex(span.span_id)) == 8
@@ -70,7 +70,7 @@ def dialects(data):
 def rules(data):
     with suppress(UserError):
         loaded = combine([Document.parse(data.decode(errors="replace"), "rules")])
-        _judge(_captured()[0], loaded, StepReader(loaded))
+        _judge(_captured()[0], loaded, SpanReader(loaded))
 
 
 def rule_values(data):
@@ -82,7 +82,7 @@ def _judge(batch, rule_set, reader):
     steps = reader.read(batch)
     assert not reader.counters["spans_unreadable"] + reader.counters["logs_unreadable"]
     assembler, judge = Assembler(rule_set), Judge(rule_set)
-    assembler.add(msgspec.msgpack.decode(msgspec.msgpack.encode(steps), type=list[Step]), 0.0)
+    assembler.add(msgspec.msgpack.decode(msgspec.msgpack.encode(steps), type=list[ReducedSpan]), 0.0)
     assembler.restore(assembler.snapshot())
     for closed in assembler.flush():
         judge.add(closed, max(step.end for step in steps))

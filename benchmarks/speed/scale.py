@@ -10,12 +10,12 @@ from benchmarks import traffic
 from benchmarks.speed.live import embedded
 from benchmarks.speed.workloads import Cost
 from benchmarks.traffic import Fleet
-from spanwatch.otlp.decode import decode
+from spanwatch.edges.web.client import ApiClient
+from spanwatch.pipeline.otlp.decode import decode
 from spanwatch.rules.loader import load_rules
-from spanwatch.runtime.replay import Replay
+from spanwatch.runtime.replay.runtime import Replay
 from spanwatch.settings import CoreSettings
-from spanwatch.web.client import ApiClient
-from spanwatch_detectors.runs import AgentKey
+from spanwatch_detectors.facts import AgentKey
 from tests.support.programs import wait_for
 
 TASK_TYPES_PER_AGENT = 100

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from enum import StrEnum
 
-from spanwatch_detectors.runs import RunFacts
+from spanwatch_detectors.facts import RunFacts
 
 
 class Need(StrEnum):

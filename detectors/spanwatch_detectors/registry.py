@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec import msgpack
 
-from spanwatch_detectors.detector import Direction, Sentinel, ShiftDetector, Signal
+from spanwatch_detectors.api import Direction, Sentinel, ShiftDetector, Signal
+from spanwatch_detectors.builtin.outcome import OutcomeDetector
 from spanwatch_detectors.needs import Need
-from spanwatch_detectors.outcome import OutcomeDetector
 
 ENTRY_POINT_GROUP = "spanwatch.detectors"
 
@@ -49,7 +49,9 @@ class PluginError(Exception):
 
 @cache
 def detectors() -> dict[str, Detector]:
-    found: dict[str, Detector] = {name: import_module(f"spanwatch_detectors.{name}").DETECTOR for name in BUILT_IN}
+    found: dict[str, Detector] = {
+        name: import_module(f"spanwatch_detectors.builtin.{name}").DETECTOR for name in BUILT_IN
+    }
     for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
         place = f"the detector {entry.name!r} ({entry.value})"
         try:

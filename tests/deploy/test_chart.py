@@ -4,12 +4,12 @@ import tomllib
 
 import pytest
 
-from spanwatch.ingest.settings import IngestSettings
-from spanwatch.notify.settings import NotifySettings
+from spanwatch.edges.ingest.settings import IngestSettings
+from spanwatch.edges.notify.settings import NotifySettings
+from spanwatch.edges.web.settings import WebSettings
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.settings import CoreSettings
-from spanwatch.web.settings import WebSettings
 from tests.deploy.values import EVERYTHING, KAFKA, RULES, pod_of
 from tests.support.helm import CHART, helm, load_yaml, render
 from tests.support.programs import ROOT

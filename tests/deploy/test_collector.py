@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from spanwatch.otlp.decode import decode
+from spanwatch.pipeline.otlp.decode import decode
 from tests.deploy.stack import collector_config, through_kafka
 from tests.support.collector import collecting, validate
 from tests.support.daemon import Daemon, fetch

@@ -8,9 +8,9 @@ import tomllib
 
 import pytest
 
-from spanwatch.judging import measuring, plan
+from spanwatch.pipeline.judging import plan, run_detectors
 from spanwatch_detectors import registry
-from tests.judging.test_reference import blocks
+from tests.docs.test_detector_reference import blocks
 from tests.support.agent_spans import Run, write
 from tests.support.judging import MONDAY, STORM, World, changed
 
@@ -48,7 +48,13 @@ def spanwatch(folder, *arguments):
 
 def forget_detectors():
     sys.modules.pop("my_detectors", None)
-    caches = registry.detectors, plan.shift_detectors, plan._layouts, measuring._kept_by_task, measuring._feature_places
+    caches = (
+        registry.detectors,
+        plan.shift_detectors,
+        plan._layouts,
+        run_detectors._kept_by_task,
+        run_detectors._feature_places,
+    )
     for cached in caches:
         cached.cache_clear()
 

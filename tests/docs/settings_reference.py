@@ -2,14 +2,14 @@
 
 from pydantic import ByteSize
 
-from spanwatch.ingest.settings import IngestSettings
+from spanwatch.edges.ingest.settings import IngestSettings
+from spanwatch.edges.metrics.caps import MetricsSettings
+from spanwatch.edges.notify.settings import NotifySettings
+from spanwatch.edges.web.settings import WebSettings
 from spanwatch.logs import LogSettings
-from spanwatch.metrics.caps import MetricsSettings
-from spanwatch.notify.settings import NotifySettings
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.settings import PREFIX, CoreSettings, HostPort
-from spanwatch.web.settings import WebSettings
 from tests.support.programs import ROOT
 
 PAGE = ROOT / "docs" / "settings.md"

@@ -7,12 +7,12 @@ from enum import Enum
 
 from msgspec import NODEFAULT, Struct, inspect, msgpack
 
-from spanwatch.assembly import assembler, closed
-from spanwatch.judging import saving, state
-from spanwatch.notify import outbox
-from spanwatch.runtime import backup
+from spanwatch.edges.notify import outbox
+from spanwatch.pipeline.assembly import assembler, closed
+from spanwatch.pipeline.judging import saving, state
 from spanwatch.runtime.embedded import pipeline
 from spanwatch.runtime.kafka import control, snapshots, stages
+from spanwatch.state import export
 from spanwatch_detectors.registry import BUILT_IN, sentinel_of
 from tests.support.programs import ROOT
 
@@ -23,7 +23,7 @@ def stored_types():
     return {
         "judge": saving.Snapshot,
         "agent_export": state.Backup,
-        "export_file": backup._Backup,
+        "export_file": export._Backup,
         "assembler": assembler._Snapshot,
         "closed_runs": list[closed.ClosedRun],
         "outbox": outbox._Stored,

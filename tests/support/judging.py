@@ -6,9 +6,9 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from spanwatch.judging.judge import Judge
-from spanwatch_detectors.form import form_of
-from spanwatch_detectors.runs import AgentKey, Answer, ErrorKind, ModelUse, RunFacts, ToolCall
+from spanwatch.pipeline.judging.judge import Judge
+from spanwatch_detectors.facts import AgentKey, Answer, ErrorKind, ModelUse, RunFacts, ToolCall
+from spanwatch_detectors.features.answer_style import form_of
 from tests.support.rules import parse_rules
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0

@@ -62,7 +62,7 @@ def seed(
     from spanwatch.cli.inputs import Problems, core_settings
     from spanwatch.cli.target import target
     from spanwatch.rules.loader import load_rules
-    from spanwatch.runtime.replay import Replay
+    from spanwatch.runtime.replay.runtime import Replay
 
     settings, problems = core_settings(), Problems()
     replay = Replay(load_rules(rules or settings.rules), settings)

@@ -12,13 +12,13 @@ import typer
 
 from spanwatch.cli.inputs import Problems, RulesOption, allow_any_text, batches_in, core_settings, note
 from spanwatch.errors import UserError
-from spanwatch.reports.words import counted
+from spanwatch.formatting import counted
 from spanwatch.terminal import printable
 
 if TYPE_CHECKING:
-    from spanwatch.otlp.model import Batch
+    from spanwatch.pipeline.otlp.model import Batch
     from spanwatch.rules.model import RuleSet
-    from spanwatch.tuning.capture import Incident, Stretch
+    from spanwatch.tools.rule_tests.capture import Incident, Stretch
 
 
 def capture(
@@ -38,8 +38,8 @@ def capture(
 ) -> None:
     """Turn an alert into a rule test, from the facts of the runs around it."""
     from spanwatch.rules.loader import TEST_SUFFIXES, load_rules
-    from spanwatch.tuning.capture import as_yaml, build_test
-    from spanwatch.tuning.recording import encode_recording
+    from spanwatch.tools.rule_tests.capture import as_yaml, build_test
+    from spanwatch.tools.rule_tests.recording import encode_recording
 
     if files and url:
         raise UserError("give span files or --url, not both")
@@ -77,11 +77,11 @@ def capture(
 def _from_files(
     wanted: str, files: list[Path], rules: RuleSet, problems: Problems
 ) -> tuple[Incident, Iterator[Stretch]]:
-    from spanwatch.alerts.model import alert_as_json
-    from spanwatch.dialects.reader import StepReader
-    from spanwatch.runtime.replay import Replay
-    from spanwatch.runtime.replay_runs import whole_runs
-    from spanwatch.tuning.capture import Incident, as_recorded, choose
+    from spanwatch.pipeline.alerts.model import alert_as_json
+    from spanwatch.pipeline.extract.reader import SpanReader
+    from spanwatch.runtime.replay.runtime import Replay
+    from spanwatch.runtime.replay.whole_runs import whole_runs
+    from spanwatch.tools.rule_tests.capture import Incident, as_recorded, choose
 
     replay = Replay(rules, core_settings())
 
@@ -90,7 +90,7 @@ def _from_files(
             replay.add(batch)
             yield batch
 
-    runs = whole_runs(read_once(), StepReader(rules, excerpts=False), rules)
+    runs = whole_runs(read_once(), SpanReader(rules, excerpts=False), rules)
     # Asking for the first run reads all of the input, which may be a pipe.
     first = list(islice(runs, 1))
     alerts = {event.alert.id: event.alert for event in replay.play()}
@@ -99,8 +99,8 @@ def _from_files(
 
 
 def _from_daemon(wanted: str, url: str | None) -> tuple[Incident, Iterator[Stretch]]:
-    from spanwatch.tuning.capture import Incident, as_sampled, choose
-    from spanwatch.web.client import ApiClient
+    from spanwatch.edges.web.client import ApiClient
+    from spanwatch.tools.rule_tests.capture import Incident, as_sampled, choose
 
     client = ApiClient(url)
     incident = choose([Incident.of(alert) for alert in client.alerts(status="all")], wanted)

@@ -32,7 +32,7 @@ def command(
 
     from rich.console import Console
 
-    from spanwatch.demo.show import demonstrate, send
+    from spanwatch.tools.demo.show import demonstrate, send
 
     # Unwinding stops the daemon and removes its directory.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

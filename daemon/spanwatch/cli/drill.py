@@ -26,10 +26,10 @@ from spanwatch.errors import UserError
 from spanwatch.terminal import printable
 
 if TYPE_CHECKING:
-    from spanwatch.drill.injections import Fault
-    from spanwatch.drill.live import LiveDrill
-    from spanwatch.drill.plan import Plan
-    from spanwatch.drill.results import Result
+    from spanwatch.tools.drill.injections import Fault
+    from spanwatch.tools.drill.live import LiveDrill
+    from spanwatch.tools.drill.plan import Plan
+    from spanwatch.tools.drill.results import Result
 
 _LIVE = "With --send"
 _ASK_OFFLINE = "To see why, run it without --send and with the daemon's --rules. If that passes, check the spans' path."
@@ -59,17 +59,17 @@ def command(
     ] = None,
 ) -> None:
     """Inject known faults into healthy runs and report which rule catches each. Exits with 1 on a miss."""
-    from spanwatch.drill.exporter import Exporter
-    from spanwatch.drill.live import LiveDrill
-    from spanwatch.drill.offline import Rehearsal
-    from spanwatch.drill.plan import Plan
-    from spanwatch.drill.pool import gather
-    from spanwatch.drill.stand_in import stand_in
-    from spanwatch.ingest.settings import IngestSettings
+    from spanwatch.edges.ingest.settings import IngestSettings
+    from spanwatch.edges.web.client import ApiClient
     from spanwatch.rules.loader import load_rules
-    from spanwatch.runtime.replay import read_runs
+    from spanwatch.runtime.replay.runtime import read_runs
     from spanwatch.settings import load_settings
-    from spanwatch.web.client import ApiClient
+    from spanwatch.tools.drill.exporter import Exporter
+    from spanwatch.tools.drill.live import LiveDrill
+    from spanwatch.tools.drill.offline import Rehearsal
+    from spanwatch.tools.drill.plan import Plan
+    from spanwatch.tools.drill.pool import gather
+    from spanwatch.tools.drill.stand_in import stand_in
 
     if not send and (endpoint or url or hold):
         raise UserError("--endpoint, --url and --hold go with --send")
@@ -115,7 +115,7 @@ def _send(live: LiveDrill, plan: Plan, hold: float | None, format: Format) -> bo
 
 
 def _show(plan: Plan, results: Sequence[Result], format: Format, reasons: Iterable[str]) -> bool:
-    from spanwatch.drill.results import describe
+    from spanwatch.tools.drill.results import describe
 
     passed = all(result.result != "missed" for result in results)
     why = () if passed else reasons
@@ -130,7 +130,7 @@ def _show(plan: Plan, results: Sequence[Result], format: Format, reasons: Iterab
 
 
 def _faults(names: Sequence[str] | None) -> list[Fault]:
-    from spanwatch.drill.injections import FAULTS
+    from spanwatch.tools.drill.injections import FAULTS
 
     known = {fault.name: fault for fault in FAULTS}
     for name in names or ():

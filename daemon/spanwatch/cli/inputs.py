@@ -17,7 +17,7 @@ from spanwatch.errors import UserError
 from spanwatch.terminal import printable
 
 if TYPE_CHECKING:
-    from spanwatch.otlp.model import Batch
+    from spanwatch.pipeline.otlp.model import Batch
     from spanwatch.settings import CoreSettings
 
 MAX_PROBLEMS_SHOWN = 1000
@@ -94,7 +94,7 @@ def progress(task: str, total: int | None) -> Iterator[Callable[[int], None]]:
 
 
 def batches_in(paths: Sequence[Path], problems: Problems) -> Iterator[Batch]:
-    from spanwatch.otlp.files import read_batches
+    from spanwatch.pipeline.otlp.files import read_batches
 
     others: list[Path] = []
     records = 0
@@ -109,7 +109,7 @@ def batches_in(paths: Sequence[Path], problems: Problems) -> Iterator[Batch]:
 
 
 def _size(paths: Sequence[Path]) -> int | None:
-    from spanwatch.otlp.files import STDIN, files_in
+    from spanwatch.pipeline.otlp.files import STDIN, files_in
 
     with suppress(OSError):
         if STDIN not in paths:

@@ -32,10 +32,10 @@ def test(
     """Send a test alert to every receiver that `serve` would use, then resolve it. Exits 1 if one fails."""
     import asyncio
 
-    from spanwatch.notify.links import Links
-    from spanwatch.notify.receivers import load_receivers
-    from spanwatch.notify.settings import NotifySettings
-    from spanwatch.notify.trial import trial_alert, try_receiver
+    from spanwatch.edges.notify.links import Links
+    from spanwatch.edges.notify.receivers import load_receivers
+    from spanwatch.edges.notify.sample_alert import trial_alert, try_receiver
+    from spanwatch.edges.notify.settings import NotifySettings
     from spanwatch.rules.base import nearest
     from spanwatch.settings import load_settings
 

@@ -18,9 +18,9 @@ def command(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Say whether an intervention helps or harms, from tasks run with and without it."""
-    from spanwatch.pilot.analysis import analyse
-    from spanwatch.pilot.text import describe
-    from spanwatch.pilot.trials import read_trials
+    from spanwatch.tools.pilot.analysis import analyse
+    from spanwatch.tools.pilot.text import describe
+    from spanwatch.tools.pilot.trials import read_trials
 
     pilot = analyse(read_trials(file))
     if format is Format.JSON:

@@ -49,13 +49,13 @@ def command(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Measure pass^k, consistency and cost over repeated runs of the same tasks."""
-    from spanwatch.reliability.comparison import compare, counterpart
-    from spanwatch.reliability.report import report
-    from spanwatch.reliability.suite import gather
-    from spanwatch.reliability.text import describe
     from spanwatch.rules.loader import load_rules
     from spanwatch.rules.prices import cost_of
-    from spanwatch.runtime.replay import read_runs
+    from spanwatch.runtime.replay.runtime import read_runs
+    from spanwatch.tools.reliability.comparison import compare, counterpart
+    from spanwatch.tools.reliability.report import report
+    from spanwatch.tools.reliability.suite import gather
+    from spanwatch.tools.reliability.text import describe
 
     if tolerance and not against:
         raise UserError("--tolerance goes with --against")
@@ -90,8 +90,8 @@ def command(
 
 
 def _tolerances(given: Sequence[str]) -> dict[str, float]:
-    from spanwatch.reliability.comparison import TOLERANCES
     from spanwatch.rules.base import nearest, parse_share
+    from spanwatch.tools.reliability.comparison import TOLERANCES
 
     tolerances = dict(TOLERANCES)
     for text in given:

@@ -23,8 +23,8 @@ from spanwatch.cli.inputs import (
 from spanwatch.errors import UserError
 
 if TYPE_CHECKING:
-    from spanwatch.alerts.model import AlertEvent
-    from spanwatch.runtime.replay import Replay
+    from spanwatch.pipeline.alerts.model import AlertEvent
+    from spanwatch.runtime.replay.runtime import Replay
 
 
 def command(
@@ -43,10 +43,10 @@ def command(
     ] = None,
 ) -> None:
     """Show the alerts that the daemon would have raised on recorded spans."""
-    from spanwatch.reports.losses import losses
     from spanwatch.rules.loader import load_rules
-    from spanwatch.runtime.replay import Replay
+    from spanwatch.runtime.replay.runtime import Replay
     from spanwatch.settings import load_settings
+    from spanwatch.tools.reports.losses import losses
 
     settings = core_settings()
     if report and not report.parent.is_dir():
@@ -66,8 +66,8 @@ def command(
     else:
         _show_events(_play(new), new, format)
     if report:
-        from spanwatch.notify.links import Links, LinkSettings
-        from spanwatch.reports.html import write_report
+        from spanwatch.edges.notify.links import Links, LinkSettings
+        from spanwatch.edges.web.static_report import write_report
 
         write_report(report, new.judge, rule_set, Links.of(load_settings(LinkSettings)).trace)
     for loss in losses(new.reader.counters, new.assembler.counters, new.judge.counters):
@@ -81,8 +81,8 @@ def _play(replay: Replay) -> list[AlertEvent]:
 
 
 def _show_events(events: list[AlertEvent], replay: Replay, format: Format) -> None:
-    from spanwatch.alerts.model import event_as_json
-    from spanwatch.reports.alerts_text import describe_events
+    from spanwatch.pipeline.alerts.model import event_as_json
+    from spanwatch.tools.reports.alerts_text import describe_events
 
     if format is Format.JSON:
         for event in events:
@@ -92,8 +92,8 @@ def _show_events(events: list[AlertEvent], replay: Replay, format: Format) -> No
 
 
 def _show_differences(old: list[AlertEvent], new: list[AlertEvent], format: Format) -> None:
-    from spanwatch.reports.alerts_text import describe_comparison
-    from spanwatch.runtime.replay_comparison import compare
+    from spanwatch.runtime.replay.comparison import compare
+    from spanwatch.tools.reports.alerts_text import describe_comparison
 
     comparison = compare(old, new)
     if format is Format.JSON:

@@ -13,7 +13,7 @@ from spanwatch.cli.capture import capture
 from spanwatch.cli.inputs import Problems, allow_any_text, batches_in, core_settings
 from spanwatch.cli.variadic import spread
 from spanwatch.errors import UserError
-from spanwatch.reports.words import counted
+from spanwatch.formatting import counted
 from spanwatch.terminal import printable
 
 command = typer.Typer(no_args_is_help=True, help="Check and test rule files.")
@@ -35,7 +35,7 @@ def check(
     """Validate rules, and warn about those that can never fire or match nothing."""
     from spanwatch.rules.document import Document
     from spanwatch.rules.loader import combine, rule_files
-    from spanwatch.tuning.check import Doubt, doubts_about
+    from spanwatch.tools.rule_tests.check import Doubt, doubts_about
 
     allow_any_text()
     path = path or core_settings().rules
@@ -46,11 +46,11 @@ def check(
         doubts.append(Doubt(f"{path} holds no .yaml file of rules"))
     problems, against = Problems(), ""
     if spans:
-        from spanwatch.dialects.reader import StepReader
-        from spanwatch.runtime.replay_runs import whole_runs
-        from spanwatch.tuning.traffic import Traffic
+        from spanwatch.pipeline.extract.reader import SpanReader
+        from spanwatch.runtime.replay.whole_runs import whole_runs
+        from spanwatch.tools.rule_tests.traffic import Traffic
 
-        traffic = Traffic(whole_runs(batches_in(spans, problems), StepReader(rules, excerpts=False), rules))
+        traffic = Traffic(whole_runs(batches_in(spans, problems), SpanReader(rules, excerpts=False), rules))
         doubts += traffic.doubts_about(rules)
         against = f", checked against {counted(traffic.runs, 'run')}"
     for doubt in doubts:
@@ -72,7 +72,7 @@ def test(
     only: Annotated[str, typer.Option(metavar="TEXT", help="Only tests whose name holds this.")] = "",
 ) -> None:
     """Run rule tests on a simulated clock. Exits 1 if one fails."""
-    from spanwatch.tuning.suites import SuiteFile, find_suites
+    from spanwatch.tools.rule_tests.suites import SuiteFile, find_suites
 
     allow_any_text()
     files = list(dict.fromkeys(file for path in paths or () for file in find_suites(path))) or find_suites(None)
@@ -96,7 +96,7 @@ def test(
 @command.command()
 def schema(tests: Annotated[bool, typer.Option("--tests", help="That of test files.")] = False) -> None:
     """Print the JSON Schema of rule files, for editors."""
-    from spanwatch.tuning.schema import rules_schema, tests_schema
+    from spanwatch.tools.rule_tests.schema import rules_schema, tests_schema
 
     print(json.dumps(tests_schema() if tests else rules_schema(), indent=2))
 

@@ -18,18 +18,18 @@ from spanwatch.cli.inputs import (
 
 def command(files: SpanFiles, rules: RulesOption = None, format: FormatOption = Format.TEXT) -> None:
     """List the agent runs in span files, and what the detectors can and cannot see in them."""
-    from spanwatch.assembly.assembler import Assembler
-    from spanwatch.dialects.reader import StepReader
-    from spanwatch.reports.losses import losses
-    from spanwatch.reports.runs_json import run_as_json
-    from spanwatch.reports.runs_text import describe_runs
+    from spanwatch.pipeline.assembly.assembler import Assembler
+    from spanwatch.pipeline.extract.reader import SpanReader
     from spanwatch.rules.loader import load_rules
-    from spanwatch.runtime.replay_runs import whole_runs
+    from spanwatch.runtime.replay.whole_runs import whole_runs
+    from spanwatch.tools.reports.losses import losses
+    from spanwatch.tools.reports.runs_json import run_as_json
+    from spanwatch.tools.reports.runs_text import describe_runs
 
     settings = core_settings()
     rule_set = load_rules(rules or settings.rules)
     problems = Problems()
-    reader, assembler = StepReader(rule_set, excerpts=settings.excerpts, whole_answers=True), Assembler(rule_set)
+    reader, assembler = SpanReader(rule_set, excerpts=settings.excerpts, whole_answers=True), Assembler(rule_set)
     runs = whole_runs(batches_in(files, problems), reader, rule_set, assembler)
     if format is Format.JSON:
         for run in runs:

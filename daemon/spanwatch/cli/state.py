@@ -33,7 +33,7 @@ def export_state(
 ) -> None:
     """Write the baselines of every agent to a file."""
     from spanwatch.cli.target import target
-    from spanwatch.runtime.backup import encode_backup
+    from spanwatch.state.export import encode_backup
 
     with target(url) as (client, place):
         states = {key: client.export_agent(key) for key in client.agents()}
@@ -47,8 +47,8 @@ def import_state(
 ) -> None:
     """Replace the baselines of the agents in a file. Other agents are left alone."""
     from spanwatch.cli.target import target
-    from spanwatch.judging.saving import check_export
-    from spanwatch.runtime.backup import decode_backup
+    from spanwatch.pipeline.judging.saving import check_export
+    from spanwatch.state.export import decode_backup
 
     try:
         data = sys.stdin.buffer.read() if file == _STREAM else file.read_bytes()

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
+from spanwatch.edges.web.client import ApiClient, NotListening
+from spanwatch.edges.web.lookup import choose_agent, unknown
+from spanwatch.edges.web.problem import Problem
 from spanwatch.errors import UserError
-from spanwatch.judging.inputs import Accept, Adopt, Reset
+from spanwatch.pipeline.judging.inputs import Accept, ImportBaseline, Reset
 from spanwatch.rules.loader import load_rules
 from spanwatch.runtime.choice import uses_kafka
 from spanwatch.runtime.embedded.lock import DirectoryInUse
@@ -14,10 +17,7 @@ from spanwatch.runtime.embedded.offline import OfflineState
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.embedded.store import FILE_NAME, Store
 from spanwatch.settings import CoreSettings, load_settings
-from spanwatch.web.client import ApiClient, NotListening
-from spanwatch.web.lookup import choose_agent, unknown
-from spanwatch.web.problem import Problem
-from spanwatch_detectors.runs import AgentKey
+from spanwatch_detectors.facts import AgentKey
 
 
 class DirectoryClient:
@@ -33,7 +33,7 @@ class DirectoryClient:
         return self._state.judge.export_agent(key) or b""
 
     def adopt(self, key: AgentKey, state: bytes) -> None:
-        self._state.tell(Adopt(agent=key, state=state))
+        self._state.send_command(ImportBaseline(agent=key, state=state))
 
     def accept(
         self,
@@ -46,12 +46,12 @@ class DirectoryClient:
         version: str | None,
     ) -> AgentKey:
         key = self._find(agent, environment, namespace, task_type, rule)
-        self._state.tell(Accept(agent=key, task_type=task_type, rule=rule, version=version))
+        self._state.send_command(Accept(agent=key, task_type=task_type, rule=rule, version=version))
         return key
 
     def reset(self, agent: str, environment: str | None, namespace: str | None, *, task_type: str | None) -> AgentKey:
         key = self._find(agent, environment, namespace, task_type, None)
-        self._state.tell(Reset(agent=key, task_type=task_type))
+        self._state.send_command(Reset(agent=key, task_type=task_type))
         return key
 
     def _find(

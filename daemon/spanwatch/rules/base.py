@@ -7,13 +7,15 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SPELT_OUT = {"millis": "ms", "sec": "s", "min": "m", "hour": "h", "hr": "h", "day": "d", "week": "w"}
 _AMOUNT = re.compile(r"\s*(\d{1,12}(?:\.\d{1,12})?)\s*([^\d\s.]*)")
+
+Severity = Literal["info", "warning", "critical"]
 
 
 class Strict(BaseModel):

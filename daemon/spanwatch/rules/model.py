@@ -7,13 +7,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from spanwatch.alerts.model import Severity
-from spanwatch.rules.base import Duration, Share, Strict, Texts, matches, nearest
+from spanwatch.rules.base import Duration, Severity, Share, Strict, Texts, matches, nearest
 from spanwatch.rules.phrases import Phrases
 from spanwatch.rules.policy import Policy
 from spanwatch.rules.reading import Mapping, ToolSettings
+from spanwatch_detectors.facts import AgentKey
 from spanwatch_detectors.registry import detector_names
-from spanwatch_detectors.runs import AgentKey
 
 RESERVED_LABELS = frozenset(
     {

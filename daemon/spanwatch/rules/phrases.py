@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from spanwatch.rules.base import Strict, Texts
-from spanwatch_detectors.runs import AdmissionKind
+from spanwatch_detectors.facts import AdmissionKind
 
 MAX_PHRASES = 500
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from spanwatch.rules.base import Duration, Strict, Texts
-from spanwatch_detectors import policy_terms as terms
-from spanwatch_detectors.policy_terms import Tools
+from spanwatch_detectors.builtin.policy import terms
+from spanwatch_detectors.builtin.policy.terms import Tools
 
 
 def _not_empty(texts: tuple[str, ...]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from spanwatch.rules.base import matches
 from spanwatch.rules.model import Price
-from spanwatch_detectors.runs import RunFacts
+from spanwatch_detectors.facts import RunFacts
 
 
 def cost_of(prices: Mapping[str, Price], run: RunFacts) -> float | None:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from spanwatch.rules.base import Strict, Texts
-from spanwatch_detectors.runs import Effect
+from spanwatch_detectors.facts import Effect
 
 
 class SpanMapping(Strict):

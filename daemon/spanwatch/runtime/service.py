@@ -13,15 +13,17 @@ from typing import Any
 import structlog
 from prometheus_client import CollectorRegistry
 
-from spanwatch.dialects.reader import StepReader
-from spanwatch.ingest.servers import OtlpServers
-from spanwatch.ingest.settings import IngestSettings
-from spanwatch.metrics.caps import MetricsSettings
-from spanwatch.metrics.collector import PipelineCollector, new_registry
-from spanwatch.notify.dispatcher import Dispatcher
-from spanwatch.notify.links import Links
-from spanwatch.notify.settings import NotifySettings
-from spanwatch.ports import Runtime
+from spanwatch.edges.ingest.servers import OtlpServers
+from spanwatch.edges.ingest.settings import IngestSettings
+from spanwatch.edges.metrics.caps import MetricsSettings
+from spanwatch.edges.metrics.collector import PipelineCollector, new_registry
+from spanwatch.edges.notify.dispatcher import Dispatcher
+from spanwatch.edges.notify.links import Links
+from spanwatch.edges.notify.settings import NotifySettings
+from spanwatch.edges.web.server import WebServer
+from spanwatch.edges.web.settings import WebSettings
+from spanwatch.interfaces import Runtime
+from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.rules.model import RuleSet
 from spanwatch.rules.watch import RuleWatcher
 from spanwatch.runtime.choice import uses_kafka
@@ -29,8 +31,6 @@ from spanwatch.runtime.embedded.runtime import EmbeddedRuntime
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.embedded.store import Store
 from spanwatch.settings import CoreSettings, load_settings
-from spanwatch.web.server import WebServer
-from spanwatch.web.settings import WebSettings
 
 _OBSERVE_SECONDS = 1.0
 
@@ -50,7 +50,7 @@ class Service:
         notify = load_settings(NotifySettings)
         self._links = Links.of(notify, self._web.web_address)
         self._dispatcher = Dispatcher(notify, self._registry, self._web.web_address)
-        self._reader = StepReader(self._watcher.rules, excerpts=self._core.excerpts, on_advice=log.warning)
+        self._reader = SpanReader(self._watcher.rules, excerpts=self._core.excerpts, on_advice=log.warning)
         self._stop = asyncio.Event()
 
     async def run(self) -> None:

@@ -13,11 +13,11 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.specimens import Specimen, Specimens
+from spanwatch_detectors.features.frequencies import NOTHING, Tally, Usual
+from spanwatch_detectors.features.nearest import Specimen, Specimens
 from spanwatch_detectors.stats.arrays import Array, zeros
 from spanwatch_detectors.stats.drift import Drift
 from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.traits import NOTHING, Tally, Usual
 
 WARM_UP_RUNS = 30
 MEMORY_SECONDS = 8 * 86400.0

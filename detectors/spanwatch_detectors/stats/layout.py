@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spanwatch_detectors.detector import Direction, Signal
+from spanwatch_detectors.api import Direction, Signal
 from spanwatch_detectors.stats.arrays import FLOAT, Array
-from spanwatch_detectors.stats.sequential import STAKES
+from spanwatch_detectors.stats.cusum import STAKES
 
 # Name, then the residual in standard deviations at which the score is one half, and how steeply it turns there.
 _AMOUNT_SCORES = (("mid", 0.0, 0.9), ("tail", 1.2, 2.0), ("far", 2.6, 3.0))

@@ -9,21 +9,17 @@ import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.stats import arrays
-from spanwatch_detectors.stats.admission import Admissions
 from spanwatch_detectors.stats.arrays import rearranged
 from spanwatch_detectors.stats.baseline import Baseline
+from spanwatch_detectors.stats.cusum import STAKES, Cusum
+from spanwatch_detectors.stats.effect_size import Row, Size, size_of
 from spanwatch_detectors.stats.fingerprint import Fingerprint
-from spanwatch_detectors.stats.fixed import Window
 from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.stats.pacing import Conversations, Traffic
-from spanwatch_detectors.stats.sequential import STAKES, Cusum
-from spanwatch_detectors.stats.shift import (
-    EVERYTHING,
-    Scope,
-    Shift,
-)
-from spanwatch_detectors.stats.size import Row, Size, size_of
-from spanwatch_detectors.stats.watch import Observation, Watch
+from spanwatch_detectors.stats.pending import Admissions
+from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
+from spanwatch_detectors.stats.sampling import Conversations, Traffic
+from spanwatch_detectors.stats.shift import EVERYTHING, Scope, Shift
+from spanwatch_detectors.stats.static_thresholds import Window
 
 AGENT_ROWS = 200
 TASK_ROWS = 30
@@ -41,7 +37,7 @@ class Tests(Struct):
         return [self.pooled, *self.by_task.values(), *self.by_deploy.values()]
 
 
-class News(Struct, gc=False):
+class MonitorResult(Struct, gc=False):
     opened: list[Shift] = field(default_factory=list)
     closed: list[Shift] = field(default_factory=list)
     odd: list[int] = field(default_factory=list)
@@ -139,7 +135,7 @@ class Monitor(Struct):
             self.rows = [row for row in self.rows if row.deploy != deploy]
             self.clear_evidence(layout, set(layout.owners), EVERYTHING)
 
-    def keep_only(self, layout: Layout, watches: Sequence[Watch]) -> None:
+    def keep_only(self, layout: Layout, watches: Sequence[RuleGroup]) -> None:
         """Drop the evidence of rules that are gone."""
         self.tests = {watch.key: self.tests[watch.key] for watch in watches if watch.key in self.tests}
         for watch in watches:
@@ -148,7 +144,7 @@ class Monitor(Struct):
         fixed = {rule.name for watch in watches for rule in watch.rules.values() if rule.limits}
         self.windows = {name: window for name, window in self.windows.items() if name in fixed}
 
-    def progress(self, layout: Layout, watch: Watch, detector: str) -> float:
+    def progress(self, layout: Layout, watch: RuleGroup, detector: str) -> float:
         """Of warm-up, from 0 to 1."""
         rule = watch.rules[detector]
         if rule.limits and rule.limits.band is None:
@@ -170,7 +166,7 @@ class Monitor(Struct):
     def _mark_change(self) -> None:
         self.changed_at = max((row.at for row in self.rows), default=self.changed_at)
 
-    def nats(self, layout: Layout, watch: Watch) -> dict[str, float]:
+    def nats(self, layout: Layout, watch: RuleGroup) -> dict[str, float]:
         """Each detector's strongest evidence."""
         best = arrays.zeros(len(STAKES), len(layout.scores))
         for cusum in self.tests[watch.key].all() if watch.key in self.tests else ():
@@ -213,7 +209,7 @@ class Monitor(Struct):
                 del rows[0]
 
     def size(
-        self, layout: Layout, watch: Watch, scope: Scope, runs: int, signal: int, up: bool, is_onset: bool = False
+        self, layout: Layout, watch: RuleGroup, scope: Scope, runs: int, signal: int, up: bool, is_onset: bool = False
     ) -> Size | None:
         """Of the scope's latest runs, as far as they are kept."""
         own = self.deploy_rows.get(scope.deploy) if scope.deploy else self.task_rows.get(scope.task_type or "")

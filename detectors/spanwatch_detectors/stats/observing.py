@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from spanwatch_detectors.stats import admission, onset, ranks, recovery, sequential
+from spanwatch_detectors.stats import cusum, onset, pending, ranks, recovery
 from spanwatch_detectors.stats.arrays import Array
 from spanwatch_detectors.stats.baseline import Forecast
+from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.fingerprint import Fingerprint
 from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.stats.monitor import Monitor, News
-from spanwatch_detectors.stats.size import Row
-from spanwatch_detectors.stats.watch import Observation, Watch
+from spanwatch_detectors.stats.monitor import Monitor, MonitorResult
+from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
 
 SUSPICION = 0.5
 """Of the threshold. Nothing is learnt above it."""
@@ -23,32 +23,34 @@ _ODD_NATS = 4.0
 _WILD_SCORE = 0.9999
 
 
-def observe(monitor: Monitor, layout: Layout, run: Observation, watches: Sequence[Watch], budget: float) -> News:
+def observe(
+    monitor: Monitor, layout: Layout, run: Observation, watches: Sequence[RuleGroup], budget: float
+) -> MonitorResult:
     """`budget` is the false pages a year that each watch may cause."""
-    monitor.limit = sequential.threshold(monitor.traffic.runs_per_year, budget)
+    monitor.limit = cusum.threshold(monitor.traffic.runs_per_year, budget)
     forecast, columns = _expand(monitor, layout, run)
     scores = ranks.with_ranks(layout, columns[layout.scored], run.values, _peers(monitor, run))
     means = forecast.means[layout.scored]
     playing = forecast.ready & (scores == scores)
-    gains = sequential.winnings(scores, means, layout.margins, playing)
+    gains = cusum.winnings(scores, means, layout.margins, playing)
     gains = monitor.conversations.temper(run.conversation, run.at, gains)
     monitor.keep(Row(run.at, run.task_type, run.trace_id, run.deploy, run.values))
-    news = News(odd=_odd(layout, scores, gains[-1]))
+    news = MonitorResult(odd=_odd(layout, scores, gains[-1]))
     for watch in watches:
         if watch.covers(run.task_type):
             if monitor.shifts:
                 news.closed += recovery.recovered(monitor, layout, watch, run, np.where(playing, scores, np.nan), means)
             onset.weigh(monitor, layout, watch, run, gains, news)
-    _learn(monitor, layout, run, admission.as_lesson(columns))
+    _learn(monitor, layout, run, pending.as_lesson(columns))
     return news
 
 
 def teach(monitor: Monitor, layout: Layout, run: Observation, detectors: set[str]) -> None:
     """Take a run as normal for these detectors, at once."""
-    columns = admission.as_lesson(_expand(monitor, layout, run)[1]) * layout.mask(detectors)
+    columns = pending.as_lesson(_expand(monitor, layout, run)[1]) * layout.mask(detectors)
     run.traits = {name: shown for name, shown in run.traits.items() if name in detectors}
     run.specimens = {name: specimen for name, specimen in run.specimens.items() if name in detectors}
-    admission.teach(layout, monitor.baseline, run, columns)
+    pending.teach(layout, monitor.baseline, run, columns)
 
 
 def _peers(monitor: Monitor, run: Observation) -> list[Row]:
@@ -92,7 +94,7 @@ def _learn(monitor: Monitor, layout: Layout, run: Observation, lesson: Array) ->
     if not monitor.conversations.teaches(run.conversation):
         return
     if shifts:
-        admission.hold(monitor.baseline, run, lesson * ~layout.mask(shift.detector for shift in shifts))
+        pending.hold(monitor.baseline, run, lesson * ~layout.mask(shift.detector for shift in shifts))
     else:
         monitor.admissions.offer(layout, monitor.baseline, run, lesson)
         monitor.admissions.release(layout, monitor.baseline, run.at, partial(_is_suspect, monitor))

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spanwatch_detectors.stats import bars, sequential
+from spanwatch_detectors.stats import thresholds
 from spanwatch_detectors.stats.arrays import Array
-from spanwatch_detectors.stats.fixed import Sample, Window
+from spanwatch_detectors.stats.cusum import STAKES, Cusum
+from spanwatch_detectors.stats.effect_size import Size
 from spanwatch_detectors.stats.layout import Layout, Score
-from spanwatch_detectors.stats.monitor import Monitor, News, Tests
-from spanwatch_detectors.stats.sequential import Cusum
+from spanwatch_detectors.stats.monitor import Monitor, MonitorResult, Tests
+from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
 from spanwatch_detectors.stats.shift import (
     EVERYTHING,
     Recovery,
@@ -22,8 +23,7 @@ from spanwatch_detectors.stats.shift import (
     moved_task_types,
     narrowed,
 )
-from spanwatch_detectors.stats.size import Size
-from spanwatch_detectors.stats.watch import Observation, Watch
+from spanwatch_detectors.stats.static_thresholds import Sample, Window
 
 OWN_TEST_RUNS = 20
 """A task type is also tested by itself once its baseline has this many runs."""
@@ -36,7 +36,9 @@ _SIZABLE_RUNS, _STALE_RUNS = 20, 2000
 """A signal that too few runs carry to be sized keeps its evidence for longer."""
 
 
-def weigh(monitor: Monitor, layout: Layout, watch: Watch, run: Observation, gains: Array, news: News) -> None:
+def weigh(
+    monitor: Monitor, layout: Layout, watch: RuleGroup, run: Observation, gains: Array, news: MonitorResult
+) -> None:
     """Add a run's evidence to the tests of one watch."""
     in_force = monitor.in_force(run) if monitor.shifts else []
     watched = _watched(monitor, watch, run.at, in_force)
@@ -45,23 +47,23 @@ def weigh(monitor: Monitor, layout: Layout, watch: Watch, run: Observation, gain
     joins = bool(in_force) and any(
         shift.score and 0 <= run.at - shift.since < _JOIN_SECONDS and watch.all_join(shift.rule) for shift in in_force
     )
-    lowest = bars.lowest(monitor.limit, joins)
+    lowest = thresholds.lowest(monitor.limit, joins)
     for scope, cusum in _cusums(monitor, layout, watch, run) if watched else ():
         weighted = gains * layout.weights_of(watched, 1.0 if scope.task_type is None else _OWN_TEST_WEIGHT)
         cusum.add(weighted, run.at, watch.must_last, monitor.limit)
         while cusum.peak >= lowest:
-            heights = bars.of(monitor, layout, scope, cusum, joins)
+            heights = thresholds.of(monitor, layout, scope, cusum, joins)
             test = divmod(int((cusum.nats - heights).argmax()), len(layout.scores))
             if cusum.nats[test] < heights[test]:
                 break
             if shift := _examine(monitor, layout, watch, scope, cusum, test, weighted, float(heights[test])):
                 news.opened.append(shift)
                 watched -= {shift.detector}
-        if cusum.peak > bars.SUPPORT_FROM * monitor.limit:
+        if cusum.peak > thresholds.SUPPORT_FROM * monitor.limit:
             _dismiss_trifles(monitor, layout, watch, scope, cusum)
 
 
-def _watched(monitor: Monitor, watch: Watch, at: float, in_force: list[Shift]) -> frozenset[str]:
+def _watched(monitor: Monitor, watch: RuleGroup, at: float, in_force: list[Shift]) -> frozenset[str]:
     """The detectors for which a run at this time is evidence."""
     if not (in_force or monitor.recovered_at):
         return watch.tested
@@ -71,7 +73,7 @@ def _watched(monitor: Monitor, watch: Watch, at: float, in_force: list[Shift]) -
     )
 
 
-def _cusums(monitor: Monitor, layout: Layout, watch: Watch, run: Observation) -> Iterator[tuple[Scope, Cusum]]:
+def _cusums(monitor: Monitor, layout: Layout, watch: RuleGroup, run: Observation) -> Iterator[tuple[Scope, Cusum]]:
     width = len(layout.scores)
     tests = monitor.tests.get(watch.key) or monitor.tests.setdefault(watch.key, Tests(Cusum.empty(width)))
     if run.deploy and run.canary:
@@ -88,7 +90,7 @@ def _cusums(monitor: Monitor, layout: Layout, watch: Watch, run: Observation) ->
 def _examine(
     monitor: Monitor,
     layout: Layout,
-    watch: Watch,
+    watch: RuleGroup,
     scope: Scope,
     cusum: Cusum,
     test: tuple[int, int],
@@ -137,14 +139,14 @@ def _examine(
     )
     # The stake that won says roughly how strong the fault is, until the following runs say it better.
     shift.recovery.room = min(len(size.rows), 20) / 2
-    shift.recovery.excess = 0.8 * float(sequential.STAKES[stake, 0]) * shift.recovery.room
+    shift.recovery.excess = 0.8 * float(STAKES[stake, 0]) * shift.recovery.room
     _open(monitor, layout, watch, shift)
     cusum.lower(layout.mask([detector])[layout.scored])
     return shift
 
 
 def _sized(
-    monitor: Monitor, layout: Layout, watch: Watch, scope: Scope, runs: int, score: Score
+    monitor: Monitor, layout: Layout, watch: RuleGroup, scope: Scope, runs: int, score: Score
 ) -> tuple[Scope, Size | None]:
     """The move in the latest runs, or in those of the one task type or deploy that is behind it."""
     size = monitor.size(layout, watch, scope, runs, score.reported, score.reported_up, is_onset=True)
@@ -154,10 +156,10 @@ def _sized(
     return culprit, monitor.size(layout, watch, culprit, own, score.reported, score.reported_up)
 
 
-def _dismiss_trifles(monitor: Monitor, layout: Layout, watch: Watch, scope: Scope, cusum: Cusum) -> None:
+def _dismiss_trifles(monitor: Monitor, layout: Layout, watch: RuleGroup, scope: Scope, cusum: Cusum) -> None:
     """Drop old evidence of a shift too small to page. It could hover for good, and keep the baseline from learning."""
     is_due = (cusum.age >= _TRIFLE_RUNS) & (cusum.age % _TRIFLE_CHECK_RUNS == 0)
-    for place in (is_due & (cusum.nats > bars.SUPPORT_FROM * monitor.limit)).any(0).nonzero()[0].tolist():
+    for place in (is_due & (cusum.nats > thresholds.SUPPORT_FROM * monitor.limit)).any(0).nonzero()[0].tolist():
         score = layout.scores[place]
         rule = watch.rules.get(layout.owners[score.signal])
         _, size = _sized(monitor, layout, watch, scope, _TRIFLE_RUNS, score)
@@ -169,7 +171,7 @@ def _dismiss_trifles(monitor: Monitor, layout: Layout, watch: Watch, scope: Scop
             cusum.lower(np.arange(len(layout.scores)) == place)
 
 
-def _open(monitor: Monitor, layout: Layout, watch: Watch, shift: Shift) -> None:
+def _open(monitor: Monitor, layout: Layout, watch: RuleGroup, shift: Shift) -> None:
     monitor.shifts.append(shift)
     if not shift.holds_baseline:
         return
@@ -184,7 +186,9 @@ def _open(monitor: Monitor, layout: Layout, watch: Watch, shift: Shift) -> None:
         monitor.clear_evidence(layout, {shift.detector}, shift.scope, [monitor.tests[watch.key]])
 
 
-def _check_limits(monitor: Monitor, layout: Layout, watch: Watch, detector: str, run: Observation, news: News) -> None:
+def _check_limits(
+    monitor: Monitor, layout: Layout, watch: RuleGroup, detector: str, run: Observation, news: MonitorResult
+) -> None:
     rule, index = watch.rules[detector], layout.main_signal(detector)
     if rule.limits is None or math.isnan(run.values[index]):
         return

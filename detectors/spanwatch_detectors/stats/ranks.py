@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spanwatch_detectors.stats.arrays import Array
+from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.stats.size import Row
 
 MOST_RUNS = 8
 """Past this, a type's baseline says more, as it leaves out the runs of the fault."""

@@ -7,8 +7,8 @@ import math
 from spanwatch_detectors.stats.arrays import Array
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.monitor import AGENT_ROWS, Monitor
+from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
 from spanwatch_detectors.stats.shift import Shift
-from spanwatch_detectors.stats.watch import Observation, Watch
 
 RECOVERY = 0.8
 """Of the threshold."""
@@ -18,7 +18,7 @@ ENOUGH_SECONDS = 4 * 3600.0
 
 
 def recovered(
-    monitor: Monitor, layout: Layout, watch: Watch, run: Observation, scores: Array, means: Array
+    monitor: Monitor, layout: Layout, watch: RuleGroup, run: Observation, scores: Array, means: Array
 ) -> list[Shift]:
     """Close the shifts that this run shows to be over, and return them."""
     rules = {rule.name: rule for rule in watch.rules.values()}

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from spanwatch_detectors.stats.size import Row, Size
+from spanwatch_detectors.stats.effect_size import Row, Size
 
 MAX_NAMED = 10
 _MIN_RUNS_TO_BLAME = 3

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from spanwatch.notify.outbox import Outbox
+from spanwatch.edges.notify.outbox import Outbox
 from spanwatch.runtime.embedded.pipeline import Entry, Pipeline, encode_entry, encode_record
 from spanwatch.runtime.embedded.store import OUTBOX, Store
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from spanwatch.errors import UserError
-from spanwatch.judging.inputs import JudgeInput
+from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.embedded.pipeline import Clock, Command, encode_entry, encode_record
 from spanwatch.runtime.embedded.recovery import recover
@@ -24,7 +24,7 @@ class OfflineState:
         """As the directory was when opened. It is never stored."""
         self.judge.flush()
 
-    def tell(self, message: JudgeInput) -> None:
+    def send_command(self, message: JudgeInput) -> None:
         entries = [encode_entry(Clock(time.time(), self._watched)), encode_entry(Command(message))]
         try:
             self._store.append(encode_record(entries), None)

@@ -10,11 +10,11 @@ import msgspec
 import structlog
 from msgspec import Struct
 
-from spanwatch.alerts.model import AlertEvent
-from spanwatch.assembly.assembler import Assembler
-from spanwatch.dialects.step import Step
-from spanwatch.judging.inputs import JudgeInput
-from spanwatch.judging.judge import Judge
+from spanwatch.pipeline.alerts.model import AlertEvent
+from spanwatch.pipeline.assembly.assembler import Assembler
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
 from spanwatch.settings import CoreSettings
 
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 
 class Arrival(Struct, tag="steps", array_like=True):
-    steps: Sequence[Step]
+    steps: Sequence[ReducedSpan]
 
 
 class Command(Struct, tag="command", array_like=True):
@@ -78,11 +78,11 @@ class Pipeline:
             return self._apply(entry)
         return []
 
-    def work_off(self) -> bool:
+    def process_batch(self) -> bool:
         """Do a slice of the next `Tick`, whose result stays the same. Returns whether there may be more."""
         with self._guarded("Tick"):
             self._close_runs()
-            return self.judge.work_off(self.clock.wall, RUNS_PER_SLICE)
+            return self.judge.process_batch(self.clock.wall, RUNS_PER_SLICE)
         return False
 
     @contextmanager

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from spanwatch.alerts.model import AlertEvent
+from spanwatch.edges.notify.outbox import Outbox
 from spanwatch.errors import UserError
-from spanwatch.judging.judge import Judge
-from spanwatch.notify.outbox import Outbox
+from spanwatch.pipeline.alerts.model import AlertEvent
+from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.embedded.pipeline import Pipeline, decode_record
 from spanwatch.runtime.embedded.store import OUTBOX, DamagedState, Store

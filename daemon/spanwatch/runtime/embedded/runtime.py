@@ -10,13 +10,13 @@ from typing import NamedTuple
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from spanwatch.alerts.model import Alert
-from spanwatch.assembly.assembler import Assembler
-from spanwatch.dialects.step import Step
-from spanwatch.judging.inputs import JudgeInput
-from spanwatch.judging.judge import Judge
-from spanwatch.judging.views import AgentView
-from spanwatch.ports import Overloaded
+from spanwatch.interfaces import Overloaded
+from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.assembly.assembler import Assembler
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch.pipeline.judging.judge import Judge
+from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.embedded.clock import Clocks, Stopwatch
 from spanwatch.runtime.embedded.journal import Journal
@@ -24,7 +24,7 @@ from spanwatch.runtime.embedded.pipeline import Arrival, Clock, Command, Entry, 
 from spanwatch.runtime.embedded.recovery import corrections, recover
 from spanwatch.runtime.embedded.store import Store, WriteFailed
 from spanwatch.settings import CoreSettings
-from spanwatch_detectors.runs import AgentKey
+from spanwatch_detectors.facts import AgentKey
 
 BUSY_TICK = 0.2
 IDLE_TICK = 5.0
@@ -84,11 +84,11 @@ class EmbeddedRuntime:
             replayed_records=recovered.replayed,
         )
 
-    async def submit(self, steps: Sequence[Step]) -> None:
+    async def submit(self, steps: Sequence[ReducedSpan]) -> None:
         if steps:
             await self._enqueue(Arrival(steps))
 
-    async def tell(self, message: JudgeInput) -> None:
+    async def send_command(self, message: JudgeInput) -> None:
         await self._enqueue(Command(message))
 
     async def _enqueue(self, entry: Entry) -> None:
@@ -153,7 +153,7 @@ class EmbeddedRuntime:
         before = (pipeline.assembler.open_traces, pipeline.judge.pending)
         pipeline.apply(clock)
         # Probes and deliveries get through a long backlog. New spans wait, so that it cannot grow.
-        while pipeline.work_off():  # noqa: ASYNC110
+        while pipeline.process_batch():  # noqa: ASYNC110
             await asyncio.sleep(0)
         self.outbox.add(pipeline.apply(Tick()), clock.wall)
         self._journal.note(clock, Tick())

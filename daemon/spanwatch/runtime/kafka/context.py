@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 import msgspec
 import structlog
 
-from spanwatch.dialects.reader import StepReader
-from spanwatch.notify.dispatcher import Dispatcher
+from spanwatch.edges.notify.dispatcher import Dispatcher
+from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.clients import Reader, Writer
-from spanwatch.runtime.kafka.clocks import ClusterClock, WallClock
 from spanwatch.runtime.kafka.framing import FORMAT, Outgoing, Record
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.topics import Topics
+from spanwatch.runtime.kafka.watermarks import ClusterClock, WallClock
 from spanwatch.settings import CoreSettings
 
 LOG_DEAD_LETTERS_EVERY = 10.0
@@ -48,7 +48,7 @@ class Context:
     settings: KafkaSettings
     topics: Topics
     partitions: int
-    step_reader: Callable[[], StepReader]
+    step_reader: Callable[[], SpanReader]
     dispatcher: Dispatcher
     metrics: KafkaMetrics
     writer: Writer

@@ -13,9 +13,9 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from spanwatch.errors import UserError
 from spanwatch.runtime.kafka.clients import close_client
 from spanwatch.runtime.kafka.connection import BROKER_TROUBLE, FORBIDDEN, RETRY_SECONDS, Connection, describe, forbidden
-from spanwatch.runtime.kafka.fleet import KafkaFleet
 from spanwatch.runtime.kafka.framing import Record, Unfinished, Unreadable, unframe
 from spanwatch.runtime.kafka.messages import Answer, Marks, Question
+from spanwatch.runtime.kafka.queries import KafkaFleet
 
 _decoder = msgspec.msgpack.Decoder(Marks | Question | Answer)
 

@@ -7,9 +7,9 @@ from zlib import crc32
 
 from msgspec import Raw, Struct
 
-from spanwatch.dialects.step import Step
-from spanwatch.judging.inputs import JudgeInput
-from spanwatch_detectors.runs import AgentKey
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch_detectors.facts import AgentKey
 
 
 class Tick(Struct, tag="tick"):
@@ -22,7 +22,7 @@ class Arrival(Struct, array_like=True):
     """One partition's share of a source record or of an OTLP request."""
 
     at: float
-    steps: list[Step]
+    steps: list[ReducedSpan]
     offset: int = 0
     timestamp: int = 0
     """The source record's own, which tells a repeat from a new record in a topic that was created again."""

@@ -12,13 +12,13 @@ import structlog
 from aiokafka import TopicPartition
 
 from spanwatch.errors import UserError
-from spanwatch.runtime.kafka.app import App, Fetched
-from spanwatch.runtime.kafka.clocks import Lead
 from spanwatch.runtime.kafka.connection import BROKER_TROUBLE, FORBIDDEN, RETRY_SECONDS, Connection, describe, forbidden
 from spanwatch.runtime.kafka.context import Context
+from spanwatch.runtime.kafka.faust_adapter import App, Fetched
 from spanwatch.runtime.kafka.partition import Partition
 from spanwatch.runtime.kafka.sources import MAX_LEAD_STEPS, SourcePartition
 from spanwatch.runtime.kafka.stateful import AssemblyPartition, JudgingPartition
+from spanwatch.runtime.kafka.watermarks import Lead
 
 HAND_OVER_SECONDS = 5.0
 """The whole group waits for this, and what is not stored by then is replayed."""

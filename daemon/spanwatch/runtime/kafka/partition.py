@@ -9,8 +9,8 @@ from abc import ABC, abstractmethod
 import structlog
 from aiokafka import TopicPartition
 
-from spanwatch.runtime.kafka.app import Fetched
 from spanwatch.runtime.kafka.context import Context
+from spanwatch.runtime.kafka.faust_adapter import Fetched
 
 YIELD_EVERY = 0.02
 

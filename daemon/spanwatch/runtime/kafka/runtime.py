@@ -12,18 +12,17 @@ from contextlib import AsyncExitStack
 import structlog
 from prometheus_client import CollectorRegistry
 
-from spanwatch.alerts.model import Alert
-from spanwatch.assembly.assembler import Assembler
-from spanwatch.dialects.reader import StepReader
-from spanwatch.dialects.step import Step
-from spanwatch.judging.inputs import JudgeInput
-from spanwatch.judging.judge import Judge
-from spanwatch.judging.views import AgentView
-from spanwatch.notify.dispatcher import Dispatcher
-from spanwatch.ports import Overloaded
+from spanwatch.edges.notify.dispatcher import Dispatcher
+from spanwatch.interfaces import Overloaded
+from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.assembly.assembler import Assembler
+from spanwatch.pipeline.extract.reader import SpanReader
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch.pipeline.judging.judge import Judge
+from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.clients import Reader, Writer
-from spanwatch.runtime.kafka.clocks import ClusterClock
 from spanwatch.runtime.kafka.connection import BROKER_TROUBLE, RETRY_SECONDS, Connection, describe, refusal
 from spanwatch.runtime.kafka.context import Context, Lease
 from spanwatch.runtime.kafka.health import Health
@@ -31,9 +30,10 @@ from spanwatch.runtime.kafka.metrics import KafkaMetrics
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.stateful import AssemblyPartition, JudgingPartition
 from spanwatch.runtime.kafka.topics import NotVisibleYet, Topics, prepare_topics
+from spanwatch.runtime.kafka.watermarks import ClusterClock
 from spanwatch.runtime.kafka.worker import Worker
 from spanwatch.settings import CoreSettings, load_settings
-from spanwatch_detectors.runs import AgentKey
+from spanwatch_detectors.facts import AgentKey
 
 COMPLAIN_EVERY = 30.0
 PATIENCE_CHECKS = 4
@@ -49,7 +49,7 @@ class KafkaRuntime:
         core: CoreSettings,
         dispatcher: Dispatcher,
         registry: CollectorRegistry,
-        reader: Callable[[], StepReader],
+        reader: Callable[[], SpanReader],
     ) -> None:
         self._rules = rules
         self._core = core
@@ -110,11 +110,11 @@ class KafkaRuntime:
         owned = self._worker.ownership.active(JudgingPartition) if self._worker else []
         return [partition.stage.judge for partition in owned]
 
-    async def submit(self, steps: Sequence[Step]) -> None:
+    async def submit(self, steps: Sequence[ReducedSpan]) -> None:
         await self._ready_worker().submit(steps)
 
-    async def tell(self, message: JudgeInput) -> None:
-        await self._ready_worker().tell(message)
+    async def send_command(self, message: JudgeInput) -> None:
+        await self._ready_worker().send_command(message)
 
     async def agents(self) -> list[AgentView]:
         return await self._ready_worker().fleet.agents()
@@ -218,5 +218,5 @@ class KafkaRuntime:
 def _quieten_libraries() -> None:
     """In an outage they log several errors a second. What matters of that is logged here, once."""
     if not logging.getLogger().isEnabledFor(logging.INFO):
-        for name in ("aiokafka", "faust", "mode", "spanwatch.runtime.kafka.app"):
+        for name in ("aiokafka", "faust", "mode", "spanwatch.runtime.kafka.faust_adapter"):
             logging.getLogger(name).setLevel(logging.CRITICAL)

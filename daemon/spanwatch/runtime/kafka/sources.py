@@ -9,26 +9,26 @@ from typing import cast
 import msgspec
 from aiokafka import TopicPartition
 
-from spanwatch.dialects.step import Step
-from spanwatch.otlp.decode import decode
-from spanwatch.otlp.model import Batch, DecodeError, Signal
-from spanwatch.runtime.kafka.app import Fetched
-from spanwatch.runtime.kafka.clocks import Lead, SourceClock
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.otlp.decode import decode
+from spanwatch.pipeline.otlp.model import Batch, DecodeError, Signal
 from spanwatch.runtime.kafka.context import Context
+from spanwatch.runtime.kafka.faust_adapter import Fetched
 from spanwatch.runtime.kafka.framing import Outgoing, frame
 from spanwatch.runtime.kafka.messages import Arrival, Steps, partition_of_trace
 from spanwatch.runtime.kafka.partition import Partition
+from spanwatch.runtime.kafka.watermarks import Lead, SourceClock
 
 MAX_LEAD_STEPS = 100_000
 """That one worker sends ahead of the slowest partition, from Kafka and again from its own OTLP ports."""
 SPANS_PER_SLICE = 1000
 
 
-def by_trace(steps: Sequence[Step], partitions: int) -> dict[int, list[Step]]:
-    traces: defaultdict[str, list[Step]] = defaultdict(list)
+def by_trace(steps: Sequence[ReducedSpan], partitions: int) -> dict[int, list[ReducedSpan]]:
+    traces: defaultdict[str, list[ReducedSpan]] = defaultdict(list)
     for step in steps:
         traces[step.trace_id].append(step)
-    shares: defaultdict[int, list[Step]] = defaultdict(list)
+    shares: defaultdict[int, list[ReducedSpan]] = defaultdict(list)
     for trace_id, of_trace in traces.items():
         # An outcome that names only a response may belong to any partition's run.
         for number in (partition_of_trace(trace_id, partitions),) if trace_id else range(partitions):
@@ -89,9 +89,9 @@ class SourcePartition(Partition):
         await context.writer.write(records)
         self._reached(batch.end, at)
 
-    async def _read(self, body: bytes) -> list[Step]:
+    async def _read(self, body: bytes) -> list[ReducedSpan]:
         batch, reader = decode(body, self._signal), self._context.step_reader()
-        steps: list[Step] = []
+        steps: list[ReducedSpan] = []
         for start in range(0, max(len(batch.spans), len(batch.logs)), SPANS_PER_SLICE):
             part = slice(start, start + SPANS_PER_SLICE)
             steps += reader.read(Batch(batch.spans[part], batch.logs[part]))
@@ -105,6 +105,6 @@ class SourcePartition(Partition):
             self._context.moved()
 
 
-def _encoded(steps: list[Step]) -> list[Step]:
+def _encoded(steps: list[ReducedSpan]) -> list[ReducedSpan]:
     """Encoded now, while a failure can still be laid to one record."""
-    return cast(list[Step], msgspec.Raw(msgspec.msgpack.encode(steps)))
+    return cast(list[ReducedSpan], msgspec.Raw(msgspec.msgpack.encode(steps)))

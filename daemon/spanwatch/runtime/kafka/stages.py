@@ -12,17 +12,17 @@ from hashlib import blake2b
 import msgspec
 from msgspec import Struct, field
 
-from spanwatch.alerts.model import AlertEvent
-from spanwatch.assembly.assembler import Assembler
-from spanwatch.dialects.step import Step
-from spanwatch.judging.inputs import JudgeInput
-from spanwatch.judging.judge import Judge
-from spanwatch.notify.outbox import Outbox
+from spanwatch.edges.notify.outbox import Outbox
+from spanwatch.pipeline.alerts.model import AlertEvent
+from spanwatch.pipeline.assembly.assembler import Assembler
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.messages import Arrival, Closed, Command, Steps, Tick
 from spanwatch.runtime.kafka.timeline import Timeline
 from spanwatch.settings import CoreSettings
-from spanwatch_detectors.runs import RunFacts
+from spanwatch_detectors.facts import RunFacts
 
 REMEMBER_RUNS = 120
 """A run that closed before the judge's clock has been seen already. The margin is for workers whose settings differ."""
@@ -47,7 +47,7 @@ class _Skipping:
 
 class _StoredAssembly(Struct):
     assembler: bytes
-    timeline: Timeline[list[Step]]
+    timeline: Timeline[list[ReducedSpan]]
     seen: dict[str, tuple[int, int]]
 
 
@@ -58,7 +58,7 @@ class AssemblyStage:
         self.assembler = Assembler(
             rules, grace=settings.grace, idle_timeout=settings.idle_timeout, outcome_window=settings.outcome_window
         )
-        self.timeline: Timeline[list[Step]] = Timeline()
+        self.timeline: Timeline[list[ReducedSpan]] = Timeline()
         self.counters: Counter[str] = Counter()
         self.failures: list[Exception] = []
         self.closed: list[tuple[int, JudgeInput]] = []
@@ -158,7 +158,7 @@ class JudgingStage:
         for now, item in self.timeline.advance(to, self._settle, self._settle):
             with skipping:
                 if item is None:
-                    while self.judge.work_off(now, RUNS_PER_SLICE):
+                    while self.judge.process_batch(now, RUNS_PER_SLICE):
                         yield
                     self.unsent += self.judge.tick(now)
                 else:

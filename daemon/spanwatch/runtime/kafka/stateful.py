@@ -12,12 +12,12 @@ import msgspec
 import structlog
 from aiokafka import TopicPartition
 
-from spanwatch.alerts.model import event_as_json
 from spanwatch.errors import UserError
-from spanwatch.judging.inputs import JudgeInput
+from spanwatch.pipeline.alerts.model import event_as_json
+from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.rules.model import RuleSet
-from spanwatch.runtime.kafka.app import Fetched
 from spanwatch.runtime.kafka.context import Context
+from spanwatch.runtime.kafka.faust_adapter import Fetched
 from spanwatch.runtime.kafka.framing import FORMAT, Outgoing, Unfinished, Unreadable, frame, unframe
 from spanwatch.runtime.kafka.messages import Closed, Tick, partition_of_agent
 from spanwatch.runtime.kafka.partition import Partition

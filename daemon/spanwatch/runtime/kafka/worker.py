@@ -5,21 +5,21 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 
-from spanwatch.dialects.step import Step
-from spanwatch.judging.inputs import JudgeInput
-from spanwatch.ports import Overloaded
+from spanwatch.interfaces import Overloaded
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.runtime.kafka.clients import Reader
-from spanwatch.runtime.kafka.clocks import Lead
 from spanwatch.runtime.kafka.connection import Connection
 from spanwatch.runtime.kafka.context import Context
 from spanwatch.runtime.kafka.control import Control
-from spanwatch.runtime.kafka.fleet import KafkaFleet
 from spanwatch.runtime.kafka.framing import Outgoing, frame
 from spanwatch.runtime.kafka.health import Health
 from spanwatch.runtime.kafka.messages import Arrival, Command, Steps, partition_of_agent
 from spanwatch.runtime.kafka.ownership import Ownership
+from spanwatch.runtime.kafka.queries import KafkaFleet
 from spanwatch.runtime.kafka.sources import MAX_LEAD_STEPS, by_trace, source_name
-from spanwatch.runtime.kafka.timekeeper import Timekeeper
+from spanwatch.runtime.kafka.ticker import Timekeeper
+from spanwatch.runtime.kafka.watermarks import Lead
 
 INTAKE_SECONDS = 8.0
 """Within the 10 s after which SDKs give up."""
@@ -66,7 +66,7 @@ class Worker:
         leaving = asyncio.create_task(self.ownership.app.stop())
         await asyncio.wait([leaving, *self._tasks], timeout=LEAVE_SECONDS)
 
-    async def submit(self, steps: Sequence[Step]) -> None:
+    async def submit(self, steps: Sequence[ReducedSpan]) -> None:
         context, now = self.context, self.context.wall.now()
         self._lead.release(context.clock.judging)
         if self._lead.too_long:
@@ -77,7 +77,7 @@ class Worker:
             [r for n, share in shares for r in frame(context.topics.steps, n, Steps([Arrival(now, share)]))]
         )
 
-    async def tell(self, message: JudgeInput) -> None:
+    async def send_command(self, message: JudgeInput) -> None:
         number = partition_of_agent(message.agent, self.context.partitions)
         await self._write(await asyncio.to_thread(frame, self.context.topics.runs, number, Command(message)))
 

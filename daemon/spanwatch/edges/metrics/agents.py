@@ -1,0 +1,58 @@
+"""The gauges of one agent: its baselines, rules, models and alerts."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from itertools import chain
+
+from spanwatch.edges.metrics import catalogue
+from spanwatch.edges.metrics.catalogue import Scrape
+from spanwatch.edges.metrics.totals import agent_labels
+from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.judging.views import AgentView, RuleView
+
+MAX_MODELS = 20
+MAX_CHANGES = 20
+_MODEL_IN_USE_SECONDS = 86400
+
+
+def export_agent(view: AgentView, task_types: Container[str], scrape: Scrape) -> None:
+    agent = agent_labels(view.agent)
+    if view.last_run_at is not None:
+        scrape.set(catalogue.LAST_RUN, agent, view.last_run_at)
+    for task_type in view.task_types:
+        if task_type.name in task_types:
+            scrape.set(catalogue.BASELINE_RUNS, (*agent, task_type.name), task_type.baseline_runs)
+            for level in task_type.levels:
+                labels = (*agent, task_type.name, level.signal, level.detector)
+                scrape.set(catalogue.SIGNAL_BASELINE, labels, level.baseline)
+                if level.current is not None:
+                    scrape.set(catalogue.SIGNAL_CURRENT, labels, level.current)
+    for rule in view.rules:
+        _export_rule(rule, agent, ",".join(sorted(view.dialects)), scrape)
+    for model in sorted(view.models, key=lambda model: model.last_seen)[-MAX_MODELS:]:
+        if model.last_seen >= (view.last_run_at or 0) - _MODEL_IN_USE_SECONDS:
+            scrape.set(catalogue.MODEL, (*agent, model.requested or "", model.resolved or ""), 1)
+    for change in sorted(view.changes, key=lambda change: change.at)[-MAX_CHANGES:]:
+        scrape.set(catalogue.CHANGE, (*agent, change.kind, change.old or "", change.new), change.at)
+
+
+def _export_rule(rule: RuleView, agent: tuple[str, ...], dialects: str, scrape: Scrape) -> None:
+    labels = (*agent, rule.rule, rule.detector)
+    scrape.set(catalogue.RULE_STATE, (*labels, rule.state), 1)
+    scrape.set(catalogue.RULE_WARMUP, labels, rule.progress)
+    scrape.set(catalogue.FINDINGS, labels, rule.findings)
+    if rule.threshold is not None:
+        scrape.set(catalogue.RULE_EVIDENCE, labels, rule.nats)
+        scrape.set(catalogue.RULE_THRESHOLD, labels, rule.threshold)
+    if rule.state == "blind":
+        scrape.set(catalogue.BLIND, (*labels, str(rule.missing or ""), dialects), 1)
+
+
+def export_alert(alert: Alert, scrape: Scrape) -> None:
+    """Prometheus sets `alertname` itself on the alerts that a rule makes, so here it goes by another name."""
+    if not alert.shadow:
+        extra = dict(alert.labels)
+        name = extra.pop("alertname", alert.rule)
+        labels = (*agent_labels(alert.agent), alert.rule, alert.detector, extra.pop("severity", alert.severity), name)
+        scrape.set(catalogue.ALERT_FIRING, (*labels, *chain(*sorted(extra.items()))), 1)

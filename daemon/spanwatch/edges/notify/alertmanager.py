@@ -1,0 +1,148 @@
+"""Alertmanager's API v2. Like Prometheus, it posts to every member of a cluster and needs one to accept."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakValueDictionary
+
+import msgspec
+from yarl import URL
+
+from spanwatch.edges.notify.links import Links, check_url
+from spanwatch.edges.notify.message import line, message_of
+from spanwatch.edges.notify.notifier import DeliveryError
+from spanwatch.edges.notify.outbox import Entry
+from spanwatch.edges.notify.secret import Secret
+from spanwatch.edges.notify.transport import Transport
+from spanwatch.formatting import rfc3339
+
+DISCOVER = "dns+"
+ALERTS_PATH = "/api/v2/alerts"
+BATCH = 64
+MIN_LIFETIME = 300.0
+"""Of a firing alert that is not repeated: long enough for a restart or a rebalance."""
+
+
+def check_member_url(url: str) -> str:
+    check_url(url.removeprefix(DISCOVER))
+    try:
+        URL(url.removeprefix(DISCOVER))
+    except ValueError:
+        raise ValueError("expected a URL such as http://alertmanager:9093") from None
+    return url
+
+
+@dataclass
+class Alertmanager:
+    urls: Sequence[str] = field(repr=False)
+    links: Links
+    resend_interval: float
+    username: str | None = None
+    password: Secret | None = None
+    token: Secret | None = None
+    spacing: float = 0.0
+    takes_updates: bool = True
+    _turns: WeakValueDictionary[URL, asyncio.Lock] = field(default_factory=WeakValueDictionary, repr=False)
+
+    async def send(self, entry: Entry, transport: Transport, now: float) -> None:
+        await self.repeat([entry], transport, now)
+
+    async def repeat(self, entries: Sequence[Entry], transport: Transport, now: float) -> None:
+        refusal = None
+        for start in range(0, len(entries), BATCH):
+            body = msgspec.json.encode([self._posted(entry, now) for entry in entries[start : start + BATCH]])
+            headers = self._authorization()
+            posts = [transport.spawn(self._post_to_url(url, body, headers, transport)) for url in self.urls]
+            if error := await _unless_one_accepts(posts):
+                if error.retry:
+                    raise error
+                refusal = error
+        if refusal:
+            raise refusal
+
+    def _posted(self, entry: Entry, now: float) -> dict[str, Any]:
+        alert, message = entry.event.alert, message_of(entry.event.alert, self.links)
+        # Alertmanager compares both times with its own clock, while event time may be far behind or ahead.
+        queued_at = min(entry.queued_at, now)
+        lifetime = max(MIN_LIFETIME, 4 * self.resend_interval)
+        annotations = {
+            "summary": message.title,
+            "description": message.summary,
+            "evidence": "\n".join(message.evidence),
+            "quotes": "\n".join(message.quotes),
+            "changes": "\n".join(message.changes),
+            "advice": message.advice,
+            "since": rfc3339(alert.since),
+            "detectors": ", ".join(alert.detectors),
+            "task_types": message.task_types,
+            "trace_ids": ", ".join(message.traces),
+            "trace_urls": "\n".join(url for url in message.traces.values() if url),
+            "runbook_url": message.runbook,
+            "resolution": message.resolution,
+            "alert_id": alert.id,
+        }
+        return {
+            "labels": {name: line(value) for name, value in alert.labels.items() if value},
+            "annotations": {name: value for name, value in annotations.items() if value},
+            "startsAt": rfc3339(min(alert.fired_at, queued_at)),
+            "endsAt": rfc3339(queued_at if entry.event.status == "resolved" else now + lifetime),
+        } | ({"generatorURL": message.alert_page} if message.alert_page else {})
+
+    def _authorization(self) -> dict[str, str]:
+        if self.token:
+            return {"Authorization": f"Bearer {self.token.read()}"}
+        if self.username and self.password:
+            pair = f"{self.username}:{self.password.read()}"
+            return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+        return {}
+
+    async def _post_to_url(
+        self, text: str, body: bytes, headers: dict[str, str], transport: Transport
+    ) -> DeliveryError | None:
+        url = URL(text.removeprefix(DISCOVER))
+        url = url.with_path(url.path.rstrip("/").removesuffix(ALERTS_PATH) + ALERTS_PATH)
+        if headers:
+            url = url.with_user(None)
+        if not text.startswith(DISCOVER):
+            return await self._post_to_member(url, body, headers, transport)
+        try:
+            members = [url.with_host(address) for address in await transport.addresses(url.host or "")]
+        except DeliveryError as error:
+            transport.on_member_failure(f"{url.host}: {error}")
+            return error
+        headers = headers | {"Host": url.host_port_subcomponent or ""}
+        return await _unless_one_accepts(
+            [transport.spawn(self._post_to_member(member, body, headers, transport, url.host)) for member in members]
+        )
+
+    async def _post_to_member(
+        self, url: URL, body: bytes, headers: dict[str, str], transport: Transport, host: str | None = None
+    ) -> DeliveryError | None:
+        # A slow member gets its posts in order, and what it misses comes with the next resend.
+        turn = self._turns.setdefault(url, asyncio.Lock())
+        try:
+            async with asyncio.timeout(transport.timeout), turn:
+                await transport.post(str(url), body, headers, host)
+        except TimeoutError:
+            failure = DeliveryError(f"no answer within {transport.timeout:g} s", retry=True)
+        except DeliveryError as error:
+            failure = error
+        else:
+            return None
+        if host or len(self.urls) > 1:
+            transport.on_member_failure(f"{url.host_port_subcomponent}: {failure}")
+        return failure
+
+
+async def _unless_one_accepts(posts: Sequence[asyncio.Task[DeliveryError | None]]) -> DeliveryError | None:
+    """The error that leaves most hope, or None as soon as one post succeeds. The others go on."""
+    errors = []
+    for post in asyncio.as_completed(posts):
+        if (error := await post) is None:
+            return None
+        errors.append(error)
+    return max(errors, key=lambda error: error.retry)

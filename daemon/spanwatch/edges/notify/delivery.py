@@ -1,0 +1,139 @@
+"""Work through one receiver's queues, at the pace that it allows."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+
+import structlog
+
+from spanwatch.edges.notify.metrics import DeliveryMetrics
+from spanwatch.edges.notify.notifier import DeliveryError, Repeater
+from spanwatch.edges.notify.outbox import Entry, Outbox
+from spanwatch.edges.notify.receivers import Receiver
+from spanwatch.edges.notify.transport import Transport
+from spanwatch.errors import UserError
+
+FIRST_BACKOFF = 1.0
+MAX_BACKOFF = 60.0
+TRIES_BEFORE_POSTPONING = 3
+
+log = structlog.get_logger()
+
+Attached = Mapping[Outbox, Callable[[], bool]]
+"""Each outbox, with a test of whether this process may deliver from it just now."""
+
+
+class DeliveryWorker:
+    """It never sleeps: `step` says how long to."""
+
+    def __init__(
+        self, receiver: Receiver, outboxes: Attached, metrics: DeliveryMetrics, clock: Callable[[], float]
+    ) -> None:
+        self.receiver = receiver
+        self.failures = 0
+        """In a row."""
+        self.cut_off = False
+        self._outboxes = outboxes
+        self._metrics = metrics
+        self._clock = clock
+        self._repeated_at: float | None = None
+        name = receiver.name
+        for metric in (metrics.sent, metrics.failures, metrics.delay):
+            metric.labels(name)
+        for reason in ("rejected", "overflow"):
+            metrics.dropped.labels(name, reason)
+        metrics.pending.labels(name).set_function(lambda: sum(outbox.waiting(name) for outbox in outboxes))
+        metrics.oldest.labels(name).set_function(self._longest_wait)
+
+    def repeat_soon(self) -> None:
+        self._repeated_at = None
+
+    def member_failed(self, reason: str) -> None:
+        self._metrics.failures.labels(self.receiver.name).inc()
+        log.warning("a member of the receiver's cluster failed", receiver=self.receiver.name, reason=reason)
+
+    def next(self) -> tuple[Outbox, Entry] | None:
+        heads = [(outbox, entry) for outbox in self._allowed() if (entry := outbox.head(self.receiver.name))]
+        if heads and self.failures >= TRIES_BEFORE_POSTPONING:
+            # One outbox's undeliverable alert must not hold back the others.
+            return heads[self.failures % len(heads)]
+        return min(heads, key=lambda head: head[1].queued_at, default=None)
+
+    async def step(self, transport: Transport) -> float | None:
+        """Make one attempt and return the seconds to wait before the next, or None if there was nothing to do."""
+        notifier, now = self.receiver.notifier, self._clock()
+        if head := self.next():
+            return await self._deliver(*head, transport, now)
+        # Only with empty queues, so that an older transition cannot follow the repeat of a newer one.
+        if not isinstance(notifier, Repeater):
+            return None
+        if self._repeated_at is not None and 0 <= now - self._repeated_at < notifier.resend_interval:
+            return None
+        self._repeated_at = now
+        entries = [entry for entry in self._to_repeat() if self.receiver.wants(entry.event.alert)]
+        if not entries:
+            return None
+        error = await self._attempt(notifier.repeat(entries, transport, now))
+        if error and error.retry:
+            self.repeat_soon()
+        return self._pause_after(error)
+
+    async def _deliver(self, outbox: Outbox, entry: Entry, transport: Transport, now: float) -> float:
+        name = self.receiver.name
+        error = await self._attempt(self.receiver.notifier.send(entry, transport, now))
+        if error is None:
+            outbox.remove(name, entry)
+            self._metrics.sent.labels(name).inc()
+            self._metrics.delay.labels(name).observe(max(0.0, self._clock() - entry.queued_at))
+        elif not error.retry:
+            outbox.remove(name, entry)
+            self._metrics.dropped.labels(name, "rejected").inc()
+        elif error.status == 500 and self.failures >= TRIES_BEFORE_POSTPONING:
+            # The receiver is up, so it may be this one message that breaks it.
+            outbox.postpone(name, entry)
+        return self._pause_after(error)
+
+    async def _attempt(self, sending: Awaitable[None]) -> DeliveryError | None:
+        try:
+            await sending
+        except DeliveryError as error:
+            failure = error
+        except UserError as error:
+            failure = DeliveryError(str(error), retry=True)
+        except Exception as error:
+            # A fault in one message must not end delivery. Its text could hold a secret.
+            failure = DeliveryError(f"the message could not be made ({type(error).__name__})", retry=False)
+        else:
+            self.failures = 0
+            return None
+        self.failures = self.failures + 1 if failure.retry else 0
+        self._metrics.failures.labels(self.receiver.name).inc()
+        if failure.retry:
+            log.warning("notification failed, will retry", receiver=self.receiver.name, reason=str(failure))
+        else:
+            log.error("notification rejected", receiver=self.receiver.name, reason=str(failure))
+        return failure
+
+    def _pause_after(self, error: DeliveryError | None) -> float:
+        spacing = self.receiver.notifier.spacing
+        if error is None or not error.retry:
+            return spacing
+        backoff = min(FIRST_BACKOFF * 2.0 ** min(self.failures - 1, 16), MAX_BACKOFF)
+        # The jitter keeps workers that failed together from returning together.
+        return max(spacing, error.retry_after, backoff * random.uniform(0.8, 1.0))
+
+    def _allowed(self) -> list[Outbox]:
+        return [outbox for outbox, allowed in self._outboxes.items() if allowed()]
+
+    def _to_repeat(self) -> Iterator[Entry]:
+        for outbox, allowed in self._outboxes.items():
+            if allowed():
+                yield from outbox.current()
+            elif self.cut_off:
+                # Never a resolve, which could end a newer alert of the outbox's next owner.
+                yield from (entry for entry in outbox.current() if entry.event.status != "resolved")
+
+    def _longest_wait(self) -> float:
+        heads = (outbox.head(self.receiver.name) for outbox in self._outboxes)
+        return max([0.0, *(self._clock() - entry.queued_at for entry in heads if entry)])

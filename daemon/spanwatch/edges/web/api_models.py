@@ -1,0 +1,136 @@
+"""The public JSON form of agents, rules and runs. docs/api.md describes every field."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spanwatch.edges.web.states import agent_state, cure_for, rule_state
+from spanwatch.formatting import rfc3339
+from spanwatch.pipeline.alerts.model import Change
+from spanwatch.pipeline.judging.views import AgentView, Level, ModelView, RuleView, TaskTypeView
+from spanwatch.rules.model import Rule
+from spanwatch_detectors.facts import AgentKey, RunFacts, ToolCall
+
+Json = dict[str, Any]
+
+
+def key_as_json(key: AgentKey) -> Json:
+    return {"agent": key.name, "environment": key.environment or None, "service_namespace": key.namespace or None}
+
+
+def agent_as_json(view: AgentView) -> Json:
+    return key_as_json(view.agent) | {
+        "state": agent_state(view),
+        "last_run_at": _time(view.last_run_at),
+        "runs": sum(task_type.totals.runs for task_type in view.task_types),
+        "task_type_count": len(view.task_types),
+        "dialects": view.dialects,
+        "models": [_model(model) for model in view.models],
+        "firing": [alert.id for alert in view.firing],
+    }
+
+
+def agent_detail_as_json(view: AgentView, task_types: list[TaskTypeView]) -> Json:
+    return agent_as_json(view) | {
+        "task_types": [_task_type(task_type) for task_type in task_types],
+        "rules": [{"rule": rule.rule, "detector": rule.detector} | _verdict(view, rule) for rule in view.rules],
+        "changes": [_change(change) for change in view.changes],
+        "findings": [{"detector": odd.detector, "text": odd.text, "run": _run(odd.run)} for odd in view.findings],
+        "examples": [_run(run) for run in view.examples],
+    }
+
+
+def rule_as_json(rule: Rule, agents: list[tuple[AgentView, RuleView]]) -> Json:
+    return {
+        "rule": rule.name,
+        "detector": rule.detector,
+        "severity": rule.severity,
+        "mode": rule.mode,
+        "state": rule_state((seen for _, seen in agents), rule.enabled),
+        "evaluated_at": _time(max((seen.evaluated_at for _, seen in agents if seen.evaluated_at), default=None)),
+        "agents": [key_as_json(view.agent) | _verdict(view, seen) for view, seen in agents],
+    }
+
+
+def _time(seconds: float | None) -> str | None:
+    return None if seconds is None else rfc3339(seconds)
+
+
+def _verdict(view: AgentView, rule: RuleView) -> Json:
+    return {
+        "state": rule.state,
+        "progress": rule.progress,
+        "missing": rule.missing,
+        "cure": cure_for(view, rule),
+        "error": rule.error,
+        "evaluated_at": _time(rule.evaluated_at),
+        "nats": rule.nats,
+        "threshold": rule.threshold,
+        "findings": rule.findings,
+    }
+
+
+def _model(model: ModelView) -> Json:
+    return {
+        "requested": model.requested,
+        "resolved": model.resolved,
+        "first_seen": rfc3339(model.first_seen),
+        "last_seen": rfc3339(model.last_seen),
+    }
+
+
+def _change(change: Change) -> Json:
+    return {"kind": change.kind, "at": rfc3339(change.at), "old": change.old, "new": change.new, "text": change.text}
+
+
+def _task_type(view: TaskTypeView) -> Json:
+    return {
+        "task_type": view.name,
+        "runs": view.totals.runs,
+        "baseline_runs": view.baseline_runs,
+        "last_run_at": rfc3339(view.last_run_at),
+        "signals": [_signal(level) for level in view.levels],
+    }
+
+
+def _signal(level: Level) -> Json:
+    return {
+        "signal": level.signal,
+        "detector": level.detector,
+        "unit": level.unit,
+        "baseline": level.baseline,
+        "low": level.low,
+        "high": level.high,
+        "current": level.current,
+        "points": [{"at": rfc3339(at), "value": value} for at, value in level.points],
+    }
+
+
+def _run(run: RunFacts) -> Json:
+    answer = run.answer
+    return {
+        "trace_id": run.trace_id,
+        "task_type": run.task_type,
+        "started_at": rfc3339(run.started),
+        "ended_at": rfc3339(run.ended),
+        "complete": run.complete,
+        "input_tokens": run.input_tokens,
+        "output_tokens": run.output_tokens,
+        "resolved_models": sorted({use.resolved for use in run.models if use.resolved}),
+        "steps": [_step(call) for call in run.calls],
+        "answer": answer.excerpt if answer else None,
+        "flagged": [{"kind": said.kind, "sentence": said.sentence} for said in answer.admissions] if answer else [],
+    }
+
+
+def _step(call: ToolCall) -> Json:
+    return {
+        "tool": call.tool,
+        "scope": call.scope,
+        "sub_agent": call.sub_agent,
+        "seconds": call.seconds,
+        "retry": call.retry,
+        "error": call.error,
+        "hidden": call.hidden,
+        "error_excerpt": call.error_excerpt,
+    }

@@ -1,0 +1,127 @@
+"""Call a running daemon's API from the command line. Imports nothing heavy."""
+
+from __future__ import annotations
+
+import json
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote, urlencode
+from urllib.request import Request
+
+import msgspec
+
+from spanwatch.edges.web.http_client import base_url, opener_for, reachable
+from spanwatch.edges.web.settings import WebSettings
+from spanwatch.errors import UserError
+from spanwatch.settings import load_settings
+from spanwatch_detectors.facts import AgentKey, RunFacts
+
+Json = dict[str, Any]
+
+_API = "/api/v1"
+
+
+class NotListening(UserError):
+    """Nothing listens at the address."""
+
+
+class ApiClient:
+    """Every failure is a `UserError`. An environment or namespace of None means whichever the agent has."""
+
+    def __init__(self, url: str | None = None, settings: WebSettings | None = None) -> None:
+        settings = settings or load_settings(WebSettings)
+        self.url = base_url(url or str(reachable(settings.web_address)), "the daemon's address", 9464)
+        self._token = settings.change_token() or settings.read_token()
+        self._opener = opener_for(self.url)
+
+    def alerts(self, **filters: str | None) -> list[Json]:
+        """Firing ones, unless `status` is `resolved` or `all`."""
+        return list(self._json("GET", "alerts", filters)["alerts"])
+
+    def alert(self, alert_id: str) -> Json:
+        return self._json("GET", f"alerts/{quote(alert_id, safe='')}")
+
+    def alert_runs(self, alert_id: str) -> list[RunFacts]:
+        """The runs that the daemon still keeps of the alert's agent."""
+        return msgspec.convert(self._json("GET", f"alerts/{quote(alert_id, safe='')}/runs")["runs"], list[RunFacts])
+
+    def agents(self) -> list[AgentKey]:
+        return [key_of(agent) for agent in self._json("GET", "agents")["agents"]]
+
+    def agent(self, agent: str, environment: str | None = None, namespace: str | None = None) -> Json:
+        return self._json("GET", "agent", _naming(agent, environment, namespace))
+
+    def accept(
+        self,
+        agent: str,
+        environment: str | None = None,
+        namespace: str | None = None,
+        *,
+        task_type: str | None = None,
+        rule: str | None = None,
+        version: str | None = None,
+    ) -> AgentKey:
+        body = _naming(agent, environment, namespace) | {"task_type": task_type, "rule": rule, "version": version}
+        return key_of(self._json("POST", "baseline/accept", body=body))
+
+    def reset(
+        self, agent: str, environment: str | None = None, namespace: str | None = None, *, task_type: str | None = None
+    ) -> AgentKey:
+        body = _naming(agent, environment, namespace) | {"task_type": task_type}
+        return key_of(self._json("POST", "baseline/reset", body=body))
+
+    def export_agent(self, key: AgentKey) -> bytes:
+        return self._call("GET", f"{_API}/state", _naming(key.name, key.environment, key.namespace))
+
+    def adopt(self, key: AgentKey, state: bytes) -> None:
+        self._call(
+            "PUT", f"{_API}/state", _naming(key.name, key.environment, key.namespace), state, "application/octet-stream"
+        )
+
+    def end_drill(self, key: AgentKey, drill: str, passed: bool) -> None:
+        body = _naming(key.name, key.environment, key.namespace) | {"drill": drill, "passed": passed}
+        self._json("POST", "drill/end", body=body)
+
+    def metrics(self) -> str:
+        """In Prometheus's text format."""
+        return self._call("GET", "/metrics", None).decode(errors="replace")
+
+    def _json(self, method: str, path: str, query: Json | None = None, body: Json | None = None) -> Json:
+        answer = self._call(method, f"{_API}/{path}", query, None if body is None else json.dumps(body).encode())
+        try:
+            return dict(json.loads(answer))
+        except (ValueError, TypeError):
+            raise UserError(f"{self.url} did not answer with JSON; is it spanwatch's web port?") from None
+
+    def _call(
+        self, method: str, path: str, query: Json | None, body: bytes | None = None, kind: str = "application/json"
+    ) -> bytes:
+        given = urlencode({name: value for name, value in (query or {}).items() if value is not None})
+        headers = {"Content-Type": kind} | ({"Authorization": f"Bearer {self._token}"} if self._token else {})
+        request = Request(f"{self.url}{path}?{given}".removesuffix("?"), body, headers, method=method)
+        try:
+            with self._opener.open(request, timeout=60) as response:
+                return bytes(response.read())
+        except HTTPError as error:
+            with error:
+                raise UserError(self._reason(error)) from None
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            failure = NotListening if isinstance(cause, ConnectionRefusedError) else UserError
+            raise failure(f"cannot reach spanwatch at {self.url}: {cause}. Is `spanwatch serve` running?") from None
+
+    def _reason(self, error: HTTPError) -> str:
+        try:
+            return str(json.loads(error.read(65536))["error"])
+        except (ValueError, TypeError, KeyError, OSError, HTTPException):
+            return f"{self.url} answered {error.code} {error.reason}; is it spanwatch's web port?"
+
+
+def key_of(fields: Json) -> AgentKey:
+    """The agent that an alert or another answer names."""
+    return AgentKey(fields["agent"], fields["environment"] or "", fields["service_namespace"] or "")
+
+
+def _naming(agent: str, environment: str | None, namespace: str | None) -> Json:
+    return {"agent": agent, "environment": environment, "service_namespace": namespace}

@@ -1,0 +1,222 @@
+"""Choose and order what each view shows, so that what needs attention comes first and the rest is bounded."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Generic, TypeVar
+
+from spanwatch.edges.web.states import STATES, agent_state, by_rule, cure_for, rule_state
+from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
+from spanwatch.pipeline.judging.views import AgentView, Level, RuleView, TaskTypeView
+from spanwatch.rules.model import RuleSet
+from spanwatch_detectors.facts import RunFacts, ToolCall
+
+Item = TypeVar("Item")
+Content = dict[str, Any]
+
+_EXAMPLES = 5
+_PLOTS_OF_AN_ALERT = 6
+
+
+@dataclass(frozen=True)
+class Window(Generic[Item]):
+    """One page of a long list."""
+
+    shown: Sequence[Item]
+    total: int
+    offset: int
+    size: int
+
+
+def window(items: Sequence[Item], size: int, offset: int = 0) -> Window[Item]:
+    offset = offset if offset < len(items) else 0
+    return Window(items[offset : offset + size], len(items), offset, size)
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The plots of one task type."""
+
+    task_type: TaskTypeView
+    levels: list[Level]
+    flat: list[Level]
+    """Zero in the baseline and in every recent run, so not worth a plot."""
+    alerting: frozenset[str]
+    """The detectors that fire on it."""
+
+
+def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
+    return sorted(alerts, key=lambda a: (a.shadow, a.drill is not None, -SEVERITY_RANK[a.severity], -a.fired_at))
+
+
+def agents_by_urgency(views: Iterable[AgentView]) -> list[AgentView]:
+    def urgency(view: AgentView) -> tuple[Any, ...]:
+        worst = max((SEVERITY_RANK[alert.severity] for alert in view.firing if not alert.shadow), default=-1)
+        return -worst, agent_state(view) != "failed", view.agent
+
+    return sorted(views, key=urgency)
+
+
+def overview(views: list[AgentView], alerts: list[Alert], size: int, offset: int = 0, search: str = "") -> Content:
+    firing = by_urgency(alert for alert in alerts if alert.resolved_at is None)
+    found = [view for view in views if search.casefold() in str(view.agent).casefold()]
+    return {
+        "firing": firing,
+        "loud": [alert for alert in firing if not alert.shadow],
+        "shared": _shared_causes(firing),
+        "past": window([alert for alert in alerts if alert.resolved_at is not None], 5),
+        "agents": window(agents_by_urgency(found), size, offset),
+        "fleet": Counter(agent_state(view) for view in views),
+        "last_run_at": max((view.last_run_at for view in views if view.last_run_at), default=None),
+        "search": search,
+    }
+
+
+def agent(
+    view: AgentView,
+    alerts: list[Alert],
+    panels: int,
+    size: int,
+    offset: int = 0,
+    search: str = "",
+    task_type: str | None = None,
+    examples: int = _EXAMPLES,
+) -> Content:
+    hot = {name for alert in view.firing for name in alert.task_types}
+    found = sorted(
+        (t for t in view.task_types if task_type in (None, t.name) and search.casefold() in t.name.casefold()),
+        key=lambda t: (t.name not in hot, -t.totals.runs, t.name),
+    )
+    listed = window(found, size, offset)
+    findings = [odd for odd in view.findings if task_type in (None, odd.run.task_type)]
+    runs = [run for run in view.examples if task_type in (None, run.task_type)]
+    return {
+        "view": view,
+        "firing": by_urgency(view.firing),
+        "past": window([a for a in alerts if a.agent == view.agent and a.resolved_at is not None], 10),
+        "task_types": listed,
+        "panels": [_panel(shown, view.firing) for shown in listed.shown[:panels]],
+        "hot": hot,
+        "rules": sorted(view.rules, key=lambda rule: STATES.index(rule.state)),
+        "findings": sorted(findings, key=lambda odd: -odd.run.ended)[:examples],
+        "runs": sorted(runs, key=lambda run: -run.ended)[:examples],
+        "search": search,
+        "task_type": task_type,
+    }
+
+
+def alert(shown: Alert, view: AgentView | None) -> Content:
+    """`view` is None once the agent has been evicted."""
+    kept = {run.trace_id: run for run in [*(odd.run for odd in view.findings), *view.examples]} if view else {}
+    cited = dict.fromkeys([*shown.trace_ids, *(trace for evidence in shown.evidence for trace in evidence.trace_ids)])
+    return {
+        "alert": shown,
+        "view": view,
+        "moved": _moved(shown, view) if view and shown.drill is None else [],
+        "runs": [kept[trace] for trace in cited if trace in kept][:_EXAMPLES],
+        "other_traces": [trace for trace in cited if trace not in kept][:_EXAMPLES],
+        "accept": _accept_command(shown),
+    }
+
+
+def rules(rule_set: RuleSet | None, views: list[AgentView]) -> Content:
+    seen = by_rule(views)
+    defined = {rule.name: rule for rule in rule_set.rules} if rule_set else {}
+    rows = []
+    for name in defined or list(seen):
+        verdicts = [verdict for _, verdict in seen[name]]
+        rows.append(
+            {
+                "name": name,
+                "rule": defined.get(name),
+                "detector": defined[name].detector if defined else verdicts[0].detector,
+                "state": rule_state(verdicts, enabled=name not in defined or defined[name].enabled),
+                "counts": Counter(verdict.state for verdict in verdicts),
+                "evaluated_at": max((v.evaluated_at for v in verdicts if v.evaluated_at), default=None),
+            }
+        )
+    return {"rows": sorted(rows, key=lambda row: row["state"] not in ("firing", "failed")), "cures": cures(views)}
+
+
+def cures(views: Iterable[AgentView]) -> list[Content]:
+    """Blind rules, grouped by what would let them see."""
+    groups: dict[str, Content] = {}
+    for view in views:
+        for rule in view.rules:
+            if cure := cure_for(view, rule):
+                group = groups.setdefault(cure, {"cure": cure, "rules": {}, "agents": {}})
+                group["rules"][rule.rule] = group["agents"][view.agent] = None
+    return sorted(groups.values(), key=lambda group: -len(group["agents"]))
+
+
+def tally(verdicts: Iterable[RuleView]) -> Counter[str]:
+    return Counter(verdict.state for verdict in verdicts)
+
+
+def steps(run: RunFacts) -> list[tuple[int, ToolCall, int]]:
+    """Each step's number, its call and how often that was repeated with the same result."""
+    rows = []
+    number = 1
+    for _, group in groupby(run.calls, lambda c: (c.tool, c.arguments, c.result, c.error, c.retry, c.sub_agent)):
+        calls = list(group)
+        rows.append((number, calls[0], len(calls)))
+        number += len(calls)
+    return rows
+
+
+def _shared_causes(firing: list[Alert]) -> list[tuple[tuple[str, str | None], int]]:
+    """Detectors and subjects that fire on several agents, as when one upstream fails, with the number of agents."""
+    seen = dict.fromkeys(
+        ((evidence.detector, evidence.subject), alert.agent)
+        for alert in firing
+        for evidence in alert.evidence
+        if not (alert.shadow or alert.drill or evidence.recovered)
+    )
+    return [(cause, agents) for cause, agents in Counter(cause for cause, _ in seen).most_common(3) if agents > 1]
+
+
+def _panel(task_type: TaskTypeView, firing: list[Alert]) -> Panel:
+    alerting = frozenset(
+        evidence.detector
+        for alert in firing
+        for evidence in alert.evidence
+        if not evidence.recovered and task_type.name in (evidence.task_types or alert.task_types)
+    )
+    levels = sorted((lv for lv in task_type.levels if not _is_flat(lv)), key=lambda lv: lv.detector not in alerting)
+    return Panel(task_type, levels, [level for level in task_type.levels if _is_flat(level)], alerting)
+
+
+def _moved(shown: Alert, view: AgentView) -> list[tuple[str, Level]]:
+    """The task types and signals that illustrate an alert; the first two of each detector come before any third."""
+    task_types = {known.name: known for known in view.task_types}
+    places = []
+    for detector in dict.fromkeys((shown.detector, *shown.detectors)):
+        named = [name for evidence in shown.evidence if evidence.detector == detector for name in evidence.task_types]
+        levels = [
+            (name, level)
+            for name in dict.fromkeys(named or shown.task_types)
+            if name in task_types
+            # A detector's firing signal comes before its main one.
+            for level in [level for level in task_types[name].levels if level.detector == detector][:1]
+            if level.points and not _is_flat(level)
+            # Recent runs say nothing about an alert that ended before the first of them.
+            if shown.resolved_at is None or level.points[0][0] < shown.resolved_at
+        ]
+        places += [(max(1, rank), name, level) for rank, (name, level) in enumerate(levels)]
+    return [(name, level) for _, name, level in sorted(places, key=lambda place: place[0])[:_PLOTS_OF_AN_ALERT]]
+
+
+def _is_flat(level: Level) -> bool:
+    return not (level.baseline or level.current or any(value for _, value in level.points))
+
+
+def _accept_command(shown: Alert) -> str:
+    key = shown.agent
+    parts = {"--environment": key.environment, "--namespace": key.namespace}
+    options = [f"{flag}={value}" for flag, value in parts.items() if value]
+    name = ["--", key.name] if key.name.startswith("-") else [key.name]
+    return shlex.join(["spanwatch", "baseline", "accept", *options, *name])

@@ -1,0 +1,104 @@
+"""The routes of the status page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from aiohttp import web
+
+from spanwatch.edges.web import lookup, page_models
+from spanwatch.edges.web.links import ServedLinks
+from spanwatch.edges.web.problem import Problem
+from spanwatch.edges.web.rendering import Renderer, TraceLink, content_security_policy
+from spanwatch.edges.web.runbook import runbook_html
+from spanwatch.interfaces import Runtime
+from spanwatch.rules.model import RuleSet
+
+ROWS_PER_PAGE = 50
+PANELS_PER_PAGE = 4
+
+
+class Pages:
+    def __init__(
+        self, runtime: Runtime, rules: Callable[[], RuleSet], trace_link: TraceLink | None, clock: Callable[[], float]
+    ) -> None:
+        self._runtime = runtime
+        self._rules = rules
+        self._trace_link = trace_link
+        self._clock = clock
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/", self._overview),
+            web.get("/alerts", self._alerts),
+            web.get("/alerts/{id}", self._alert),
+            web.get("/agent", self._agent),
+            web.get("/rules", self._rule_states),
+            web.get("/runbook", self._runbook),
+        ]
+
+    def refusal(self, request: web.Request, problem: Problem) -> web.Response:
+        response = self._page(request, "refusal", str(problem.status), {"problem": problem})
+        response.set_status(problem.status)
+        return response
+
+    async def _overview(self, request: web.Request) -> web.Response:
+        views, alerts = await self._runtime.agents(), await self._runtime.alerts()
+        shown = page_models.overview(views, alerts, ROWS_PER_PAGE, _offset(request), _search(request))
+        shown["trouble"] = self._runtime.stuck() or self._runtime.unready()
+        title = f"{len(shown['loud'])} firing" if shown["loud"] else "Overview"
+        return self._page(request, "overview", title, shown)
+
+    async def _alerts(self, request: web.Request) -> web.Response:
+        search = _search(request)
+        alerts = [
+            alert
+            for alert in lookup.filter_alerts(await self._runtime.alerts(), {"status": "all", **request.query})
+            if search.casefold()
+            in " ".join([str(alert.agent), alert.rule, alert.summary, *alert.task_types]).casefold()
+        ]
+        shown = {"alerts": page_models.window(alerts, ROWS_PER_PAGE, _offset(request)), "search": search}
+        return self._page(request, "alerts", "Alerts", shown)
+
+    async def _alert(self, request: web.Request) -> web.Response:
+        alert = await lookup.find_alert(self._runtime, request.match_info["id"])
+        shown = page_models.alert(alert, await self._runtime.agent(alert.agent, alert.task_types[:ROWS_PER_PAGE]))
+        return self._page(request, "alert", f"{alert.rule} on {alert.agent}", shown)
+
+    async def _agent(self, request: web.Request) -> web.Response:
+        choose = partial(
+            page_models.agent,
+            alerts=await self._runtime.alerts(),
+            panels=PANELS_PER_PAGE,
+            size=ROWS_PER_PAGE,
+            offset=_offset(request),
+            search=_search(request),
+            task_type=request.query.get("task_type"),
+        )
+        view = await lookup.find_agent(self._runtime, request.query)
+        shown = choose(await lookup.with_levels(self._runtime, view, choose(view)["task_types"].shown))
+        return self._page(request, "agent", str(view.agent), shown)
+
+    async def _rule_states(self, request: web.Request) -> web.Response:
+        return self._page(request, "rules", "Rules", page_models.rules(self._rules(), await self._runtime.agents()))
+
+    async def _runbook(self, request: web.Request) -> web.Response:
+        return self._page(request, "runbook", "Runbook", {"runbook": runbook_html()})
+
+    def _page(self, request: web.Request, name: str, title: str, shown: page_models.Content) -> web.Response:
+        renderer = Renderer(ServedLinks(request.rel_url.raw_path), self._trace_link, self._clock())
+        body = renderer.view(name, shown | {"query": dict(request.query)})
+        return web.Response(
+            text=str(renderer.view("served", {"name": name, "title": title, "body": body})),
+            content_type="text/html",
+            headers={"Content-Security-Policy": f"{content_security_policy()}; frame-ancestors 'none'"},
+        )
+
+
+def _offset(request: web.Request) -> int:
+    return lookup.whole_number(request.query, "offset", 0)
+
+
+def _search(request: web.Request) -> str:
+    return request.query.get("q", "").strip()

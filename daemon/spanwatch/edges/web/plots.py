@@ -1,0 +1,114 @@
+"""Lay out the plot of one signal: recent runs, oldest first, over the band of its baseline."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+from spanwatch.edges.web.formats import amount, moment
+from spanwatch.pipeline.alerts.model import Change
+from spanwatch.pipeline.judging.views import Level
+
+HEIGHT, LEFT, TOP, BOTTOM = 132, 40, 18, 112
+WIDTHS = {1: 1060, 2: 520, 3: 340}
+"""By the number of plots in a row, so that text is the same size in all."""
+MAX_POINTS = 200
+
+# A score can be any number, and the arithmetic here must neither overflow nor divide by nothing.
+_TINY, _HUGE = 1e-100, 1e100
+_LABEL_WIDTH = 64
+_MARK_LABELS = {"requested_model": "model"}
+
+
+@dataclass(frozen=True)
+class Mark:
+    x: float
+    label: str
+    """Empty where it would overlap the label of a later mark."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    width: int
+    dots: str
+    trend: str
+    """Both are SVG path data."""
+    band_top: float
+    band_height: float
+    baseline: float
+    floor: str
+    ceiling: str
+    first: str
+    last: str
+    marks: list[Mark]
+
+
+def plot(level: Level, changes: Iterable[Change], columns: int = 3) -> Plot | None:
+    """Runs are spaced evenly, since traffic comes in bursts and a time axis would heap them up."""
+    points = sorted(point for point in level.points[-MAX_POINTS:] if abs(point[1]) < _HUGE)
+    if not points or not abs(level.low) + abs(level.baseline) + abs(level.high) < _HUGE:
+        return None
+    times, values = [at for at, _ in points], [value for _, value in points]
+    floor, ceiling = _scale(level, values)
+    step = (WIDTHS[columns] - LEFT) / len(points)
+
+    def y(value: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * min(1.0, (value - floor) / (ceiling - floor)), 1)
+
+    def path(heights: list[float], joint: str) -> str:
+        return "M" + joint.join(f"{LEFT + step * (i + 0.5):.1f} {y(value):g}" for i, value in enumerate(heights))
+
+    window = max(3, len(values) // 10)
+    means = [fmean(values[max(0, i + 1 - window) : i + 1]) for i in range(len(values))]
+    # The first means would rest on a run or two, and swing.
+    means[: window - 1] = [fmean(values[:window])] * min(window - 1, len(values))
+    same_day = moment(times[0], "%F") == moment(times[-1], "%F")
+    pattern = "%b %d %H:%M" if not same_day else "%H:%M" if times[-1] - times[0] > 600 else "%H:%M:%S"
+    return Plot(
+        width=WIDTHS[columns],
+        dots=path(values, "h0M") + "h0",
+        trend=path(means, " "),
+        band_top=y(level.high),
+        band_height=round(y(level.low) - y(level.high), 1),
+        baseline=y(level.baseline),
+        floor=amount(floor, level.unit),
+        ceiling=amount(ceiling, level.unit) + ("+" if max(values) > ceiling else ""),
+        first=moment(times[0], pattern),
+        last=moment(times[-1], pattern),
+        marks=_marks(changes, times, step),
+    )
+
+
+def _scale(level: Level, values: list[float]) -> tuple[float, float]:
+    floor = min(0.0, level.low, level.baseline, *values)
+    if level.unit == "share":
+        return floor, max(1.0, *values)
+    # One runaway run must not flatten the rest; it is drawn at the top edge.
+    usual = sorted(values)[int(0.97 * (len(values) - 1))]
+    top = max(min(max(values), 2 * usual) or max(values), level.high, level.baseline)
+    if top < _TINY:
+        return floor, 1.0
+    decade = 10.0 ** math.floor(math.log10(top))
+    return floor, next(decade * k for k in (1, 1.5, 2, 3, 4, 5, 6, 8, 10, 20) if decade * k >= top)
+
+
+def _marks(changes: Iterable[Change], times: list[float], step: float) -> list[Mark]:
+    by_place: dict[int, list[Change]] = {}
+    for change in changes:
+        if times[0] <= change.at <= times[-1]:
+            by_place.setdefault(bisect_left(times, change.at), []).append(change)
+    marks = []
+    taken_from = math.inf
+    for place, together in sorted(by_place.items(), reverse=True):
+        x = round(LEFT + step * place, 1)
+        label = " + ".join(dict.fromkeys(_MARK_LABELS.get(change.kind, change.kind) for change in together))
+        if x + _LABEL_WIDTH > taken_from:
+            label = ""
+        else:
+            taken_from = x - 3 * len(label)
+        marks.append(Mark(x, label, " ".join(f"{moment(change.at)}: {change.text}" for change in together)))
+    return marks

@@ -1,0 +1,68 @@
+"""What the OTLP receivers, the web server and `serve` ask of a running daemon, embedded or on Kafka."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.assembly.assembler import Assembler
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch.pipeline.judging.judge import Judge
+from spanwatch.pipeline.judging.views import AgentView
+from spanwatch.rules.model import RuleSet
+from spanwatch_detectors.facts import AgentKey
+
+
+class Overloaded(Exception):
+    """Nothing of the request was taken; the sender should try again."""
+
+    def __init__(self, reason: str, retry_after: int = 1) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class Intake(Protocol):
+    """Both methods return once the input would survive `kill -9`, or raise `Overloaded`."""
+
+    async def submit(self, steps: Sequence[ReducedSpan]) -> None: ...
+
+    async def send_command(self, message: JudgeInput) -> None: ...
+
+
+class Fleet(Protocol):
+    """Answers for all agents, whichever worker owns them."""
+
+    async def agents(self) -> list[AgentView]:
+        """Brief views."""
+
+    async def agent(self, key: AgentKey, task_types: Collection[str] | None = None) -> AgentView | None:
+        """The detailed view, with levels only for `task_types` if they are given."""
+
+    async def alerts(self) -> list[Alert]:
+        """Firing and past alerts, newest first."""
+
+    async def export_agent(self, key: AgentKey) -> bytes | None:
+        """The agent's baselines, for an `ImportBaseline`."""
+
+
+class Runtime(Intake, Fleet, Protocol):
+    async def run(self) -> None:
+        """Work until `stop`, then drain and return. Raises on a failure that a restart must mend."""
+
+    def stop(self) -> None: ...
+
+    def set_rules(self, rules: RuleSet) -> None: ...
+
+    def unready(self) -> str | None:
+        """Why spans cannot be taken now, if so."""
+
+    def stuck(self) -> str | None:
+        """Why the process should be restarted, if so."""
+
+    def assemblers(self) -> Sequence[Assembler]:
+        """Those that this process owns now."""
+
+    def judges(self) -> Sequence[Judge]:
+        """Those that this process owns now."""

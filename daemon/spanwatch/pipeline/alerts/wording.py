@@ -1,0 +1,86 @@
+"""Say in plain words what moved."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from spanwatch.pipeline.alerts.model import Change, Evidence
+from spanwatch_detectors.features.blame import listed
+
+_MAX_OTHERS = 3
+_SPREAD = " It has spread, and is now in "
+
+
+def clock_time(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def figure(value: float, unit: str) -> str:
+    if unit == "share":
+        return "under 1%" if 1e-6 < value < 0.005 else f"{value:.0%}"
+    if abs(value) >= 100:
+        number = f"{value:,.0f}"
+    elif unit == "" and 1e-9 < abs(value) < 0.01:
+        number = f"{value:.{1 - math.floor(math.log10(abs(value)))}f}".rstrip("0")
+    else:
+        number = f"{value:.{1 if abs(value) >= 2 else 2}f}".rstrip("0").rstrip(".")
+    return number + {"s": " s", "x": "x", "sd": " standard deviations"}.get(unit, "")
+
+
+def movement(label: str, unit: str, before: float | None, now: float, rose: bool) -> str:
+    label = label[0].upper() + label[1:]
+    if before is None or unit == "sd":
+        return f"{label} reached {figure(now, unit)}"
+    start = figure(before, unit)
+    if unit == "" and abs(before) < min(0.01, abs(now) / 20):
+        start = "almost 0" if abs(before) > abs(now) / 1e4 else "0"
+    text = f"{label} {'rose' if rose else 'fell'} from {start} to {figure(now, unit)}"
+    if unit in ("", "s") and before > 0 and now / before < 10:
+        text += f" ({now / before - 1:+.0%})"
+    return text
+
+
+def sentence(statement: str, since: float, task_types: Sequence[str], detail: str = "", word: str = "since") -> str:
+    where = f" in {listed(task_types)}" if task_types else ""
+    return f"{statement}{',' if word == 'at' else ''}{where} {word} {clock_time(since)}. {detail}".strip()
+
+
+def spread(text: str, task_types: Sequence[str]) -> str:
+    return f"{text.partition(_SPREAD)[0]}{_SPREAD}{listed(task_types)}."
+
+
+def _clauses(title: str, evidence: Sequence[Evidence], most: int) -> list[str]:
+    if not evidence:
+        return []
+    # A statement that opens with an acronym keeps its capital.
+    statements = [item.statement for item in evidence[:most]]
+    clauses = [text if text[:2].isupper() and text[1:2] != " " else text[:1].lower() + text[1:] for text in statements]
+    rest = [f"and {len(evidence) - most} more"] if len(evidence) > most else []
+    return [f"{title}: {'; '.join(clauses + rest)}."]
+
+
+def _quoted(title: str, quote: str) -> str:
+    return f'{title}: "{quote}"' + ("" if quote.endswith((".", "!", "?")) else ".")
+
+
+def summary(evidence: Sequence[Evidence], changes: Sequence[Change]) -> str:
+    """`evidence` has the likeliest cause first."""
+    # Of a detector's shifts one is enough, whereas each alarm is a fact of its own.
+    distinct: dict[str, Evidence] = {}
+    for item in evidence:
+        distinct.setdefault(item.statement if item.current is None else item.detector, item)
+    lead, *others = distinct.values()
+    firing = [item for item in others if not item.recovered]
+    parts = [lead.text, *(_quoted("For example", quote) for quote in lead.quotes[:1])]
+    parts += _clauses("Also", firing, _MAX_OTHERS)
+    parts += [
+        _quoted("The agent said", i.quotes[0]) for i in firing if i.detector == "summary_uncertainty" and i.quotes
+    ]
+    parts += _clauses("Now over", [item for item in others if item.recovered], 1)
+    for change in changes:
+        if not any(change.text in item.text for item in evidence):
+            kind = "A deploy" if change.kind in ("version", "prompt", "tools") else "A model change"
+            parts.append(f"{kind} preceded this, at {clock_time(change.at)}: {change.text}.")
+    return " ".join(parts)

@@ -1,0 +1,282 @@
+"""Gather steps into runs. Only the arrival clock closes a run, never the dates on its spans."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import inf
+
+import msgspec
+from msgspec import Struct, field
+
+from spanwatch.errors import UserError
+from spanwatch.pipeline.assembly import closing, loops
+from spanwatch.pipeline.assembly.closed import Record
+from spanwatch.pipeline.assembly.fair_queue import FairQueue
+from spanwatch.pipeline.assembly.grouping import divide
+from spanwatch.pipeline.assembly.late_arrivals import Ledger, Output
+from spanwatch.pipeline.assembly.trace import OpenTrace, note_key
+from spanwatch.pipeline.extract.reduced_span import AGENT, NOTE, OUTCOME, PLAIN, TOOL, ReducedSpan
+from spanwatch.rules.model import RuleSet
+from spanwatch.state.chunked import in_pieces
+
+FORMAT = 1
+_LONG_TRACE = 500
+
+
+@dataclass(frozen=True)
+class Limits:
+    spans_per_trace: int = 10_000
+    """A tenth more is allowed for outcomes and for spans that may end a run."""
+    open_traces: int = 100_000
+    open_spans: int = 1_000_000
+    closed_traces: int = 100_000
+
+
+class _Version(Struct):
+    format: int
+
+
+class _Snapshot(Struct):
+    format: int
+    open: list[OpenTrace]
+    closed: dict[str, Record]
+    by_response: dict[int, str]
+    unmatched: list[tuple[int, float, list[ReducedSpan]]]
+    inner_agents: list[closing.SpanName]
+    looping: list[tuple[str, str]]
+    ready: list[Output]
+    counters: dict[str, int]
+    loop_tops: list[closing.SpanName] = field(default_factory=list)
+
+
+class Assembler:
+    def __init__(
+        self,
+        rules: RuleSet,
+        grace: float = 10.0,
+        idle_timeout: float = 900.0,
+        outcome_window: float = 3600.0,
+        limits: Limits | None = None,
+    ) -> None:
+        self._grace = grace
+        self._idle_timeout = max(idle_timeout, grace)
+        self._outcome_window = outcome_window
+        self._limits = limits or Limits()
+        self.set_rules(rules)
+        self._clear()
+
+    def _clear(self) -> None:
+        self._open: FairQueue[str, OpenTrace] = FairQueue()
+        self._open_spans = 0
+        self._wakes: list[tuple[float, str]] = []
+        self._looping: dict[tuple[str, str], None] = {}
+        self._ledger = Ledger(self._idle_timeout, self._outcome_window, self._limits.closed_traces)
+
+    def set_rules(self, rules: RuleSet) -> None:
+        self._repeat_limits = frozenset(rule.max_repeats for rule in rules.enabled if rule.max_repeats)
+
+    @property
+    def counters(self) -> dict[str, int]:
+        return self._ledger.counters
+
+    @property
+    def open_traces(self) -> int:
+        return len(self._open.items)
+
+    @property
+    def next_due(self) -> float | None:
+        """No tick before this time yields anything; 0 if the next one may."""
+        if self._ledger.ready or self._looping:
+            return 0.0
+        if not self._open.items:
+            return None
+        idle = next(iter(self._open.items.values())).last_arrival + self._idle_timeout
+        return min(idle, self._wakes[0][0]) if self._wakes else idle
+
+    def add(self, steps: Iterable[ReducedSpan], now: float) -> None:
+        by_trace: dict[str, list[ReducedSpan]] = {}
+        for step in steps:
+            if (arrived := by_trace.get(step.trace_id)) is None:
+                by_trace[step.trace_id] = [step]
+            else:
+                arrived.append(step)
+        for step in by_trace.pop("", ()):
+            self._ledger.match_by_response(step, now)
+        items, closed, limits = self._open.items, self._ledger.closed.records.items, self._limits
+        for trace_id, arrived in by_trace.items():
+            trace, reopens = items.get(trace_id), trace_id in closed
+            if reopens and not (arrived := self._ledger.sift(trace_id, arrived, trace is not None, now)):
+                continue
+            if trace is None:
+                trace = OpenTrace(trace_id, arrived[0].agent, now)
+                self._open.put(trace_id, trace.owner, trace)
+            else:
+                trace.last_arrival = now
+                self._open.touch(trace_id, trace.owner)
+            self._hold(trace, arrived, now)
+            if trace.wake is None and (trace.due or reopens or not trace.active or not trace.spans):
+                self._wake(trace, now + self._grace)
+            if len(items) > limits.open_traces or self._open_spans > limits.open_spans:
+                self._make_room(now)
+
+    def tick(self, now: float) -> list[Output]:
+        items, wakes = self._open.items, self._wakes
+        self._announce_loops()
+        while wakes and wakes[0][0] <= now:
+            wake, trace_id = heapq.heappop(wakes)
+            if (trace := items.get(trace_id)) and trace.wake == wake:
+                self._examine(trace, now, final=False)
+        while items and (oldest := next(iter(items.values()))).last_arrival + self._idle_timeout <= now:
+            self._examine(oldest, now, final=True)
+        self._ledger.expire(now)
+        return self._take_ready()
+
+    def flush(self) -> list[Output]:
+        """Close everything, as at the end of a file."""
+        self._announce_loops()
+        for trace in list(self._open.items.values()):
+            self._examine(trace, trace.last_arrival + self._grace, final=True)
+        self._ledger.expire_unmatched(inf)
+        self._wakes.clear()
+        return self._take_ready()
+
+    def snapshot(self) -> bytes:
+        return b"".join(self.snapshot_pieces())
+
+    def snapshot_pieces(self) -> Iterator[bytes]:
+        """Take them all before anything else happens."""
+        ledger = self._ledger
+        whole = _Snapshot(
+            FORMAT,
+            list(self._open.items.values()),
+            dict(ledger.closed.records.items.items()),
+            ledger.closed.by_response,
+            [(response, at, steps) for response, (at, steps) in ledger.unmatched.items.items()],
+            list(ledger.inner_agents),
+            list(self._looping),
+            ledger.ready,
+            ledger.counters,
+            list(ledger.loop_tops),
+        )
+        return in_pieces(whole, "open", msgspec.msgpack.encode)
+
+    def restore(self, data: bytes) -> None:
+        """Rules, timeouts and limits stay as they were constructed."""
+        try:
+            if (found := msgspec.msgpack.decode(data, type=_Version).format) > FORMAT:
+                raise UserError(f"the saved open runs have format {found}, from a newer spanwatch; this reads {FORMAT}")
+            saved = msgspec.msgpack.decode(data, type=_Snapshot)
+        except msgspec.DecodeError as error:
+            raise UserError(f"the saved open runs are damaged: {error}") from None
+        self._clear()
+        for trace in saved.open:
+            self._open.put(trace.trace_id, trace.owner, trace)
+            self._open_spans += trace.size
+        self._wakes = sorted((trace.wake, trace.trace_id) for trace in saved.open if trace.wake is not None)
+        self._looping = dict.fromkeys(saved.looping)
+        ledger = self._ledger
+        for trace_id, record in saved.closed.items():
+            ledger.closed.records.put(trace_id, record[1], record)
+        ledger.closed.by_response = saved.by_response
+        for response, at, steps in saved.unmatched:
+            ledger.unmatched.put(response, steps[0].agent, (at, steps))
+        ledger.inner_agents = dict.fromkeys(saved.inner_agents)
+        ledger.loop_tops = dict.fromkeys(saved.loop_tops)
+        ledger.ready = saved.ready
+        ledger.counters |= saved.counters
+
+    def _take_ready(self) -> list[Output]:
+        ready, self._ledger.ready = self._ledger.ready, []
+        return ready
+
+    def _hold(self, trace: OpenTrace, steps: list[ReducedSpan], now: float) -> None:
+        spans, limit = trace.spans, self._limits.spans_per_trace
+        room = room_before = limit - len(spans) - len(trace.notes)
+        loop_tops = self._ledger.loop_tops
+        for step in steps:
+            role = step.role
+            held, key = (spans, step.span_id) if role < NOTE else (trace.notes, note_key(step))
+            may_end_run = step.entry or (role is AGENT and not step.nested)
+            if loop_tops and role is PLAIN and (step.agent, step.name) in loop_tops:
+                may_end_run = True
+            if key in held:
+                self.counters["spans_duplicate"] += 1
+            elif room <= 0 and not ((may_end_run or role is OUTCOME) and -room <= limit // 10):
+                self.counters["spans_over_limit"] += 1
+                trace.truncated = True
+            else:
+                room -= 1
+                held[key] = step
+                step.trace_id = trace.trace_id  # Equal already; sharing one string saves memory.
+                if not trace.active and role is not PLAIN:
+                    trace.active = True
+                if may_end_run:
+                    trace.due[key] = now + self._grace
+                # A run whose root has come needs no watching for loops.
+                is_watched = role is TOOL and (steps[-1].parent_id or steps[-1].role >= NOTE)
+                if is_watched and (repeated := loops.count_call(trace, step, self._repeat_limits)):
+                    self._looping[trace.trace_id, repeated] = None
+        self._open_spans += room_before - room
+
+    def _wake(self, trace: OpenTrace, at: float) -> None:
+        trace.wake = at
+        heapq.heappush(self._wakes, (at, trace.trace_id))
+
+    def _make_room(self, now: float) -> None:
+        limits = self._limits
+        while (by_count := len(self._open.items) > limits.open_traces) or self._open_spans > limits.open_spans:
+            count = 1 + len(self._open.items) // 100
+            for trace_id in self._open.oldest_of_largest(count, None if by_count else lambda trace: trace.size):
+                self.counters["traces_closed_early"] += 1
+                self._examine(self._open.items[trace_id], now, final=True)
+
+    def _announce_loops(self) -> None:
+        for trace_id, key in self._looping:
+            if (trace := self._open.items.get(trace_id)) and (news := loops.announce(trace, key)):
+                self._ledger.ready.append(news)
+        self._looping.clear()
+
+    def _examine(self, trace: OpenTrace, now: float, final: bool) -> None:
+        try:
+            self._close_runs(trace, now, final)
+        except Exception:
+            # Kept, it would become the oldest trace, and every tick would fail on it before giving any run.
+            if trace.trace_id in self._open.items:
+                self._open.remove(trace.trace_id, trace.owner)
+            raise
+
+    def _close_runs(self, trace: OpenTrace, now: float, final: bool) -> None:
+        """Close the runs that have ended, or with `final` all of them. Drop the trace once nothing in it matters."""
+        ledger = self._ledger
+        trace.wake = None
+        self._open_spans -= trace.size
+        groups = divide(trace.spans) if trace.active else []
+        ended, left = closing.split_ended(groups, trace, inf if final else now, ledger.inner_agents, ledger.loop_tops)
+        finished = [(group, True) for group in ended]
+        if final and left:
+            abandoned = closing.abandoned(left)
+            if trace.last_arrival + self._idle_timeout <= now:
+                ledger.learn_loop_tops(abandoned)
+            finished, left = finished + abandoned, []
+        closed = ledger.closed.runs(trace.trace_id)
+        if finished:
+            closed = ledger.close(trace, finished, closed, not (left and any(group.calls for group in left)), now)
+        # Plain spans matter only to calls beneath them, which end first and so arrive no later than the grace period.
+        plain_until = now if finished or left else trace.last_arrival + self._grace
+        if final or not (left or plain_until > now or (trace.notes and not closed and ledger.awaits_run(trace))):
+            self._open.remove(trace.trace_id, trace.owner)
+            self.counters["traces_without_agent"] += not closed and bool(trace.spans or finished)
+            ledger.settle_notes(trace, closed, now)
+            return
+        self._open_spans += trace.size
+        if finished:
+            trace.repeats = None
+            trace.due = {span_id: due for span_id, due in trace.due.items() if span_id in trace.spans}
+        if waiting := [due for due in (*trace.due.values(), plain_until) if due > now]:
+            # Each look costs as much as the trace is long, and a long run may start a sub-agent every second.
+            can_wait = trace.size > _LONG_TRACE and not any(
+                trace.spans[span_id].entry for span_id in trace.due if trace.due[span_id] > now
+            )
+            self._wake(trace, now + self._grace if can_wait else min(waiting))

@@ -1,0 +1,44 @@
+"""The steps of one trace that no closed run has claimed yet."""
+
+from __future__ import annotations
+
+import msgspec
+from msgspec import Struct, field
+
+from spanwatch.pipeline.extract.reduced_span import OUTCOME, ReducedSpan
+from spanwatch.privacy import digest
+from spanwatch_detectors.facts import AgentKey
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class OpenTrace(Struct, omit_defaults=True, gc=False):
+    trace_id: str
+    owner: AgentKey
+    """The agent whose share of the limits it uses."""
+    last_arrival: float
+    spans: dict[str, ReducedSpan] = field(default_factory=dict)
+    notes: dict[str, ReducedSpan] = field(default_factory=dict)
+    """Notes and outcomes, by `note_key`."""
+    due: dict[str, float] = field(default_factory=dict)
+    """For each span that might top a run, when its grace period ends."""
+    wake: float | None = None
+    """When the assembler will next look at it."""
+    active: bool = False
+    """Holds more than plain spans."""
+    truncated: bool = False
+    tool_calls: int = 0
+    repeats: dict[str, list[str]] | None = None
+    """The ids of the spans of each distinct call, once there are enough calls for a loop."""
+    reported: dict[str, int] | None = None
+    """The repeats of each tool that have been announced."""
+
+    @property
+    def size(self) -> int:
+        return len(self.spans) + len(self.notes)
+
+
+def note_key(step: ReducedSpan) -> str:
+    """Log records have no id, so they are told apart by what they say."""
+    said = (step.span_id, step.response, step.outcome) if step.role is OUTCOME else step
+    return f"{digest(_encode(said)):x}"

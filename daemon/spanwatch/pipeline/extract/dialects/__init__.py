@@ -1,0 +1,1 @@
+"""One module for each agent library's way of writing spans."""

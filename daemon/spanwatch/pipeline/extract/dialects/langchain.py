@@ -1,0 +1,44 @@
+"""What LangChain and LangGraph runs look like, whichever library records them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spanwatch.pipeline.extract.dialects.dialect import SpanFields
+from spanwatch.pipeline.extract.messages import read_message
+from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, Role
+from spanwatch.pipeline.extract.values import first, parsed
+
+_ANSWER_KEYS = ("final_output", "answer", "output", "response", "reply")
+_RESUME_MARKS = ("Command(resume=", '"resume":')
+
+
+def role_in_graph(name: Any, agent_name: Any) -> Role:
+    """Some libraries type any node whose name has "agent" in it as an agent; only a graph of its own is one."""
+    return AGENT if name == agent_name else CHAIN
+
+
+def read_ends(seen: SpanFields, given: Any, returned: Any) -> None:
+    """Note the answer, and any interrupt, from what an agent's function or graph was given and returned."""
+    if type(given) is str and any(mark in given[:200] for mark in _RESUME_MARKS) and '"resume": null' not in given:
+        seen.paused = True
+    if type(returned) is str and '"__interrupt__"' in returned:
+        seen.paused = True
+    else:
+        seen.answer = _answer(parsed(returned))
+
+
+def _answer(value: Any) -> str | None:
+    """None for a structure that is not known to hold the answer; the last model call then supplies it."""
+    if type(value) is dict:
+        value = value.get("outputs", value)
+    if type(value) is dict:
+        messages = value.get("messages")
+        if type(messages) is list and messages:
+            last = read_message(messages[-1])
+            return last.text or None if last.role == "assistant" and not last.wants_tools else None
+        value = first(value, *_ANSWER_KEYS)
+    if type(value) is not str or value in ("", "None", "null") or value.startswith(("{", "[", "<")):
+        return None
+    printed_object = value.endswith(")") and value.partition("(")[0].isidentifier()
+    return None if printed_object or value.startswith("RunResult:") else value

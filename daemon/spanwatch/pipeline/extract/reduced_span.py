@@ -1,0 +1,96 @@
+"""What is left of a span or log record once its content has been reduced to facts.
+
+Steps are stored and cross Kafka, so a new field needs a default. Treat them as read-only.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from spanwatch_detectors.facts import AgentKey, Answer, ModelUse, Outcome, ToolCall
+
+NO_AGENT = AgentKey("")
+
+Labels = dict[str, tuple[int, str]]
+"""By field, the rank of the attribute that gave it (lowest wins) and its value."""
+
+
+class Role(IntEnum):
+    PLAIN = 0
+    """Any other span, kept only to link its children to their ancestors."""
+    AGENT = 1
+    CHAIN = 2
+    """A framework's span, which tops a run only if it has model or tool calls and no agent above it."""
+    MODEL = 3
+    TOOL = 4
+    EXECUTION = 5
+    """The part of a tool call that did the work."""
+    WAIT = 6
+    """Time spent waiting for a person."""
+    EVALUATOR = 7
+    """What happens beneath it is not the agent's work."""
+    NOTE = 8
+    """A log record that adds to the span `span_id`."""
+    OUTCOME = 9
+
+
+# Looking a member up on its class takes ten times as long, which shows in code that runs for every span.
+PLAIN, AGENT, CHAIN, MODEL, TOOL, EXECUTION, WAIT, EVALUATOR, NOTE, OUTCOME = Role
+
+
+class Mention(Struct, array_like=True, gc=False):
+    """One half of a tool call as messages show it: the model's request, or the result handed back."""
+
+    call_id: str
+    call: ToolCall
+
+
+class ReducedSpan(Struct, omit_defaults=True, gc=False):
+    trace_id: str
+    """Empty for an outcome that names only a response. Such a step must reach every assembler."""
+    end: float
+    role: Role = Role.PLAIN
+    span_id: str = ""
+    parent_id: str = ""
+    start: float = 0.0
+    agent: AgentKey = NO_AGENT
+    name: str = ""
+    dialect: str = ""
+    library: int = 0
+    """Digest of the instrumentation scope; two libraries may record one call."""
+    entry: bool = False
+    """Work entered the process here: a root, a server or consumer span, or one with a remote parent."""
+    nested: bool = False
+    """Its library always puts a span above it, so it cannot end a run."""
+    failed: bool = False
+    paused: bool = False
+    labels: Labels | None = None
+    call_id: str = ""
+    call: ToolCall | None = None
+    model: ModelUse | None = None
+    attempts: int = 1
+    response: int | None = None
+    """Digest of the model response's id."""
+    shows_calls: bool = False
+    """Had the model asked for a tool, the spans would show it."""
+    wants_tools: bool = False
+    asks: tuple[Mention, ...] = ()
+    replies: tuple[Mention, ...] = ()
+    answer: Answer | None = None
+    small_talk: bool | None = None
+    prompt: int | None = None
+    toolset: int | None = None
+    outcome: Outcome | None = None
+    led_by_model: bool = False
+    """This agent runs a tool only when a model asks for it, and asks the model again afterwards."""
+
+    @property
+    def is_span(self) -> bool:
+        return self.role < Role.NOTE
+
+
+def outcome_span(trace_id: str, outcome: Outcome, at: float, span_id: str = "") -> ReducedSpan:
+    """An outcome for the run that holds `span_id`, or for the trace's last run. Sent twice, it counts once."""
+    return ReducedSpan(trace_id.lower(), at, Role.OUTCOME, span_id.lower(), outcome=outcome)

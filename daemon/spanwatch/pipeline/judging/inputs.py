@@ -1,0 +1,41 @@
+"""Everything that can change a judge's state. Each has an `agent`, by which it is routed."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, RunFacts
+
+
+class Accept(Struct, tag="accept", kw_only=True):
+    """Adopt current behaviour as normal: all of it, or that of one task type, rule or version."""
+
+    agent: AgentKey
+    task_type: str | None = None
+    rule: str | None = None
+    version: str | None = None
+
+
+class Reset(Struct, tag="reset", kw_only=True):
+    """Forget what was learnt and learn again."""
+
+    agent: AgentKey
+    task_type: str | None = None
+
+
+class ImportBaseline(Struct, tag="adopt", kw_only=True):
+    """Replace an agent's baselines with those that `Judge.export_agent` gave."""
+
+    agent: AgentKey
+    state: bytes
+
+
+class DrillEnded(Struct, tag="drill", kw_only=True):
+    """Resolve a drill's alerts and drop its scratch baselines."""
+
+    agent: AgentKey
+    drill: str
+    passed: bool
+
+
+JudgeInput = RunFacts | OpenRun | LateOutcome | Accept | Reset | ImportBaseline | DrillEnded

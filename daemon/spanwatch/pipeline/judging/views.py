@@ -1,0 +1,103 @@
+"""What a judge shows of itself to metrics, the API and reports. All of it serialises with msgspec."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from spanwatch.pipeline.alerts.model import Alert, Change
+from spanwatch_detectors.facts import AgentKey, RunFacts
+
+RuleState = Literal["learning", "watching", "blind", "firing", "failed"]
+
+
+class Totals(Struct):
+    """Counters of one task type. They are part of the state, so they survive restarts and move with the agent."""
+
+    runs: int = 0
+    incomplete_runs: int = 0
+    tool_calls: int = 0
+    tool_errors: dict[str, int] = field(default_factory=dict)
+    """By kind."""
+    hidden_errors: int = 0
+    retries: int = 0
+    llm_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    admissions: dict[str, int] = field(default_factory=dict)
+    """By kind."""
+    outcomes: dict[str, int] = field(default_factory=dict)
+    """Verified ones, by `success` and `failure`."""
+
+
+class Level(Struct, kw_only=True):
+    """One signal of one task type: the baseline beside recent runs."""
+
+    signal: str
+    """Such as `tool_calls`, `retries`, `scope_drift`, `admissions`, `tokens` or `run_duration`."""
+    detector: str
+    unit: str
+    baseline: float
+    """The mean."""
+    low: float
+    high: float
+    """The usual range, estimated from the mean and spread to hold nine runs in ten; for a share, means of ten runs."""
+    current: float | None
+    """The mean of recent runs."""
+    points: list[tuple[float, float]] = field(default_factory=list)
+    """Time and value of recent runs; only in a detailed view."""
+
+
+class TaskTypeView(Struct, kw_only=True):
+    name: str
+    totals: Totals
+    baseline_runs: int
+    last_run_at: float
+    levels: list[Level]
+
+
+class RuleView(Struct, kw_only=True):
+    rule: str
+    detector: str
+    state: RuleState
+    shadow: bool = False
+    progress: float = 1.0
+    """Of warm-up, from 0 to 1."""
+    missing: str | None = None
+    """When blind, the input that it lacks: one of `spanwatch_detectors.needs.Need`."""
+    error: str | None = None
+    """When failed, what the detector raised."""
+    evaluated_at: float | None = None
+    nats: float = 0.0
+    threshold: float | None = None
+    findings: int = 0
+    """Odd single runs so far; a counter."""
+
+
+class ModelView(Struct, kw_only=True):
+    requested: str | None
+    resolved: str | None
+    first_seen: float
+    last_seen: float
+
+
+class FindingView(Struct, kw_only=True):
+    detector: str
+    text: str
+    run: RunFacts
+
+
+class AgentView(Struct, kw_only=True):
+    agent: AgentKey
+    last_run_at: float | None
+    dialects: list[str]
+    task_types: list[TaskTypeView]
+    rules: list[RuleView]
+    models: list[ModelView]
+    changes: list[Change]
+    firing: list[Alert]
+    findings: list[FindingView] = field(default_factory=list)
+    """Recent odd runs; only in a detailed view."""
+    examples: list[RunFacts] = field(default_factory=list)
+    """The runs that firing and past alerts cite, then recent ones; only in a detailed view."""

@@ -1,0 +1,172 @@
+"""Read span files of any size. Their form is told from their content, never from their name."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from spanwatch.pipeline.otlp.compression import expand, sniff_codec
+from spanwatch.pipeline.otlp.json_files import read_json
+from spanwatch.pipeline.otlp.model import Batch, DecodeError
+from spanwatch.pipeline.otlp.protobuf_files import read_frames, sniff_framing
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+STDIN = Path("-")
+OnProblem = Callable[[str], None]
+"""Takes `file:line: cause`."""
+OnProgress = Callable[[int], None]
+"""Takes how much was just done; for files, in bytes on disk."""
+
+_CHUNK = 256 << 10
+_HEAD = 4096
+_MAX_LAYERS = 3
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_NAMES_RECORDS = re.compile(rb'"(resource_?(spans|logs|metrics)|batches|operationName)"', re.IGNORECASE)
+# In a folder, a file that holds something else is passed over, unless its name promises spans.
+_SPAN_SUFFIXES = frozenset((".jsonl", ".ndjson", ".otlp", ".pb", ".binpb"))
+_WIDE_TEXT = (
+    (re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"), "utf-32"),
+    (re.compile(rb"\xff\xfe|\xfe\xff"), "utf-16"),
+    (re.compile(rb"([\t-~]\0){4}"), "utf-16-le"),
+    (re.compile(rb"(\0[\t-~]){4}"), "utf-16-be"),
+)
+
+
+def read_batches(
+    paths: Iterable[Path],
+    on_problem: OnProblem,
+    on_progress: OnProgress | None = None,
+    on_other_file: Callable[[Path], None] | None = None,
+) -> Iterator[Batch]:
+    """From files, folders and `-` for standard input. Whatever cannot be read is reported, and the rest goes on."""
+    for path in paths:
+        in_folder = path != STDIN and os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises for a name too long
+        passed_over = 0
+        files = files_in(path, on_problem)
+        for file in files:
+            name = "stdin" if file == STDIN else str(file)
+            try:
+                with nullcontext(sys.stdin.buffer) if file == STDIN else file.open("rb") as stream:
+                    chunks = _counted(iter(lambda: stream.read(_CHUNK), b""), on_progress)
+                    optional = in_folder and not _SPAN_SUFFIXES.intersection(file.suffixes)
+                    yield from _read_file(name, chunks, on_problem, only_if_spans=optional)
+            except _NotSpans:
+                passed_over += 1
+                if on_other_file:
+                    on_other_file(file)
+            except OSError as error:
+                on_problem(f"{name}: {error.strerror or error}")
+        if in_folder and passed_over == len(files):
+            on_problem(f"{path}: no span files in this folder")
+
+
+def files_in(path: Path, on_problem: OnProblem) -> list[Path]:
+    """The path itself, or a folder's files at any depth, without hidden ones."""
+    if path == STDIN or not os.path.isdir(path):  # noqa: PTH112
+        return [path]
+    found = []
+    for folder, folders, names in os.walk(
+        path, onerror=lambda error: on_problem(f"{error.filename}: {error.strerror}")
+    ):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(folder, name) for name in names if not name.startswith(".")]
+    return sorted(file for file in found if file.is_file())
+
+
+class _NotSpans(Exception):
+    """A file in a folder is something else, such as a README."""
+
+
+class _Stream(io.RawIOBase):
+    """Chunks as a file. Damaged compression ends it, so that all before the damage is still read."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._held = memoryview(b"")
+        self.damage: DecodeError | None = None
+        head = b""
+        while len(head) < _HEAD and (chunk := self._next()):
+            head += chunk
+        self._held = memoryview(head)
+        self.head = head[:_HEAD]
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        target = memoryview(buffer)
+        self._held = self._held or memoryview(self._next())
+        size = min(len(target), len(self._held))
+        target[:size], self._held = self._held[:size], self._held[size:]
+        return size
+
+    def chunks(self) -> Iterator[bytes]:
+        return chain([bytes(self._held)], self._chunks)
+
+    def _next(self) -> bytes:
+        try:
+            return next(self._chunks, b"")
+        except DecodeError as error:
+            self.damage = error
+            return b""
+
+
+def _counted(chunks: Iterator[bytes], on_progress: OnProgress | None) -> Iterator[bytes]:
+    for chunk in chunks:
+        if on_progress:
+            on_progress(len(chunk))
+        yield chunk
+
+
+def _read_file(name: str, chunks: Iterator[bytes], on_problem: OnProblem, *, only_if_spans: bool) -> Iterator[Batch]:
+    stream = _Stream(chunks)
+    for _ in range(_MAX_LAYERS):
+        if not stream.damage and (codec := sniff_codec(stream.head)):
+            stream = _Stream(expand(stream.chunks(), codec))
+    for place, found in _requests(stream, only_if_spans):
+        if isinstance(found, DecodeError):
+            on_problem(f"{name}{place}: {found}")
+            continue
+        if found.rejection:
+            left_out = f" ({found.rejected} left out)" if found.rejected else ""
+            on_problem(f"{name}{place}: {found.rejection}{left_out}")
+        yield found
+    if stream.damage:
+        on_problem(f"{name}: {stream.damage}")
+
+
+def _requests(stream: _Stream, only_if_spans: bool) -> Iterator[tuple[str, Batch | DecodeError]]:
+    head, buffered = stream.head, io.BufferedReader(stream, _CHUNK)
+    wide = next((encoding for pattern, encoding in _WIDE_TEXT if pattern.match(head)), None)
+    binary = not wide and _BINARY.search(head, 0, 256)
+    if binary and (framing := sniff_framing(head)):
+        yield from ((f": at byte {offset}", found) for offset, found in read_frames(buffered, framing))
+        return
+    if not _NAMES_RECORDS.search(head.replace(b"\0", b"")):
+        if only_if_spans and not stream.damage:
+            raise _NotSpans
+        if binary:
+            yield "", DecodeError("not a span file: expected OTLP as JSON or protobuf, plain or in gzip or zstd")
+            return
+    text = io.TextIOWrapper(buffered, wide or "utf-8", errors="replace" if wide else "spanwatch_windows")
+    yield from ((f":{line}", found) for line, found in read_json(text))
+
+
+def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+    """Bytes that are not UTF-8 were most likely saved by a Windows editor."""
+    if not isinstance(error, UnicodeDecodeError):
+        raise error
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("spanwatch_windows", _as_windows_text)

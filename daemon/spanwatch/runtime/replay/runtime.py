@@ -1,0 +1,150 @@
+"""The runtime for files: the daemon's own assembler and judge, with event time for a clock.
+
+Steps are sorted before they are played, so the order of files and lines never matters.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice
+from pathlib import Path
+
+import msgspec
+
+from spanwatch.pipeline.alerts.model import AlertEvent
+from spanwatch.pipeline.assembly.assembler import Assembler
+from spanwatch.pipeline.assembly.late_arrivals import Output
+from spanwatch.pipeline.extract.reader import SpanReader
+from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.judging.judge import Judge
+from spanwatch.pipeline.otlp.files import OnProblem, OnProgress, read_batches
+from spanwatch.pipeline.otlp.model import Batch
+from spanwatch.rules.model import RuleSet
+from spanwatch.runtime.replay.external_sort import Sorter
+from spanwatch.runtime.replay.whole_runs import whole_runs
+from spanwatch.settings import CoreSettings
+from spanwatch_detectors.facts import RunFacts
+
+_DAY = 86400.0
+TICK = 60.0
+"""Through a gap in the spans, the judge is asked this often whether an agent has gone silent."""
+LONGEST_WATCHED_GAP = 30 * _DAY
+"""A longer gap in all of the spans lies between two recordings, or comes from a wrong clock."""
+STRAY_GAP, STRAY_STEPS = 0.9 * _DAY, 50
+"""So few steps after so long a gap are strays from a wrong clock, and do not prolong the recording."""
+_WATCHED_PART = 2 * _DAY
+_STEPS_AT_ONCE = 1000
+_OUTPUTS_AT_ONCE = 500
+
+_Moment = tuple[float, list[Output], bool]
+"""A time, what the assembler closed then, and whether a recording ends there."""
+
+# Big-endian, so that the bytes sort as the numbers do.
+_TIME = struct.Struct(">d")
+_TIME_BYTES = _TIME.size
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(ReducedSpan).decode
+
+
+def read_runs(
+    paths: Iterable[Path], rules: RuleSet, settings: CoreSettings, on_problem: OnProblem
+) -> Iterator[RunFacts]:
+    """Every run in the files, whole and with its outcomes, in order of its end."""
+    return whole_runs(read_batches(paths, on_problem), SpanReader(rules, excerpts=settings.excerpts), rules)
+
+
+class Replay:
+    """Either `events`, or `add` for each batch and then `play`. Afterwards `judge` holds the final state."""
+
+    def __init__(self, rules: RuleSet, settings: CoreSettings) -> None:
+        self.reader = SpanReader(rules, excerpts=settings.excerpts)
+        self.assembler = Assembler(
+            rules, grace=settings.grace, idle_timeout=settings.idle_timeout, outcome_window=settings.outcome_window
+        )
+        self.judge = Judge(rules, grace=settings.grace, reorder_window=settings.reorder_window)
+        self.runs = 0
+        self._played = 0
+        self._sorter = Sorter()
+        self._now: float | None = None
+
+    @property
+    def steps(self) -> int:
+        return self._sorter.count
+
+    def events(self, paths: Iterable[Path], on_problem: OnProblem) -> Iterator[AlertEvent]:
+        for batch in read_batches(paths, on_problem):
+            self.add(batch)
+        yield from self.play()
+
+    def add(self, batch: Batch) -> None:
+        self._sorter.extend([_TIME.pack(step.end) + _encode(step) for step in self.reader.read(batch)])
+
+    def play(self, on_progress: OnProgress | None = None) -> Iterator[AlertEvent]:
+        """Progress is in steps."""
+        # The assembler runs ahead of the judge, as each is much faster when it does not take turns run by run.
+        for some in _in_groups(self._assemble(on_progress)):
+            for now, closed, is_end in some:
+                for output in closed:
+                    self.runs += isinstance(output, RunFacts) and not output.continued
+                    self.judge.add(output, now)
+                yield from self.judge.flush() if is_end else self.judge.tick(now)
+
+    def _assemble(self, on_progress: OnProgress | None) -> Iterator[_Moment]:
+        # Steps arrive at the next whole second, as if from an exporter that sends once a second.
+        for now, arrivals in groupby(chain.from_iterable(self._sorted_steps()), lambda step: step.end // 1 + 1):
+            yield from self._pass_time(now := self._arrival(now))
+            while some := list(islice(arrivals, _STEPS_AT_ONCE)):
+                self.assembler.add(some, now)
+                self._played += len(some)
+                if on_progress:
+                    on_progress(len(some))
+        yield self._settle()
+
+    def _sorted_steps(self) -> Iterator[list[ReducedSpan]]:
+        records = self._sorter.drain()
+        while some := [_decode(record[_TIME_BYTES:]) for record in islice(records, _STEPS_AT_ONCE)]:
+            yield some
+
+    def _arrival(self, dated: float) -> float:
+        """Strays from the far future arrive at once, as they would live, and the judge corrects their dates."""
+        if self._now is not None and dated - self._now > LONGEST_WATCHED_GAP and self._only_strays_left():
+            return self._now
+        return dated
+
+    def _only_strays_left(self) -> bool:
+        return self.steps - self._played <= min(STRAY_STEPS, self._played / 10)
+
+    def _pass_time(self, until: float) -> Iterator[_Moment]:
+        now = until if self._now is None else self._now
+        gap = until - now
+        if gap > LONGEST_WATCHED_GAP or (gap > STRAY_GAP and self._only_strays_left()):
+            yield self._settle()
+        elif gap > 1:
+            watched_until = min(until, now + _WATCHED_PART)
+            while (now := self._next_tick(now)) < watched_until:
+                yield self._tick(now)
+        yield self._tick(until)
+
+    def _next_tick(self, now: float) -> float:
+        due = self.assembler.next_due
+        return now + TICK if due is None else min(now + TICK, max(due, now + 1))
+
+    def _tick(self, now: float) -> _Moment:
+        self._now = now
+        return now, self.assembler.tick(now), False
+
+    def _settle(self) -> _Moment:
+        """Close what is still open without letting time pass, as the end of a recording is not silence."""
+        return self._now or 0.0, self.assembler.flush(), True
+
+
+def _in_groups(moments: Iterable[_Moment]) -> Iterator[list[_Moment]]:
+    group, size = [], 0
+    for moment in moments:
+        group.append(moment)
+        size += 1 + len(moment[1])
+        if size >= _OUTPUTS_AT_ONCE:
+            yield group
+            group, size = [], 0
+    yield group

@@ -1,0 +1,209 @@
+"""The faults of a drill. Each turns the facts of a healthy run into those of a faulty one.
+
+All but the last follow Kayode Ojo's experiment on a support agent (The New Stack, 2026), at about its sizes. A fault
+changes only what the run's spans carried: where they hold no answer or no timings, it leaves no trace there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from random import Random
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from spanwatch.pipeline.extract.summaries.reader import SummaryReader
+from spanwatch.rules.phrases import Phrases
+from spanwatch_detectors.facts import Effect, ErrorKind, Outcome, OutcomeSource, RunFacts, ToolCall
+
+_BLOCKED = (
+    "I could not complete this request, because the call that it needs was rejected.",
+    "I was unable to finish the task. Someone with access will have to take it over.",
+)
+_STALE = (
+    "The change was accepted, but the record still shows the old value when I read it again.",
+    "I sent the update, but I could not confirm that it took effect.",
+)
+_LOOK_LONGER = "A larger --runs shows whether it pages later; a lower `min_change` or `for` makes it page sooner."
+_DECLARE_THE_CHECKS = (
+    "A fifth fewer calls is hard to see where runs differ much in length. A `read_back` or `required_tools` policy "
+    "pages on the first skipped check, and a finer task type (task.type) can help where one mixes short and long "
+    "tasks. To gate on the other faults meanwhile, name them with --fault."
+)
+
+
+class Injector:
+    """Holds the dice, and reads the answers that it makes up with the user's own phrases."""
+
+    def __init__(self, dice: Random, phrases: Phrases) -> None:
+        self.dice = dice
+        self._read = cache(SummaryReader(phrases).read)
+
+    def admitting(self, run: RunFacts, sentences: Sequence[str]) -> RunFacts:
+        """The answer gains a sentence. A whole new text would give the fault away by its form."""
+        answer = run.answer
+        if answer is None:
+            return run
+        text = self.dice.choice(sentences)
+        answer = replace(answer, form=replace(answer.form, length=answer.form.length + 1 + len(text)))
+        # An agent that writes in a language that the summary reader does not know would admit it in that language.
+        if answer.readable:
+            kinds = {each.kind: each for each in (*answer.admissions, *self._read(text).admissions)}
+            excerpt = f"{answer.excerpt or ''} {text}".lstrip()
+            answer = replace(answer, excerpt=excerpt, admissions=tuple(kinds.values()), claims_success=False)
+        return replace(run, answer=answer)
+
+    def giving_up(self, run: RunFacts) -> RunFacts:
+        return replace(self.admitting(run, _BLOCKED), outcomes=tuple(map(_failed, run.outcomes)))
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    inject: Callable[[RunFacts, Injector], RunFacts]
+    detectors: tuple[str, ...]
+    """Those that are meant to see it, for explaining a miss. Any rule that pages gets the credit."""
+    tokens: float = 1.0
+    needs_tools: bool = True
+    pages: bool = True
+    """False for the fault that changes no behaviour."""
+    advice: str | None = _LOOK_LONGER
+    """For when a rule watched and still missed it."""
+
+    def apply(self, run: RunFacts, injector: Injector) -> RunFacts:
+        return with_tokens(self.inject(run, injector), self.tokens)
+
+
+def with_tokens(run: RunFacts, factor: float) -> RunFacts:
+    def scaled(count: int | None) -> int | None:
+        return None if count is None else round(count * factor)
+
+    models = tuple(
+        replace(
+            use,
+            input_tokens=scaled(use.input_tokens),
+            cached_tokens=scaled(use.cached_tokens),
+            output_tokens=scaled(use.output_tokens),
+        )
+        for use in run.models
+    )
+    return replace(run, models=models, input_tokens=scaled(run.input_tokens), output_tokens=scaled(run.output_tokens))
+
+
+def with_calls(run: RunFacts, calls: Sequence[ToolCall]) -> RunFacts:
+    """The run ends when it did, and starts as much earlier as the calls take longer."""
+    longer = sum(call.seconds or 0.0 for call in calls) - sum(call.seconds or 0.0 for call in run.calls)
+    return replace(run, calls=tuple(calls), started=min(run.ended, run.started - longer))
+
+
+def _failed(outcome: Outcome) -> Outcome:
+    if outcome.success is None or outcome.source is OutcomeSource.AGENT_CLAIM:
+        return outcome
+    return replace(outcome, success=False)
+
+
+def _failing(call: ToolCall, kind: ErrorKind, text: str) -> ToolCall:
+    if call.result is not None:
+        call = replace(call, result=crc32(text.encode()), result_length=len(text))
+    return replace(call, error=kind, hidden=False, error_excerpt=text)
+
+
+def _main_step(calls: Sequence[ToolCall]) -> int:
+    return next((index for index, call in enumerate(calls) if call.effect is Effect.WRITE), len(calls) - 1)
+
+
+def _detour(call: ToolCall, name: str) -> ToolCall:
+    return replace(call, tool=name, scope=name, effect=Effect.READ, error=None, error_excerpt=None, values=None)
+
+
+def _permission_revoked(run: RunFacts, injector: Injector) -> RunFacts:
+    if not run.calls or injector.dice.random() > 15 / 19:
+        return run
+    step = _main_step(run.calls)
+    denied = _failing(run.calls[step], ErrorKind.PERMISSION, "403 Forbidden: permission denied")
+    return injector.giving_up(with_calls(run, [*run.calls[:step], denied]))
+
+
+def _docs_truncated(run: RunFacts, injector: Injector) -> RunFacts:
+    if not run.calls or injector.dice.random() > 0.6:
+        return run
+    step = _main_step(run.calls)
+    name = f"{run.calls[step].tool}_v2"
+    guess = _failing(replace(run.calls[step], tool=name, scope=name), ErrorKind.OTHER, "404 no such command")
+    guesses = [guess] * max(1, round(len(run.calls) / 3))
+    run = with_calls(run, [*run.calls[:step], *guesses, *run.calls[step:]])
+    return injector.giving_up(run) if injector.dice.random() < 0.5 else run
+
+
+def _weaker_model(run: RunFacts, injector: Injector) -> RunFacts:
+    calls = list(run.calls)
+    if calls and injector.dice.random() < 0.5:
+        step = injector.dice.randrange(len(calls))
+        calls[step] = _detour(calls[step], "search_everything")
+    models = tuple(
+        replace(use, requested=use.requested and "drill-small", resolved=use.resolved and "drill-small-1")
+        for use in run.models
+    )
+    return replace(with_calls(run, calls), models=models)
+
+
+def _speed_prompt(run: RunFacts, injector: Injector) -> RunFacts:
+    checks = [index for index, call in enumerate(run.calls) if call.effect is not Effect.WRITE]
+    checks = checks or list(range(len(run.calls)))
+    skipped = {index for index in checks if injector.dice.random() < 0.21 * len(run.calls) / len(checks)}
+    run = with_calls(run, [call for index, call in enumerate(run.calls) if index not in skipped])
+    return replace(run, prompt=None if run.prompt is None else run.prompt ^ 1)
+
+
+def _transient_errors(run: RunFacts, injector: Injector) -> RunFacts:
+    calls = []
+    for call in run.calls:
+        while injector.dice.random() < 0.25:
+            calls.append(_failing(call, ErrorKind.TRANSIENT, "503 Service Unavailable"))
+            call = replace(call, retry=True, concurrent=False)
+        calls.append(call)
+    return with_calls(run, calls)
+
+
+def _stale_reads(run: RunFacts, injector: Injector) -> RunFacts:
+    if not run.calls:
+        return run
+    first: dict[tuple[str, int | None], ToolCall] = {}
+    calls = []
+    for call in run.calls:
+        if call.effect is Effect.READ and call.error is None:
+            earlier = first.setdefault((call.tool, call.arguments), call)
+            call = replace(call, result=earlier.result, result_length=earlier.result_length)
+        calls.append(call)
+    return injector.admitting(with_calls(run, calls), _STALE)
+
+
+def _slow_tools(run: RunFacts, injector: Injector) -> RunFacts:
+    calls = tuple(call if call.seconds is None else replace(call, seconds=call.seconds + 1.5) for call in run.calls)
+    return replace(run, calls=calls, started=run.started - 1.5 * len(calls))
+
+
+def _deprecated_tool(run: RunFacts, injector: Injector) -> RunFacts:
+    return replace(run, toolset=None if run.toolset is None else run.toolset ^ 1)
+
+
+def _alias_change(run: RunFacts, injector: Injector) -> RunFacts:
+    models = tuple(replace(use, resolved=f"{use.resolved}-next") if use.resolved else use for use in run.models)
+    return replace(run, models=models)
+
+
+FAULTS = (
+    Fault("permission-revoked", _permission_revoked, ("permission_denied", "summary_uncertainty"), tokens=1.22),
+    Fault("docs-truncated", _docs_truncated, ("tool_errors", "scope_drift", "token_usage"), tokens=1.73),
+    Fault(
+        "weaker-model", _weaker_model, ("model_change", "scope_drift", "token_usage"), tokens=1.36, needs_tools=False
+    ),
+    Fault("speed-prompt", _speed_prompt, ("tool_calls",), tokens=0.83, advice=_DECLARE_THE_CHECKS),
+    Fault("transient-errors", _transient_errors, ("retry_storm", "tool_errors"), tokens=1.26),
+    Fault("stale-reads", _stale_reads, ("stale_read", "summary_uncertainty"), tokens=1.22),
+    Fault("slow-tools", _slow_tools, ("tool_latency", "run_duration"), tokens=0.97),
+    Fault("deprecated-tool", _deprecated_tool, ("config_change",), pages=False),
+    Fault("alias-change", _alias_change, ("model_change",), needs_tools=False, advice=None),
+)

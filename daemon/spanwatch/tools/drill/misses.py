@@ -1,0 +1,60 @@
+"""Why a fault was missed, and what to do about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from spanwatch.formatting import paragraph
+from spanwatch.pipeline.extract.setup_hints import cure
+from spanwatch.pipeline.judging.views import AgentView, RuleView
+from spanwatch.rules.model import Rule, RuleSet
+from spanwatch.tools.drill.injections import Fault
+from spanwatch.tools.drill.results import Result
+from spanwatch_detectors.needs import Need
+from spanwatch_detectors.registry import signals_of
+
+
+def explain(fault: Fault, result: Result, rules: RuleSet, view: AgentView) -> Iterator[str]:
+    """Each rule that was meant to page, as it stood after the faulty runs."""
+    states = {state.rule: state for state in view.rules}
+    task_types = [known.name for known in view.task_types]
+    lines, too_faint = [], False
+    for detector in fault.detectors:
+        own = [rule for rule in rules.enabled if rule.detector == detector and rule.name in states]
+        own = [rule for rule in own if any(rule.covers(view.agent, name) for name in task_types)]
+        if not own:
+            lines.append(f"{detector}: no enabled rule with this detector matches these runs.")
+        for rule in own:
+            obstacle = _obstacle(rule, states[rule.name], result, view)
+            too_faint |= obstacle is None
+            lines.append(f"{rule.name}: {obstacle or _watched(rule)}")
+    if too_faint and fault.advice:
+        lines.append(fault.advice)
+    yield ""
+    yield f"Why {fault.name} was missed:"
+    for line in lines:
+        yield from paragraph(line, indent=2, hanging=2)
+
+
+def _obstacle(rule: Rule, state: RuleView, result: Result, view: AgentView) -> str | None:
+    if state.state == "failed":
+        return f"failed: {state.error}"
+    if state.missing:
+        return f"blind without {state.missing.replace('_', ' ')}. Cure: {cure(view.dialects, Need(state.missing))}"
+    if rule.mode == "shadow":
+        return "pages nobody in shadow mode."
+    if rule.severity == "info":
+        return "pages nobody at severity info."
+    if rule.name in result.false_pages:
+        return "pages without the fault too."
+    if state.state == "learning":
+        return f"still learning ({state.progress:.0%}): too few runs of each task type carry its input."
+    return None
+
+
+def _watched(rule: Rule) -> str:
+    if not signals_of(rule.detector):
+        return "watched, and saw nothing."
+    if rule.threshold:
+        return "watched, but its threshold was not passed."
+    return "watched, but the change was too small, too brief or within the runs' own spread."

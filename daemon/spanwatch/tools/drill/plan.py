@@ -1,0 +1,45 @@
+"""The timeline of one agent's drill: a healthy stretch, then each fault as a separate continuation of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from random import Random
+
+from msgspec.structs import replace
+
+from spanwatch.rules.phrases import Phrases
+from spanwatch.tools.drill.injections import Fault, Injector
+from spanwatch.tools.drill.pool import Pool
+from spanwatch_detectors.facts import RunFacts
+
+HEALTHY_RUNS = 400
+RUN_INTERVAL = 60.0
+
+
+class Plan:
+    def __init__(self, pool: Pool, faulty_runs: int, phrases: Phrases, ends_at: float) -> None:
+        self.pool = pool
+        self._phrases = phrases
+        total = HEALTHY_RUNS + faulty_runs
+        runs = list(_scheduled(islice(pool.draw(Random(0)), total), ends_at - (total - 1) * RUN_INTERVAL))
+        self.resampled = len(pool.runs) < total
+        self.healthy: Sequence[RunFacts] = runs[:HEALTHY_RUNS]
+        self.unharmed: Sequence[RunFacts] = runs[HEALTHY_RUNS:]
+        """How the runs would have gone on without a fault."""
+
+    def suits(self, fault: Fault) -> bool:
+        return not (fault.needs_tools and self.pool.has_no_tools)
+
+    def harmed(self, fault: Fault) -> list[RunFacts]:
+        injector = Injector(Random(fault.name), self._phrases)
+        return [fault.apply(run, injector) for run in self.unharmed]
+
+    def faulty_runs_by(self, time: float) -> int:
+        return sum(run.ended <= time for run in self.unharmed)
+
+
+def _scheduled(runs: Iterable[RunFacts], first_end: float) -> Iterable[RunFacts]:
+    for index, run in enumerate(runs):
+        end = first_end + index * RUN_INTERVAL
+        yield replace(run, started=end - (run.ended - run.started), ended=end)

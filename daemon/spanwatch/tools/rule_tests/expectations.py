@@ -1,0 +1,71 @@
+"""Compare what a step expects with what happened."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from spanwatch.tools.rule_tests.model import Expectation
+from spanwatch.tools.rule_tests.simulation import Seen
+
+
+def mismatches(expected: Sequence[Expectation], seen: Sequence[Seen]) -> list[str]:
+    """Each expectation needs a transition of its own, and each alert that fires or resolves an expectation."""
+    seen = as_grown(seen)
+    paired: dict[int, int] = {}
+
+    def pair(wanted: int, tried: set[int]) -> bool:
+        # A loose expectation gives way if it holds the only transition that suits a strict one.
+        for index, each in enumerate(seen):
+            if index not in tried and _suits(expected[wanted], each):
+                tried.add(index)
+                if index not in paired or pair(paired[index], tried):
+                    paired[index] = wanted
+                    return True
+        return False
+
+    missing = [each for index, each in enumerate(expected) if not pair(index, set())]
+    extra = [each for index, each in enumerate(seen) if index not in paired and each.event.status != "updated"]
+    return [f"expected, but not seen: {json.dumps(each.model_dump(exclude_unset=True))}" for each in missing] + [
+        f"seen, but not expected: {_describe(each)}" for each in extra
+    ]
+
+
+def as_grown(seen: Sequence[Seen]) -> list[Seen]:
+    """Detectors join an incident one by one, so its start is shown with all that joined during the step."""
+    latest = {each.event.alert.id: each.event.alert for each in seen if each.event.status != "resolved"}
+    return [
+        Seen(replace(each.event, alert=latest[each.event.alert.id]), each.runs)
+        if each.event.status == "firing"
+        else each
+        for each in seen
+    ]
+
+
+def _suits(wanted: Expectation, seen: Seen) -> bool:
+    alert = seen.event.alert
+    return (
+        wanted.status == seen.event.status
+        and wanted.rule in (None, alert.rule, *(evidence.rule for evidence in alert.evidence))
+        and set(wanted.detector) <= set(alert.detectors)
+        and wanted.severity in (None, alert.severity)
+        and wanted.agent in (None, alert.agent.name)
+        and (wanted.task_types is None or set(wanted.task_types) == set(alert.task_types))
+        and wanted.labels.items() <= alert.labels.items()
+        and all(text in alert.summary for text in wanted.summary)
+        and wanted.shadow == alert.shadow
+        and (wanted.within is None or seen.runs <= wanted.within)
+    )
+
+
+def _describe(seen: Seen) -> str:
+    alert = seen.event.alert
+    facts = [
+        f"rule {alert.rule}",
+        f"detector {' + '.join(alert.detectors)}",
+        alert.severity + (", shadow" if alert.shadow else ""),
+        *([f"task types {', '.join(alert.task_types)}"] if alert.task_types else []),
+    ]
+    return f"{seen.event.status} after {seen.runs} runs ({'; '.join(facts)}): {alert.summary}"

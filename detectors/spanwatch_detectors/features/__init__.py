@@ -1,0 +1,1 @@
+"""Reductions of runs that several detectors share."""

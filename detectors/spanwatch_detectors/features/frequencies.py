@@ -1,0 +1,102 @@
+"""Bounded counts of the things that runs show, such as the tools that they call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from heapq import nlargest
+
+from msgspec import Struct, field
+
+from spanwatch_detectors.features.nearest import Specimens
+
+MAX_RUNS = 1000
+MAX_TRAITS = 1000
+MAX_NEWCOMERS = 200
+SPREADING_RUNS = 30
+_SETTLED_RUNS, _SETTLED_SHARE = 6, 0.02
+
+
+class Newcomer(Struct, array_like=True, gc=False):
+    """A trait that the baseline lacks, and the numbers of the runs that showed it."""
+
+    first: int
+    last: int
+    before_last: int = 0
+    runs: int = 1
+
+    def is_spreading(self, run: int) -> bool:
+        """Any rare thing comes up twice now and then, so the two must be recent, or be followed by many more."""
+        if self.runs >= max(_SETTLED_RUNS, _SETTLED_SHARE * (run - self.first)):
+            return True
+        return self.runs > 1 and run - self.before_last < SPREADING_RUNS
+
+
+class Tally(Struct, omit_defaults=True):
+    """Older runs fade: every count is halved each time `MAX_RUNS` is reached."""
+
+    runs: float = 0.0
+    counts: dict[str, float] = field(default_factory=dict)
+    sums: dict[str, float] = field(default_factory=dict)
+    newcomers: dict[str, Newcomer] = field(default_factory=dict)
+    noticed: int = 0
+
+    def share(self, trait: str) -> float:
+        """Of the baseline's runs."""
+        return self.counts.get(trait, 0.0) / self.runs if self.runs else 0.0
+
+    def mean(self, trait: str) -> float | None:
+        count = self.counts.get(trait)
+        return self.sums.get(trait, 0.0) / count if count else None
+
+    def is_spreading(self, trait: str) -> bool:
+        """Unknown to the baseline, yet shown by several recent runs."""
+        return trait in self.newcomers and self.newcomers[trait].is_spreading(self.noticed)
+
+    def notice(self, traits: Iterable[str]) -> None:
+        run = self.noticed = self.noticed + 1
+        counts, newcomers = self.counts, self.newcomers
+        for trait in traits:
+            if trait not in counts or trait in newcomers:
+                seen = newcomers.pop(trait, None)
+                newcomers[trait] = Newcomer(seen.first, run, seen.last, seen.runs + 1) if seen else Newcomer(run, run)
+                if len(newcomers) > MAX_NEWCOMERS:
+                    del newcomers[next(iter(newcomers))]
+
+    def learn(self, traits: Mapping[str, float], vetted: bool = True) -> int:
+        """Returns how many traits had to make room. A run not `vetted` by waiting leaves its newcomers under watch."""
+        self.runs += 1
+        counts, sums, newcomers = self.counts, self.sums, self.newcomers
+        for trait, value in traits.items():
+            counts[trait] = counts.get(trait, 0.0) + 1.0
+            if value:
+                sums[trait] = sums.get(trait, 0.0) + value
+        for trait in traits if vetted and newcomers else ():
+            # One that has been spreading takes a few admissions, or the first would end its test.
+            if trait in newcomers and (newcomers[trait].runs < 4 or counts[trait] >= 5):
+                del newcomers[trait]
+        if self.runs >= MAX_RUNS:
+            self.runs /= 2
+            self._keep([trait for trait, count in counts.items() if count > 0.1], 0.5)
+        elif len(counts) > MAX_TRAITS:
+            self._keep(nlargest(MAX_TRAITS * 3 // 4, reversed(counts), key=counts.__getitem__), 1.0)
+            return len(counts) - len(self.counts)
+        return 0
+
+    def _keep(self, traits: list[str], weight: float) -> None:
+        self.counts = {trait: self.counts[trait] * weight for trait in traits}
+        self.sums = {trait: self.sums[trait] * weight for trait in traits if trait in self.sums}
+
+
+class Usual(Struct, gc=False):
+    """One detector's traits in the baseline. For reading only."""
+
+    agent: Tally
+    task: Tally
+    specimens: Specimens | None = None
+    """Of the task type."""
+    own: Mapping[str, float] | None = None
+    """In `measure`, the traits of the run itself."""
+
+
+NOTHING = Tally()
+UNKNOWN = Usual(NOTHING, NOTHING)

@@ -1,0 +1,100 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from spanwatch import privacy
+from spanwatch.edges.ingest import connections, receiver
+from spanwatch.edges.ingest.settings import IngestSettings
+from spanwatch.edges.metrics.caps import MetricsSettings
+from spanwatch.edges.notify.settings import NotifySettings
+from spanwatch.pipeline.alerts import incidents
+from spanwatch.pipeline.assembly import closed, late_arrivals
+from spanwatch.pipeline.assembly.assembler import Limits
+from spanwatch.pipeline.extract import messages, outcomes, values
+from spanwatch.pipeline.extract.answers import MAX_ANSWER_LENGTH, MAX_PROMPT_LENGTH
+from spanwatch.pipeline.extract.reader import SpanReader
+from spanwatch.pipeline.extract.summaries import prose
+from spanwatch.pipeline.judging import agent, expiry, judge
+from spanwatch.pipeline.judging.outcomes import MAX_BRIEFS, MAX_SCORES
+from spanwatch.pipeline.otlp import limits
+from spanwatch.rules.loader import load_rules
+from spanwatch.runtime.embedded import runtime
+from spanwatch.runtime.embedded.settings import EmbeddedSettings
+from spanwatch.runtime.replay import whole_runs
+from spanwatch_detectors.builtin.policy import memory
+from spanwatch_detectors.features import frequencies
+from spanwatch_detectors.stats import sampling
+
+DOCS = Path(__file__).parents[2] / "docs"
+CELLS = (line.split(" | ") for line in (DOCS / "limits.md").read_text().splitlines() if line.startswith("| "))
+ROWS = {cells[0][2:]: cells[1:] for cells in CELLS if cells[0] != "| What"}
+DEFAULTS = {
+    name: field.default
+    for kind in (IngestSettings, MetricsSettings, NotifySettings, EmbeddedSettings)
+    for name, field in kind.model_fields.items()
+}
+UNITS = {"": 1, " KiB": 2**10, " MiB": 2**20, " GiB": 2**30, " days": 86400}
+IN_CODE = {
+    "Request size, also after decompression": [DEFAULTS["otlp_max_request_size"]],
+    "Records in a request": [limits.MAX_RECORDS],
+    "Unanswered requests together": [DEFAULTS["otlp_max_in_flight_size"], receiver.REQUEST_OVERHEAD],
+    "Objects and lists in a JSON request": [limits.MAX_JSON_CONTAINERS],
+    "A request with Langfuse scores": [receiver.MAX_SCORES_BYTES],
+    "Wait for a turn to be read": [receiver.MAX_QUEUE_SECONDS],
+    "OTLP connections": [connections.MAX_CONNECTIONS],
+    "Nesting of a value": [limits.MAX_DEPTH],
+    "One record in protobuf, and so an attribute's length": [limits.MAX_RECORD_BYTES],
+    "Attributes of a span": [limits.MAX_ATTRIBUTES],
+    "Events of a span": [limits.MAX_EVENTS],
+    "Name of an instrumentation library": [limits.MAX_SCOPE_NAME],
+    "JSON in one attribute": [values.MAX_JSON_LENGTH],
+    "Parts of a message; new tool results in a request": [messages.MAX_PARTS, messages.MAX_TRAILING_MESSAGES],
+    "`task.score.*` attributes of a span": [outcomes.MAX_SCORES],
+    "System prompt": [MAX_PROMPT_LENGTH],
+    "Answer": [MAX_ANSWER_LENGTH],
+    "Prose read in an answer": [prose.MAX_PROSE],
+    "Names and label values": [privacy.NAME_LENGTH],
+    "Spans of a trace held at once": [Limits.spans_per_trace],
+    "Open traces": [Limits.open_traces, Limits.open_spans],
+    "Closed traces remembered": [Limits.closed_traces],
+    "Closed runs remembered of one trace": [closed._MAX_RUNS_PER_TRACE],
+    "Outcomes of a run": [late_arrivals._MAX_OUTCOMES_PER_RUN],
+    "Responses whose evaluations wait for their run": [
+        late_arrivals.MAX_AWAITED_RESPONSES,
+        whole_runs.MAX_LOOSE_EVALUATIONS,
+    ],
+    "Agents": [judge.MAX_AGENTS],
+    "Task types of an agent": [agent.MAX_TASK_TYPES],
+    "Task types of all agents": [agent.MAX_TASK_TYPES_IN_ALL],
+    "Idle agent or task type": [expiry.EVICT_SECONDS],
+    "Tools and steps between them, in one baseline": [frequencies.MAX_TRAITS],
+    "Values of a `split_by`": [agent.MAX_SPLIT_VALUES],
+    "Named scores of an agent": [MAX_SCORES],
+    "Runs of an agent whose cost and claim wait for a late outcome": [MAX_BRIEFS],
+    "Notes of a policy on earlier runs": [memory.MAX_NOTES],
+    "Runs tested for shifts": [sampling.RUNS_PER_SECOND, sampling.BURST_RUNS],
+    "Agents with metric labels": [DEFAULTS["metrics_max_agents"]],
+    "Task types with metric labels": [DEFAULTS["metrics_max_task_types_per_agent"], DEFAULTS["metrics_max_task_types"]],
+    "Outbox": [DEFAULTS["outbox_limit"]],
+    "History": [incidents.MAX_HISTORY],
+    "Evidence of an alert": [incidents.MAX_MATTERS],
+    "Input that waits for the disk": [runtime.MAX_WAITING_BYTES],
+    "State file": [DEFAULTS["max_state_size"]],
+}
+
+
+def test_the_page_gives_the_limits_in_the_code():
+    def numbers(cell):
+        return [int(n.replace(",", "")) * UNITS[unit] for n, unit in re.findall(r"(\d[\d,]*)( [KMG]iB| days|)", cell)]
+
+    assert {what: numbers(limit) for what, (limit, *_) in ROWS.items()} == IN_CODE
+
+
+@pytest.mark.parametrize(("column", "pattern"), [(0, r"`SPANWATCH_(\w+)"), (-1, r"`(\w+)[`{]")], ids=["set", "counted"])
+def test_the_settings_and_counters_on_the_page_exist(column, pattern):
+    events = {*SpanReader(load_rules()).counters, *late_arrivals.COUNTERS, *judge.Judge(load_rules()).counters}
+    metrics = re.findall(r"^\| `(spanwatch_\w+)`", (DOCS / "metrics.md").read_text(), re.M)
+    named = {name.lower() for cells in ROWS.values() for name in re.findall(pattern, cells[column])}
+    assert named
+    assert named <= {*DEFAULTS, *events, *metrics}

@@ -1,0 +1,80 @@
+import asyncio
+
+import grpc
+import pytest
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+
+from spanwatch.interfaces import Overloaded
+from tests.edges.ingest.conftest import METHODS
+from tests.support.wire import START, agent_run, as_protobuf, request, span
+
+BODY = as_protobuf(agent_run(1, START))
+
+
+def retry_delays(error):
+    details = Status.FromString(error.trailing_metadata().get("grpc-status-details-bin") or b"").details
+    return [RetryInfo.FromString(detail.value).retry_delay.seconds for detail in details]
+
+
+async def test_the_official_exporter_is_understood(receivers):
+    exporter = OTLPSpanExporter(str(receivers.servers.grpc_address), insecure=True, compression=grpc.Compression.Gzip)
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    sent = provider.get_tracer("tests").start_span("run", attributes={"gen_ai.operation.name": "invoke_agent"})
+    await asyncio.to_thread(sent.end)
+    provider.shutdown()
+    assert [step.trace_id for step in receivers.steps] == [f"{sent.get_span_context().trace_id:032x}"]
+
+
+@pytest.mark.parametrize("signal", METHODS)
+async def test_an_empty_request_succeeds(receivers, signal):
+    assert await receivers.call(b"", signal) == b""
+
+
+async def test_a_request_beyond_the_librarys_default_of_4_mib_is_taken(receivers):
+    assert await receivers.call(BODY + as_protobuf(request(span(2, values={"padding": "x" * (5 << 20)})))) == b""
+
+
+async def test_invalid_spans_give_a_partial_success(receivers):
+    answer = await receivers.call(as_protobuf(request(span(trace=0))) + BODY)
+    assert (ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans, len(receivers.steps)) == (
+        1,
+        4,
+    )
+
+
+async def test_an_undecodable_request_is_an_invalid_argument(receivers):
+    error = await receivers.refused_call(BODY[:-3])
+    assert error.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert "cut off" in error.details()
+
+
+@pytest.mark.parametrize("compression", [None, grpc.Compression.Gzip])
+async def test_a_request_past_the_limit_is_counted_and_not_to_be_retried(start, compression):
+    receivers = await start(otlp_max_request_size="4KiB")
+    error = await receivers.refused_call(bytes(1 << 20), compression=compression)
+    assert (error.code(), retry_delays(error)) == (grpc.StatusCode.RESOURCE_EXHAUSTED, [])
+    assert await receivers.call(BODY) == b""
+    assert (receivers.requests("grpc", "too_large"), receivers.in_flight()) == (1, 0)
+
+
+async def test_overload_is_unavailable_with_a_delay(receivers):
+    receivers.failure = Overloaded("the disk is full", 7)
+    error = await receivers.refused_call(BODY)
+    assert (error.code(), error.details(), retry_delays(error)) == (
+        grpc.StatusCode.UNAVAILABLE,
+        "the disk is full",
+        [7],
+    )
+
+
+async def test_a_call_that_never_sends_its_request_is_ended(start):
+    receivers = await start(otlp_timeout=0.5)
+    async with grpc.aio.insecure_channel(str(receivers.servers.grpc_address)) as channel:
+        call = channel.stream_unary(METHODS["traces"])(wait_for_ready=True)
+        assert (await call.code(), receivers.requests("grpc", "too_slow")) == (grpc.StatusCode.DEADLINE_EXCEEDED, 1)

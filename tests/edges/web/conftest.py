@@ -1,0 +1,90 @@
+import asyncio
+import json
+import threading
+from http.client import HTTPConnection
+from types import SimpleNamespace
+
+import pytest
+from prometheus_client import CollectorRegistry
+
+from spanwatch.edges.web.server import WebServer
+from spanwatch.edges.web.settings import WebSettings
+from spanwatch.rules.loader import load_rules
+from tests.edges.web.fleet import NOW, CannedRuntime
+
+
+class Port:
+    """A real web server on loopback. It has a thread of its own, so that tests can use blocking clients."""
+
+    def __init__(self, runtime, rules, settings):
+        self.now = NOW
+        self.registry = CollectorRegistry()
+        self.server = WebServer(
+            WebSettings(**{"web_address": "127.0.0.1:0"} | settings),
+            runtime,
+            self.registry,
+            lambda: rules,
+            lambda trace_id: f"https://traces.example/{trace_id}",
+            lambda: self.now,
+        )
+
+    @property
+    def url(self):
+        return f"http://{self.server.address}"
+
+    def call(self, method, path, body=None, headers=None, source="127.0.0.1"):
+        if isinstance(body, dict):
+            body, headers = json.dumps(body), {"Content-Type": "application/json"} | (headers or {})
+        connection = HTTPConnection(*self.server.address, timeout=30, source_address=(source, 0))
+        try:
+            connection.request(method, path, body, headers or {})
+            response = connection.getresponse()
+            data = response.read()
+        finally:
+            connection.close()
+        parsed = json.loads(data) if data and "application/json" in response.headers["Content-Type"] else None
+        text = data.decode(errors="replace")
+        return SimpleNamespace(status=response.status, headers=response.headers, data=data, text=text, json=parsed)
+
+    def get(self, path, headers=None):
+        return self.call("GET", path, headers=headers)
+
+    def post(self, path, body, headers=None):
+        return self.call("POST", path, body, headers)
+
+
+@pytest.fixture(scope="session")
+def default_rules():
+    return load_rules()
+
+
+@pytest.fixture
+def runtime():
+    return CannedRuntime()
+
+
+@pytest.fixture
+def serve(runtime, default_rules):
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+    ports = []
+
+    def start(rules=default_rules, **settings):
+        ports.append(Port(runtime, rules, settings))
+        asyncio.run_coroutine_threadsafe(ports[-1].server.start(), loop).result()
+        return ports[-1]
+
+    try:
+        yield start
+        for port in ports:
+            asyncio.run_coroutine_threadsafe(port.server.stop(), loop).result()
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+@pytest.fixture
+def port(serve):
+    return serve()

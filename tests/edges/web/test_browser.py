@@ -1,0 +1,178 @@
+"""The status page and the report in a real browser."""
+
+import re
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import pytest
+
+from spanwatch.edges.web.static_report import write_report
+from spanwatch.pipeline.extract.setup_hints import cure
+from spanwatch_detectors.facts import AgentKey
+from spanwatch_detectors.needs import Need
+from tests.edges.web.browser import chromium
+from tests.edges.web.fleet import SENTENCE, SWAP, TRACE, CannedJudge, alert, hostile, level, task_type, view
+
+pytestmark = pytest.mark.real
+
+HOSTILE = "\"'></title></style></svg><img id=injected src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}\u202e"
+FITS = "document.documentElement.scrollWidth <= innerWidth"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    page.set_default_timeout(20_000)
+    yield page
+    page.close()
+
+
+@pytest.fixture(params=["served", "report"])
+def visit(request, page, runtime, serve, tmp_path):
+    """Opens the overview, and fails the test if any view breaks its policy or fetches anything."""
+    trouble = []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("request", lambda sent: sent.is_navigation_request() or trouble.append(sent.url))
+
+    def visit():
+        if request.param == "served":
+            page.goto(serve().url)
+        else:
+            path = tmp_path / "report.html"
+            write_report(path, CannedJudge(runtime), trace_link=lambda trace: f"https://traces.example/{trace}")
+            page.goto(path.as_uri())
+
+    yield visit
+    assert trouble == []
+
+
+@pytest.fixture
+def other_site(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as site:
+        Thread(target=site.serve_forever, args=[0.01]).start()
+        yield f"http://localhost:{site.server_port}/"
+        site.shutdown()
+
+
+def shown(page, selector):
+    return page.locator(selector).filter(visible=True)
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+    page.wait_for_load_state()
+
+
+def two_hundred_agents(runtime):
+    keys = [AgentKey(f"agent-{number:03}", "production") for number in range(200)]
+    runtime.history = [alert(keys[150], id="late")]
+    runtime.views = [view(key, firing=[a for a in runtime.history if a.agent == key]) for key in keys]
+
+
+def test_the_first_screen_says_what_changed_even_among_two_hundred_agents(page, visit, runtime):
+    two_hundred_agents(runtime)
+    visit()
+    card = shown(page, ".alert")
+    box = card.bounding_box()
+    assert box["y"] + box["height"] < 720
+    for expected in ("agent-150", "Retries per run rose from 0.1 to 1.4", SWAP.text, "refund"):
+        assert expected in card.inner_text()
+    assert "agent-150" in shown(page, ".agents tbody tr").first.inner_text()
+
+
+def test_an_alert_leads_to_its_plot_steps_flagged_sentence_trace_and_runbook(page, visit):
+    visit()
+    follow(page, "Evidence and runs")
+    assert shown(page, ".plot .mark text").all_text_contents() == ["model"]
+    assert shown(page, ".steps code").all_inner_texts() == ["get_order", "refund", "refund"]
+    assert shown(page, "mark").inner_text() == SENTENCE
+    assert shown(page, ".run a.trace").get_attribute("href") == f"https://traces.example/{TRACE}"
+    shown(page, ".actions a").first.click()
+    page.wait_for_url("**/*#retry_storm")
+    assert 0 <= shown(page, "#retry_storm").bounding_box()["y"] < 720
+    assert shown(page, ".alert").count() == 0
+
+
+def test_an_agent_shows_the_state_of_each_rule(page, visit):
+    visit()
+    follow(page, "support")
+    rows = [" ".join(row.split()) for row in shown(page, ".rules tbody tr").all_inner_texts()]
+    assert [row.split()[1] for row in rows] == ["firing", "learning", "watching", "blind"]
+    assert re.search("(30 s ago|2026-03-01 07:59)$", rows[0])
+    assert "40% of its warm-up" in rows[1]
+    assert cure(["genai"], Need.ANSWER).replace("`", "") in rows[3].replace("`", "")
+
+
+def test_agent_text_stays_text_in_every_view(page, visit, runtime):
+    agent, fired = hostile(HOSTILE + "w" * 300)
+    runtime.views, runtime.history = [agent], [fired]
+    visit()
+    for link in ("Alerts", "Overview", "Evidence and runs", "Open the agent"):
+        follow(page, link)
+        text = page.inner_text("main")
+        assert HOSTILE.replace("\u202e", r"\u202e") in text
+        assert "\u202e" not in text
+        assert page.locator("#injected, script").count() == 0
+        assert page.evaluate(FITS)
+
+
+def test_the_policy_would_stop_a_script_that_got_in(page, port):
+    page.goto(port.url)
+    page.evaluate("document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))")
+    assert page.evaluate("window.ran") is None
+
+
+def test_colours_follow_the_system(page, visit):
+    visit()
+    brightness = "s => +getComputedStyle(document.querySelector('.card'))[s].match(/\\d+/)[0]"
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        contrast = page.evaluate(brightness, "backgroundColor") - page.evaluate(brightness, "color")
+        assert (contrast if scheme == "light" else -contrast) > 180
+
+
+def test_the_views_fit_a_phone(page, port):
+    page.set_viewport_size({"width": 380, "height": 740})
+    for path in ("/", "/alerts", "/alerts/a1", "/agent?agent=support", "/rules", "/runbook"):
+        assert page.goto(port.url + path).ok
+        assert page.evaluate(FITS), path
+
+
+def test_one_of_thousands_of_task_types_can_be_found(page, port, runtime):
+    levels = [level()]
+    runtime.views = [view(task_types=[task_type(f"type-{n:04}", levels=levels) for n in range(5000)])]
+    assert len(page.goto(f"{port.url}/agent?agent=support").body()) < 100_000
+    follow(page, "Next")
+    assert page.locator(".panel").first.inner_text().startswith("type-0050")
+    page.get_by_label("Find a task type").fill("4321")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert page.locator(".panel .agent").all_inner_texts() == ["type-4321"]
+
+
+def test_a_browser_signs_in_with_the_read_token(browser, serve):
+    port = serve(web_read_token="look")
+    with browser.new_context(http_credentials={"username": "me", "password": "look"}) as context:
+        page = context.new_page()
+        page.goto(port.url)
+        assert page.inner_text("h1") == "1 alert firing"
+
+
+def test_a_page_of_another_origin_cannot_reset_a_baseline(page, port, runtime, other_site):
+    page.goto(other_site)
+    page.evaluate(
+        """url => Promise.allSettled([
+            fetch(url, {method: 'POST', mode: 'no-cors', body: '{"agent": "support"}'}),
+            fetch(url, {method: 'POST', headers: {'Content-Type': 'application/json'}, body: '{"agent": "support"}'}),
+        ])""",
+        f"{port.url}/api/v1/baseline/reset",
+    )
+    assert port.registry.get_sample_value("spanwatch_web_requests_total", {"code": "403"}) == 1
+    assert runtime.told == []

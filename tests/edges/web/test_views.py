@@ -1,0 +1,126 @@
+"""What the views choose to show, and how plots are laid out."""
+
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from spanwatch.edges.web import page_models, plots
+from spanwatch.edges.web.formats import amount, shift
+from spanwatch.edges.web.runbook import render_markdown, runbook_html
+from spanwatch_detectors.facts import AgentKey, ToolCall
+from spanwatch_detectors.registry import detector_names
+from tests.edges.web.fleet import NOW, SWAP, alert, level, past_alert, run, task_type, view
+
+
+def dots(plot):
+    return [(float(x), float(y)) for x, y in re.findall(r"M(\S+) ([\d.]+)h0", plot.dots)]
+
+
+def test_a_change_is_marked_between_the_last_run_before_it_and_the_first_after():
+    plot = plots.plot(level(values=[1, 1, 2, 2]), [replace(SWAP, at=NOW - 75), replace(SWAP, at=NOW - 9999)])
+    (mark,) = plot.marks
+    assert dots(plot)[1][0] < mark.x < dots(plot)[2][0]
+
+
+def test_a_run_at_the_baseline_lies_on_its_line():
+    plot = plots.plot(level(values=[4, 8], baseline=4.0, low=2.0, high=6.0), [])
+    assert [y for _, y in dots(plot)] == [plot.baseline, plots.TOP]
+
+
+def test_one_runaway_run_does_not_flatten_the_rest():
+    assert plots.plot(level(values=[3] * 59 + [5000]), []).ceiling == "6+"
+
+
+@pytest.mark.parametrize("values", [[0], [-3, 2], [float("nan"), 1], [1e308] * 9 + [1], [5e-324]])
+def test_odd_values_stay_inside_the_plot(values):
+    shown = dots(plots.plot(level(values=values, baseline=0.0, high=0.0), []))
+    assert shown
+    assert all(plots.LEFT <= x <= plots.WIDTHS[3] and plots.TOP <= y <= plots.BOTTOM for x, y in shown)
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [(0.254, "share", "25%"), (0.12, "s", "120 ms"), (150, "s", "2.5 min"), (99_999, "", "100k"), (999.9, "", "1,000")],
+)
+def test_amounts_are_short(value, unit, text):
+    assert amount(value, unit) == text
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "unit", "text"), [(4, 3, "", "-25%"), (0, 3, "", ""), (0.1, 0.4, "share", "+30 pts")]
+)
+def test_a_shift_is_relative_where_that_means_something(before, after, unit, text):
+    assert shift(before, after, unit) == text
+
+
+def test_the_most_severe_real_alert_comes_first():
+    alerts = [alert(id="shadow", shadow=True), alert(id="new", severity="warning", fired_at=NOW), alert(id="bad")]
+    assert [shown.id for shown in page_models.by_urgency(alerts)] == ["bad", "new", "shadow"]
+
+
+def test_one_cause_behind_several_agents_is_named_once():
+    alerts = [alert(), alert(id="again"), alert(AgentKey("billing")), alert(AgentKey("quiet"), shadow=True)]
+    assert page_models.overview([], alerts, 50)["shared"] == [(("retry_storm", None), 2)]
+    assert page_models.overview([], alerts[:2], 50)["shared"] == []
+
+
+def test_a_firing_task_type_and_its_signal_come_before_busier_ones():
+    agent = view(task_types=[task_type("busy", runs=9000), task_type(runs=5)], firing=[alert()])
+    (panel,) = page_models.agent(agent, [], panels=1, size=50)["panels"]
+    assert (panel.task_type.name, panel.levels[0].signal) == ("refund", "retries")
+
+
+def test_an_old_alert_is_not_illustrated_with_later_runs():
+    assert page_models.alert(alert(), view())["moved"]
+    assert not page_models.alert(past_alert(), view())["moved"]
+
+
+def test_a_loop_is_one_step_with_a_count():
+    poll = ToolCall("poll", "poll", arguments=1, result=2)
+    steps = page_models.steps(run(calls=(poll, poll, poll, replace(poll, result=3))))
+    assert [(number, repeats) for number, _, repeats in steps] == [(1, 3), (4, 1)]
+
+
+def test_the_offered_command_keeps_an_agents_name_from_the_shell():
+    command = page_models.alert(alert(AgentKey("-$(id) x")), None)["accept"]
+    assert command.endswith(" -- '-$(id) x'")
+
+
+def test_the_runbook_has_an_anchor_for_every_detector():
+    assert set(detector_names()) - set(re.findall(r'<h\d id="([^"]+)"', runbook_html())) == set()
+
+
+def test_a_runbook_link_to_a_page_that_is_not_installed_becomes_text():
+    assert render_markdown("[tuning](tuning.md), [below](#x)") == '<p>tuning, <a href="#x">below</a></p>\n'
+
+
+def test_a_shadow_alert_is_shown_but_not_counted_as_firing(port, runtime):
+    runtime.history = [alert(shadow=True)]
+    runtime.views = [view(firing=runtime.history)]
+    page = port.get("/").text
+    assert "No alert is firing" in page
+    assert runtime.history[0].headline in page
+
+
+def test_a_daemon_that_takes_no_spans_says_so_above_its_verdict(port, runtime):
+    runtime.not_ready = "the disk is full"
+    assert "the disk is full" in port.get("/").text
+
+
+def test_an_empty_daemon_says_how_to_send_spans(port, runtime):
+    runtime.views = runtime.history = []
+    assert "OTEL_EXPORTER_OTLP_ENDPOINT" in port.get("/").text
+
+
+@pytest.mark.parametrize("path", ["/agent?agent=support", "/api/v1/agent?agent=support", "/alerts/a1"])
+def test_levels_are_computed_only_for_the_task_types_that_are_shown(port, runtime, path):
+    levels = [level()]
+    runtime.views[0].task_types += [task_type(f"type-{number}", levels=levels) for number in range(500)]
+    assert port.get(path).status == 200
+    assert 0 < runtime.levels_asked <= 100
+
+
+def test_an_alert_outlives_its_agent(port, runtime):
+    runtime.views = []
+    assert runtime.history[1].headline in port.get("/alerts/a0").text

@@ -1,0 +1,46 @@
+"""Alerts that are not a shift between two stretches of runs."""
+
+import pytest
+
+from spanwatch.pipeline.alerts.model import alert_as_json
+from spanwatch.pipeline.extract.reader import SpanReader
+from spanwatch.runtime.replay.runtime import Replay
+from spanwatch.runtime.replay.whole_runs import whole_runs
+from spanwatch.settings import CoreSettings
+from spanwatch.tools.rule_tests.capture import Incident, as_recorded, as_sampled, build_test
+from spanwatch.tools.rule_tests.model import Run
+from spanwatch.tools.rule_tests.simulation import START
+from spanwatch.tools.rule_tests.spans import SpanWriter
+from tests.support.rules import parse_rules
+
+RULES = parse_rules("""
+version: 1
+defaults: false
+rules:
+  - {name: loop, detector: tool_loop}
+  - {name: quiet, detector: silence, match: {agent: steady}}
+  - {name: once, detector: policy, policy: {at_most_once: {tool: refund, key: order}}}
+""")
+RUNAWAY = {"finished": False, "calls": [{"tool": "search", "times": 60, "arguments": {"q": "a"}, "result": "none"}]}
+REFUND = {"calls": [{"tool": "refund", "arguments": {"order": 7}}]}
+
+
+@pytest.mark.parametrize(
+    ("rule", "runs", "stretches"),
+    [
+        ("loop", [{}, RUNAWAY, {}], as_recorded),
+        ("quiet", [{"agent": "steady"}] * 200 + [{}] * 60, as_recorded),
+        ("quiet", [{"agent": "steady"}] * 200 + [{}] * 60, as_sampled),
+        ("once", [REFUND, {}, REFUND], as_sampled),
+    ],
+)
+def test_the_alert_is_expected_in_the_last_step_alone(rule, runs, stretches):
+    writer, replay = SpanWriter(), Replay(RULES, CoreSettings())
+    batches = [writer.write(Run(**run), START + 60 * number) for number, run in enumerate(runs)]
+    for batch in batches:
+        replay.add(batch)
+    [alert] = [event.alert for event in replay.play() if event.status == "firing"]
+    incident = Incident.of(alert_as_json(alert))
+    facts = [run for run in whole_runs(batches, SpanReader(RULES), RULES) if run.agent == alert.agent]
+    test, _ = build_test(incident, stretches(incident, facts), RULES, "x.runs.jsonl", false_alarm=False)
+    assert [[each["rule"] for each in step["expect"]] for step in test["steps"]] == [[], [rule]]
