@@ -1,5 +1,5 @@
-from spanwatch.edges.notify.secret import Secret
 from spanwatch.edges.notify.webhook import signature
+from spanwatch.secrets import Secret
 from tests.edges.notify.alerts import TRACE, alert, firing, resolved, updated
 from tests.edges.notify.stand_ins import SIGNING_KEY, Webhook
 

@@ -14,11 +14,10 @@ from yarl import URL
 
 from spanwatch.edges.notify.links import Links, check_url
 from spanwatch.edges.notify.message import line, message_of
-from spanwatch.edges.notify.notifier import DeliveryError
 from spanwatch.edges.notify.outbox import Entry
-from spanwatch.edges.notify.secret import Secret
-from spanwatch.edges.notify.transport import Transport
+from spanwatch.edges.notify.transport import DeliveryError, Transport
 from spanwatch.formatting import rfc3339
+from spanwatch.secrets import Secret
 
 DISCOVER = "dns+"
 ALERTS_PATH = "/api/v2/alerts"

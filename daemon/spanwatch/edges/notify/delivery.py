@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 import structlog
 
 from spanwatch.edges.notify.metrics import DeliveryMetrics
-from spanwatch.edges.notify.notifier import DeliveryError, Repeater
+from spanwatch.edges.notify.notifier import Repeater
 from spanwatch.edges.notify.outbox import Entry, Outbox
 from spanwatch.edges.notify.receivers import Receiver
-from spanwatch.edges.notify.transport import Transport
+from spanwatch.edges.notify.transport import DeliveryError, Transport
 from spanwatch.errors import UserError
 
 FIRST_BACKOFF = 1.0

@@ -3,22 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from spanwatch.edges.notify.outbox import Entry
-
-if TYPE_CHECKING:
-    from spanwatch.edges.notify.transport import Transport
-
-
-class DeliveryError(Exception):
-    """The message is safe to log: it holds no URL, credential or free text of the receiver's."""
-
-    def __init__(self, reason: str, *, retry: bool, status: int | None = None, retry_after: float = 0.0) -> None:
-        super().__init__(reason)
-        self.retry = retry
-        self.status = status
-        self.retry_after = retry_after
+from spanwatch.edges.notify.transport import Transport
 
 
 class Notifier(Protocol):

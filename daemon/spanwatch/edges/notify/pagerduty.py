@@ -10,10 +10,10 @@ import msgspec
 from spanwatch.edges.notify.links import Links
 from spanwatch.edges.notify.message import line, message_of, shorten
 from spanwatch.edges.notify.outbox import Entry
-from spanwatch.edges.notify.secret import Secret
 from spanwatch.edges.notify.transport import Transport
 from spanwatch.formatting import rfc3339
 from spanwatch.pipeline.alerts.model import AlertEvent
+from spanwatch.secrets import Secret
 
 KEY_LENGTH = 32
 MAX_SUMMARY = 1024

@@ -14,7 +14,7 @@ from spanwatch.edges.notify.alertmanager import Alertmanager, check_member_url
 from spanwatch.edges.notify.links import Links, Url, check_url
 from spanwatch.edges.notify.notifier import Notifier
 from spanwatch.edges.notify.pagerduty import KEY_LENGTH, PagerDuty
-from spanwatch.edges.notify.secret import Secret, SecretSource
+from spanwatch.edges.notify.secret import SecretSource
 from spanwatch.edges.notify.settings import PAGERDUTY_URL, RESEND_INTERVAL, NotifySettings
 from spanwatch.edges.notify.slack import Slack
 from spanwatch.edges.notify.webhook import Webhook, signing_key
@@ -22,6 +22,7 @@ from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
 from spanwatch.rules.base import Duration, Severity, Strict, Texts, matches
 from spanwatch.rules.document import Document, DocumentError, Location
+from spanwatch.secrets import Secret
 from spanwatch.settings import PREFIX
 
 Locate = Callable[[str, SecretSource], Secret]

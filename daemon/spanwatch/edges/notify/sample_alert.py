@@ -9,10 +9,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from spanwatch.edges.notify.notifier import DeliveryError, Repeater
+from spanwatch.edges.notify.notifier import Repeater
 from spanwatch.edges.notify.outbox import Entry
 from spanwatch.edges.notify.receivers import Receiver
-from spanwatch.edges.notify.transport import Transport
+from spanwatch.edges.notify.transport import DeliveryError, Transport
 from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent, Status
 from spanwatch.rules.base import Severity

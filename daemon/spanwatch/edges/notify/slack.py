@@ -10,9 +10,9 @@ import msgspec
 from spanwatch.edges.notify.links import Links
 from spanwatch.edges.notify.message import Message, message_of, shorten
 from spanwatch.edges.notify.outbox import Entry
-from spanwatch.edges.notify.secret import Secret
 from spanwatch.edges.notify.transport import Transport
 from spanwatch.pipeline.alerts.model import AlertEvent
+from spanwatch.secrets import Secret
 
 MAX_HEADER = 150
 MAX_SECTION = 3000

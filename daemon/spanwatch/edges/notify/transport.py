@@ -19,13 +19,21 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
-from spanwatch.edges.notify.notifier import DeliveryError
-
 MAX_RETRY_AFTER = 3600.0
 # Slack names the cause in a token. Any other body is left out, since it may echo the request.
 _CAUSE = re.compile(rb"[a-z]{2,12}(_[a-z]{2,12}){1,4}")
 
 Result = TypeVar("Result")
+
+
+class DeliveryError(Exception):
+    """A failed delivery. Its message is safe to log: it holds no URL, credential or free text of the receiver's."""
+
+    def __init__(self, reason: str, *, retry: bool, status: int | None = None, retry_after: float = 0.0) -> None:
+        super().__init__(reason)
+        self.retry = retry
+        self.status = status
+        self.retry_after = retry_after
 
 
 class Transport:

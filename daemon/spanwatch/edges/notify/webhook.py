@@ -11,10 +11,10 @@ import msgspec
 
 from spanwatch.edges.notify.links import Links
 from spanwatch.edges.notify.outbox import Entry
-from spanwatch.edges.notify.secret import Secret
 from spanwatch.edges.notify.transport import Transport
 from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import event_as_json
+from spanwatch.secrets import Secret
 
 PAYLOAD_VERSION = 1
 _ENCODED_KEY = "whsec_"
