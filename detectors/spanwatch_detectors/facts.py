@@ -204,6 +204,8 @@ class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):
     values: dict[str, Value] | None = None
     """The run attributes that policies name."""
     dialects: tuple[str, ...] = ()
+    attributes: dict[str, float | str] | None = None
+    """The span attributes that detectors ask for, by `Attribute.key`."""
 
     @property
     def tool_errors(self) -> int:

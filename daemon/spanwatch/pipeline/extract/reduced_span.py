@@ -85,6 +85,10 @@ class ReducedSpan(Struct, omit_defaults=True, gc=False):
     outcome: Outcome | None = None
     led_by_model: bool = False
     """This agent runs a tool only when a model asks for it, and asks the model again afterwards."""
+    attributes: dict[str, float | str] | None = None
+    """The span's values of the attributes that detectors ask for, by `Attribute.key`."""
+    resource_attributes: dict[str, float | str] | None = None
+    """The same of its resource. They count only where no span of the run has a value of its own."""
 
     @property
     def is_span(self) -> bool:
