@@ -5,9 +5,14 @@ from __future__ import annotations
 import textwrap
 from datetime import UTC, datetime
 
-from spanwatch.terminal import printable
-
 WIDTH = 110
+
+
+def printable(text: str) -> str:
+    """Return one line, with control and direction characters spelt out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
 
 
 def counted(number: int, noun: str) -> str:

@@ -10,8 +10,8 @@ import structlog
 from pydantic import BeforeValidator
 from structlog.typing import EventDict, Processor
 
+from spanwatch.formatting import printable
 from spanwatch.settings import EnvironmentSettings
-from spanwatch.terminal import printable
 
 _ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 

@@ -12,8 +12,7 @@ import typer
 
 from spanwatch.cli.inputs import Problems, RulesOption, allow_any_text, batches_in, core_settings, note
 from spanwatch.errors import UserError
-from spanwatch.formatting import counted
-from spanwatch.terminal import printable
+from spanwatch.formatting import counted, printable
 
 if TYPE_CHECKING:
     from spanwatch.pipeline.otlp.model import Batch

@@ -23,7 +23,7 @@ from spanwatch.cli.inputs import (
     seconds_in,
 )
 from spanwatch.errors import UserError
-from spanwatch.terminal import printable
+from spanwatch.formatting import printable
 
 if TYPE_CHECKING:
     from spanwatch.tools.drill.injections import Fault

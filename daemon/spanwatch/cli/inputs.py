@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.errors import UserError
-from spanwatch.terminal import printable
+from spanwatch.formatting import printable
 
 if TYPE_CHECKING:
     from spanwatch.pipeline.otlp.model import Batch

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from spanwatch.errors import UserError
-from spanwatch.terminal import printable
+from spanwatch.formatting import printable
 
 # Each is a module here whose `command` is a function, or a Typer group of them. `Command` may be its class.
 COMMANDS = (

@@ -24,7 +24,7 @@ from spanwatch.cli.inputs import (
 )
 from spanwatch.cli.variadic import spread
 from spanwatch.errors import UserError
-from spanwatch.terminal import printable
+from spanwatch.formatting import printable
 
 
 class Command(TyperCommand):

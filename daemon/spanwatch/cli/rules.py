@@ -13,8 +13,7 @@ from spanwatch.cli.capture import capture
 from spanwatch.cli.inputs import Problems, allow_any_text, batches_in, core_settings
 from spanwatch.cli.variadic import spread
 from spanwatch.errors import UserError
-from spanwatch.formatting import counted
-from spanwatch.terminal import printable
+from spanwatch.formatting import counted, printable
 
 command = typer.Typer(no_args_is_help=True, help="Check and test rule files.")
 

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from spanwatch.errors import UserError
-from spanwatch.terminal import printable
+from spanwatch.formatting import printable
 
 command = typer.Typer(no_args_is_help=True, help="Back up baselines, or carry them to another install or runtime.")
 

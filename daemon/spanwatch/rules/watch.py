@@ -12,9 +12,9 @@ import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from spanwatch.errors import UserError
+from spanwatch.formatting import printable
 from spanwatch.rules.loader import load_rules, rule_files
 from spanwatch.rules.model import RuleSet
-from spanwatch.terminal import printable
 
 POLL_SECONDS = 1.0
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from spanwatch.edges.notify.links import Links
+from spanwatch.formatting import printable
 from spanwatch.pipeline.alerts.model import Alert
-from spanwatch.terminal import printable
 
 MAX_LINE = 1000
 MAX_LINES = 10

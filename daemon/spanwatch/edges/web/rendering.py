@@ -14,8 +14,7 @@ from markupsafe import Markup
 
 from spanwatch.edges.web import formats, page_models, plots, states
 from spanwatch.edges.web.links import Links
-from spanwatch.formatting import counted
-from spanwatch.terminal import printable
+from spanwatch.formatting import counted, printable
 
 TraceLink = Callable[[str], str | None]
 

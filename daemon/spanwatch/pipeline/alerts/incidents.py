@@ -10,10 +10,10 @@ from hashlib import blake2b
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from spanwatch.formatting import printable
 from spanwatch.pipeline.alerts import wording
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert, AlertEvent, Change, Evidence, Resolution
 from spanwatch.rules.base import Severity
-from spanwatch.terminal import printable
 from spanwatch_detectors.facts import AgentKey
 
 JOIN_SECONDS = 6 * 3600.0

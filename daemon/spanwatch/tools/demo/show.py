@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from spanwatch.edges.web.client import ApiClient, Json
-from spanwatch.terminal import printable
+from spanwatch.formatting import printable
 from spanwatch.tools.demo.agents import FLEET, Agent
 from spanwatch.tools.demo.daemon import demo_daemon
 from spanwatch.tools.demo.player import HEALTHY_ROUNDS, ROUND_SECONDS, Player

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from spanwatch.formatting import counted, lapse, moment, paragraph
+from spanwatch.formatting import counted, lapse, moment, paragraph, printable
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.runtime.replay.comparison import Comparison, Difference
-from spanwatch.terminal import printable
 
 _TRACES_SHOWN = 3
 

@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from spanwatch.formatting import counted, moment, paragraph
+from spanwatch.formatting import counted, moment, paragraph, printable
 from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch.rules.model import RuleSet
-from spanwatch.terminal import printable
 from spanwatch.tools.reports.runs_json import run_as_json
 from spanwatch_detectors.facts import AgentKey, RunFacts
 from spanwatch_detectors.needs import Need, carried

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from ruamel.yaml import YAML
 
 from spanwatch.errors import UserError
+from spanwatch.formatting import printable
 from spanwatch.rules.base import nearest
 from spanwatch.rules.model import RuleSet
-from spanwatch.terminal import printable
 from spanwatch.tools.rule_tests.expectations import as_grown
 from spanwatch.tools.rule_tests.model import MAX_RUNS, Case
 from spanwatch.tools.rule_tests.recording import without_text
