@@ -16,7 +16,7 @@ from zlib import crc32
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.stats.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.arrays import FLOAT, Array, zeros
 
 WIDTH = 16
 """Bytes in a specimen."""

@@ -1,1 +1,20 @@
-"""The statistics behind shift detectors. Not public."""
+"""The statistics behind shift detectors. The engine uses only what is named here, and none of it is public."""
+
+from spanwatch_detectors.stats.interface import Monitor, MonitorResult, Outlier
+from spanwatch_detectors.stats.layout import Layout
+from spanwatch_detectors.stats.levels import SignalLevel
+from spanwatch_detectors.stats.rule_group import FixedLimits, GroupedRule, Observation, RuleGroup
+from spanwatch_detectors.stats.shift import Shift
+
+__all__ = [
+    "FixedLimits",
+    "GroupedRule",
+    "Layout",
+    "Monitor",
+    "MonitorResult",
+    "Observation",
+    "Outlier",
+    "RuleGroup",
+    "Shift",
+    "SignalLevel",
+]

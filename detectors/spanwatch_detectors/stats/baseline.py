@@ -13,9 +13,9 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct, field
 
+from spanwatch_detectors.arrays import Array, zeros
 from spanwatch_detectors.features.frequencies import NOTHING, Tally, Usual
 from spanwatch_detectors.features.nearest import Specimen, Specimens
-from spanwatch_detectors.stats.arrays import Array, zeros
 from spanwatch_detectors.stats.drift import Drift
 from spanwatch_detectors.stats.layout import Layout
 

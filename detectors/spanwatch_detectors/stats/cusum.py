@@ -15,7 +15,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from spanwatch_detectors.stats.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.arrays import FLOAT, Array, zeros
 
 STAKES = np.array([[0.05], [0.15], [0.4], [0.75]], FLOAT)
 """Each is the best bet against a fault that strikes about that share of runs."""

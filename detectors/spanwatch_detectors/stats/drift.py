@@ -11,7 +11,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from spanwatch_detectors.stats.arrays import Array
+from spanwatch_detectors.arrays import Array
 
 _DAY = 86400.0
 _FOLLOW_DAYS = 3.0

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
-from spanwatch_detectors.stats.arrays import Array
+from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.layout import Layout
 

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.stats.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.arrays import FLOAT, Array, zeros
 
 _RATE = 0.035
 _NOISE = 0.03

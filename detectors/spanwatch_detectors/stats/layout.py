@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanwatch_detectors.api import Direction, Signal
-from spanwatch_detectors.stats.arrays import FLOAT, Array
+from spanwatch_detectors.arrays import FLOAT, Array
 from spanwatch_detectors.stats.cusum import STAKES
 
 # Name, then the residual in standard deviations at which the score is one half, and how steeply it turns there.
@@ -98,6 +98,9 @@ class Layout:
             if not place
         }
         """By signal, its part of the features."""
+        self.feature_slices = {self.owners[signal]: part for signal, part in self.fingerprints.items()}
+        self.detectors = frozenset(self.owners)
+        self.main_signals = {owner: self.names[self.owners.index(owner)] for owner in self.owners}
         self.no_features = np.full(len(features), np.nan, FLOAT)
         self.level_of = {int(signal): width + place for place, signal in enumerate(self.amounts)}
         self.columns = [
@@ -192,6 +195,9 @@ class Layout:
             row = self.weights * self.mask(detectors)[self.scored] * FLOAT(factor)
             weights = self._weights[detectors, factor] = np.tile(row, (len(STAKES), 1))
         return weights
+
+    def signal(self, name: str) -> Signal:
+        return self.signals[self.index[name]]
 
     def main_signal(self, detector: str) -> int:
         return self.owners.index(detector)

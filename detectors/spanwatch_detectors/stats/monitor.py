@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.stats import arrays
-from spanwatch_detectors.stats.arrays import rearranged
+from spanwatch_detectors import arrays
+from spanwatch_detectors.arrays import rearranged
 from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.cusum import STAKES, Cusum
 from spanwatch_detectors.stats.effect_size import Row, Size, size_of

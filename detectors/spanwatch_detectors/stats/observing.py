@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.stats import cusum, onset, pending, ranks, recovery
-from spanwatch_detectors.stats.arrays import Array
 from spanwatch_detectors.stats.baseline import Forecast
 from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.fingerprint import Fingerprint

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.stats import thresholds
-from spanwatch_detectors.stats.arrays import Array
 from spanwatch_detectors.stats.cusum import STAKES, Cusum
 from spanwatch_detectors.stats.effect_size import Size
 from spanwatch_detectors.stats.layout import Layout, Score
@@ -205,4 +205,4 @@ def _check_limits(
         _open(monitor, layout, watch, news.opened[-1])
     elif shift and window.runs_inside * 2 >= rule.limits.runs:
         news.closed.append(shift)
-        monitor.close(layout, shift)
+        Monitor.close(monitor, layout, shift)

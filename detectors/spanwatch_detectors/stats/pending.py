@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.stats.arrays import Array
+from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.stats.baseline import AGENT_RUNS, TASK_RUNS, WARM_UP_RUNS, Baseline, Lesson
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.rule_group import Observation

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spanwatch_detectors.stats.arrays import Array
+from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.layout import Layout
 

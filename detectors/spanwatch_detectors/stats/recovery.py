@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from spanwatch_detectors.stats.arrays import Array
+from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.monitor import AGENT_ROWS, Monitor
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
@@ -68,6 +68,6 @@ def recovered(
             if is_gone(shift, AGENT_ROWS, 0.0):
                 closed.append(shift)
     for shift in closed:
-        monitor.close(layout, shift)
+        Monitor.close(monitor, layout, shift)
         monitor.recovered_at[shift.rule] = run.at
     return closed

@@ -9,8 +9,8 @@ from functools import cached_property
 from msgspec import Struct
 
 from spanwatch_detectors.api import Signal
+from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.features.nearest import Specimen
-from spanwatch_detectors.stats.arrays import Array
 from spanwatch_detectors.stats.effect_size import Size
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.stats.arrays import Array
+from spanwatch_detectors.arrays import Array
 
 YEAR = 365.25 * 86400
 BURST_RUNS = 2000.0

@@ -89,6 +89,19 @@ class Shift(Struct, kw_only=True):
     holds_baseline: bool = True
     """False past an absolute limit, which says nothing about what is normal and must not stop others learning."""
 
+    @property
+    def subset(self) -> Scope:
+        return self.scope
+
+    @property
+    def is_fixed_limit(self) -> bool:
+        return self.score is None
+
+    @property
+    def last_measured_at(self) -> float | None:
+        """The time of the last run since the onset that carried the signal."""
+        return self.recovery.last_at
+
 
 def narrowed(scope: Scope, size: Size) -> Scope:
     """The one deploy or task type that is a minority of the runs and nearly all of the shift, if there is one."""

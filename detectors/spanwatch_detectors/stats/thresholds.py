@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from spanwatch_detectors.stats.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.arrays import FLOAT, Array, zeros
 from spanwatch_detectors.stats.cusum import Cusum
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.monitor import Monitor

@@ -1,0 +1,66 @@
+"""Summarise a task type's signals for plots and metrics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from spanwatch_detectors.api import Signal
+from spanwatch_detectors.stats.layout import Layout
+from spanwatch_detectors.stats.monitor import Monitor
+
+_CURRENT_RUNS = 10
+_USUAL_DEVIATIONS = 1.645
+"""Nine in ten normal values lie within this many standard deviations of their mean."""
+
+
+class SignalLevel(Struct, gc=False):
+    """One signal in one task type: its baseline, its usual range, and the mean of the latest runs."""
+
+    detector: str
+    signal: Signal
+    baseline: float
+    low: float
+    high: float
+    current: float | None
+    points: list[tuple[float, float]]
+    """The time and value of each recent run."""
+
+
+def levels(
+    state: Monitor, layout: Layout, task_type: str, signals: Iterable[str], with_points: bool
+) -> list[SignalLevel]:
+    task, rows = state.baseline.tasks.get(task_type), state.task_rows.get(task_type)
+    if task is None or not rows:
+        return []
+    if with_points:
+        rows = max(rows, [row for row in state.rows if row.task_type == task_type], key=len)
+    recent = np.array([row.values for row in rows[-_CURRENT_RUNS:]])
+    seen, sums = (recent == recent).sum(0).tolist(), np.nansum(recent, 0).tolist()
+    means, counts = state.baseline.expected(task).tolist(), task.admitted[0].tolist()
+    variance = state.baseline.variance(layout, *task.admitted).tolist()
+    found = []
+    for index in map(layout.index.__getitem__, signals):
+        if not counts[index]:
+            continue
+        low, high = _usual_range(layout, index, means, variance)
+        current = sums[index] / seen[index] if seen[index] else None
+        values = [(row.at, row.values.item(index)) for row in rows] if with_points else []
+        points = [(at, value) for at, value in values if not math.isnan(value)]
+        found.append(SignalLevel(layout.owners[index], layout.signals[index], means[index], low, high, current, points))
+    return found
+
+
+def _usual_range(layout: Layout, index: int, means: list[float], variance: list[float]) -> tuple[float, float]:
+    if index not in layout.level_of:
+        # One run is 0 or 1, so a share's range is that of the mean which is shown beside it.
+        share = min(max(means[index], 0.0), 1.0)
+        reach = _USUAL_DEVIATIONS * math.sqrt(share * (1 - share) / _CURRENT_RUNS)
+        return share - reach, min(share + reach, 1.0)
+    level, offset = layout.level_of[index], layout.signals[index].log_offset
+    reach = _USUAL_DEVIATIONS * math.sqrt(max(variance[level - layout.levels.start], 0.0))
+    low, high = means[level] - reach, means[level] + reach
+    return (low, high) if offset is None else (math.exp(min(low, 30)) - offset, math.exp(min(high, 30)) - offset)
