@@ -1,7 +1,8 @@
 """What a detector is.
 
 A `ShiftDetector` turns each run into numbers, and the shared sequential test decides when they have moved.
-A `Sentinel` keeps its own state and raises alarms itself, for things that one run can prove.
+A `Sentinel`, also called `EventDetector`, keeps its own state and raises alarms itself, for what one run can prove.
+Either may declare `Properties`, which tell the engine how to treat it.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
+from spanwatch_detectors.attributes import Attribute
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.features.nearest import Specimen
@@ -65,6 +67,8 @@ class Signal:
 
     Each name completes "more of them ...", or is empty.
     """
+    revision: int = 0
+    """Raise it when the way of measuring changes. The signal's baseline is then learnt again, without an alert."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,11 +122,57 @@ class Alarm(Struct, frozen=True, kw_only=True):
     swap: Swap | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Idle:
+    """A stretch of time in which no run of a rule has arrived."""
+
+    seconds: float
+    """It goes by arrival and not by the runs' own dates, so a late backlog counts as activity."""
+    downtime: float = 0.0
+    """Further seconds since the last run, in which spanwatch was not running."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Properties:
+    """How the engine treats a detector. The hooks are for sentinels, and each takes the sentinel's state first."""
+
+    standalone: bool = False
+    """Its findings are no symptom of anything else, so they never join the alert of another rule."""
+    is_symptom: bool = False
+    """Nearly any fault moves it, so it may come and go within the alert of a likelier cause."""
+    marks_change: bool = False
+    """Its alarms date a change of the agent, so accepting one relearns the baselines from that time."""
+    describes_deploy: bool = False
+    """Its alarms say what was deployed, so its alerts do not list the preceding changes again."""
+    quotes_agent: bool = False
+    """Its quotes are the agent's own account, which an alert shows even when it leads with another detector."""
+    uses_tools: bool = True
+    """It looks at tool calls, so a rule's `exempt_tools` has an effect."""
+    is_fraction: bool = False
+    """Its first signal stays between 0 and 1, whatever its unit."""
+    keeps_state_on_reset: bool = False
+    """Its state holds facts and not a baseline, so resetting or importing baselines leaves it alone."""
+    rule_keys: tuple[str, ...] = ()
+    """Which it takes of `policy` (then required), `max_repeats`, `lower_is_better` and `severity_after_deploy`."""
+    on_idle: Callable[[Any, Idle, Options], Sequence[Alarm]] | None = None
+    """Called about twice a minute, once no run of the rule has arrived for as long as the rule's `for`."""
+    on_uncovered_run: Callable[[Any, RunFacts, Options], None] | None = None
+    """Called with each run of the agent that the rule does not cover, for context."""
+    progress: Callable[[Any], float] | None = None
+    """Gives the part of its warm-up that is done, from 0 to 1. Below 1, the rule is `learning`."""
+    rewind: Callable[[Any, float], None] | None = None
+    """Called with the time after a clock that was far ahead has been set back, to forget what lies beyond it."""
+
+
 State = TypeVar("State")
 
 
 class Sentinel(Protocol, Generic[State]):
-    """Holds no state itself: each rule and agent gets its own `state_type()`, a msgspec Struct that is stored."""
+    """A detector that sees each event and raises alarms itself.
+
+    It holds no state: each rule and agent gets its own `state_type()`, a msgspec Struct that is stored.
+    It may also have `attributes` and `properties`, as a `ShiftDetector` does.
+    """
 
     name: str
     needs: tuple[Need, ...]
@@ -131,8 +181,13 @@ class Sentinel(Protocol, Generic[State]):
     def observe(self, state: State, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]: ...
 
 
+EventDetector = Sentinel
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ShiftDetector:
+    """A detector that measures each run, and leaves it to the sequential test to say when the values have moved."""
+
     name: str
     signals: tuple[Signal, ...]
     """The first is the one that plots and fixed thresholds use."""
@@ -151,3 +206,6 @@ class ShiftDetector:
     """Given the signal that moved and whether it rose."""
     sentinel: Sentinel[Any] | None = None
     """For a detector that can also page on one run."""
+    attributes: tuple[Attribute, ...] = ()
+    """The span attributes that it wants to find on each run."""
+    properties: Properties = field(default_factory=Properties)

@@ -10,7 +10,8 @@ from typing import Any
 
 from msgspec import msgpack
 
-from spanwatch_detectors.api import Direction, Sentinel, ShiftDetector, Signal
+from spanwatch_detectors.api import Direction, Properties, Sentinel, ShiftDetector, Signal
+from spanwatch_detectors.attributes import Attribute
 from spanwatch_detectors.builtin.outcome import OutcomeDetector
 from spanwatch_detectors.needs import Need
 
@@ -115,6 +116,17 @@ def signals_of(name: str) -> tuple[Signal, ...]:
     """Empty for a sentinel, which has no use for `min_change`, `threshold` or `split_by`."""
     detector = detectors()[name]
     return detector.signals if isinstance(detector, ShiftDetector | OutcomeDetector) else ()
+
+
+def properties_of(detector: Detector) -> Properties:
+    """A sentinel need not declare any, and may use the name for something of its own."""
+    declared = getattr(detector, "properties", None)
+    return declared if isinstance(declared, Properties) else Properties()
+
+
+def attributes_of(detector: Detector) -> tuple[Attribute, ...]:
+    declared = getattr(detector, "attributes", ())
+    return tuple(each for each in declared if isinstance(each, Attribute)) if isinstance(declared, Sequence) else ()
 
 
 def sentinel_of(name: str) -> Sentinel[Any] | None:

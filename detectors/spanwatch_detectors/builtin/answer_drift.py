@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from spanwatch_detectors.api import Direction, Examples, Explanation, ShiftDetector, Signal
+from spanwatch_detectors.api import Direction, Examples, Explanation, Properties, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.answer_style import HABITS
 from spanwatch_detectors.features.frequencies import Usual
@@ -83,4 +83,5 @@ DETECTOR = ShiftDetector(
     features=features,
     specimen=specimen,
     explain=explain,
+    properties=Properties(is_symptom=True, uses_tools=False),
 )

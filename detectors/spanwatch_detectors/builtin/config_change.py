@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spanwatch_detectors.api import Alarm, Options
+from spanwatch_detectors.api import Alarm, Options, Properties
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.features.deploys import Configuration, describe
 from spanwatch_detectors.needs import Need
@@ -16,6 +16,7 @@ class ConfigChange:
     name = "config_change"
     needs: tuple[Need, ...] = (Need.CONFIGURATION,)
     state_type = Configuration
+    properties = Properties(standalone=True, marks_change=True, describes_deploy=True, uses_tools=False)
 
     def observe(
         self, state: Configuration, event: RunFacts | OpenRun | LateOutcome, options: Options

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 
-from spanwatch_detectors.api import Alarm, Options, Swap
+from spanwatch_detectors.api import Alarm, Options, Properties, Swap
 from spanwatch_detectors.facts import LateOutcome, ModelUse, OpenRun, RunFacts
 from spanwatch_detectors.needs import Need
 
@@ -52,7 +52,6 @@ class Models(Struct):
     always_requested: dict[str, list[str]] = field(default_factory=dict)
     """By task type, the aliases that all of its runs have used."""
 
-    @property
     def progress(self) -> float:
         return min(1.0, max(choices.runs for choices in (self.requested, *self.behind.values())) / SETTLING_RUNS)
 
@@ -61,6 +60,9 @@ class ModelChange:
     name = "model_change"
     needs: tuple[Need, ...] = (Need.RESOLVED_MODEL,)
     state_type = Models
+    properties = Properties(
+        marks_change=True, uses_tools=False, rule_keys=("severity_after_deploy",), progress=Models.progress
+    )
 
     def observe(self, state: Models, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
         if not isinstance(event, RunFacts) or not event.models:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct, field
 
-from spanwatch_detectors.api import Direction, Signal
+from spanwatch_detectors.api import Direction, Properties, Signal
 from spanwatch_detectors.needs import Need
 
 VERDICT_SIGNALS = (
@@ -51,6 +51,7 @@ class OutcomeDetector:
     name: str = "outcome"
     needs: tuple[Need, ...] = (Need.OUTCOMES,)
     signals: tuple[Signal, ...] = VERDICT_SIGNALS
+    properties = Properties(uses_tools=False, rule_keys=("lower_is_better",))
 
 
 DETECTOR = OutcomeDetector()

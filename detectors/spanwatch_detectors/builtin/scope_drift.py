@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from functools import partial
 
-from spanwatch_detectors.api import Examples, Explanation, ShiftDetector, Signal
+from spanwatch_detectors.api import Examples, Explanation, Properties, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.blame import listed
 from spanwatch_detectors.features.frequencies import Usual
@@ -103,4 +103,5 @@ DETECTOR = ShiftDetector(
     traits=traits,
     traits_by_task=True,
     explain=explain,
+    properties=Properties(is_fraction=True),
 )

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, field
 
-from spanwatch_detectors.api import Alarm, Options
+from spanwatch_detectors.api import Alarm, Idle, Options, Properties
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.needs import Need
 
@@ -27,7 +27,6 @@ class Activity(Struct):
     alarm: str = ""
     """Empty, `unsure` or `sure`."""
 
-    @property
     def progress(self) -> float:
         return 0.0 if self.first_at is None else min(1.0, max(self.last_at - self.first_at, 0) / (DAY + HOUR))
 
@@ -44,10 +43,49 @@ class Activity(Struct):
         return total
 
 
+def _on_idle(state: Activity, idle: Idle, options: Options) -> Sequence[Alarm]:
+    quiet = idle.seconds
+    if state.first_at is None or state.alarm == "sure" or not 2 * SLOT <= quiet <= WEEK:
+        return ()
+    start = state.last_at + idle.downtime
+    # The last stretch is left out, so that a scheduled job may run a little late.
+    end = start + min(quiet * 0.75, quiet - SLOT)
+    missed, sure = _usual_runs(state, start, end, history=state.last_at - state.first_at - HOUR)
+    verdict = "sure" if sure else "unsure"
+    if missed < MISSED_RUNS or verdict == state.alarm:
+        return ()
+    state.alarm = verdict
+    text = f"No run has arrived for {quiet / 60:.0f} minutes, in which at least {missed} are usual"
+    if not sure:
+        text += "; this does not page, as the agent is too new to tell an outage from its quiet hours"
+    return [Alarm(key=verdict, text=text, at=start + quiet, informational=not sure)]
+
+
+def _usual_runs(state: Activity, start: float, end: float, history: float) -> tuple[int, bool]:
+    """How many runs the agent usually has at these hours, and whether its history is long enough to be sure."""
+    span = end - start
+    weeks = [n * WEEK for n in range(1, WEEKS_KEPT + 1) if n * WEEK <= history]
+    periods = weeks or [n * DAY for n in range(1, 4) if span < n * DAY <= history]
+    if not periods:
+        return min(state.runs_between(start - (n + 1) * span, start - n * span) for n in range(3)), False
+    usual = sorted(min(state.runs_between(start - p + s, end - p + s) for s in _SLACK) for p in periods)
+    # The median is taken, so that one earlier outage or holiday at this hour does not excuse this one.
+    return usual[(len(usual) - 1) // 2], bool(weeks) or not (_may_be_weekend(start) or _may_be_weekend(end))
+
+
+def _may_be_weekend(at: float) -> bool:
+    """Somewhere on Earth: from Friday noon to Monday noon, UTC."""
+    moment = datetime.fromtimestamp(at, UTC)
+    return 4.5 <= moment.weekday() + moment.hour / 24 < 7 or (moment.weekday() == 0 and moment.hour < 12)
+
+
 class Silence:
     name = "silence"
     needs: tuple[Need, ...] = ()
     state_type = Activity
+    properties = Properties(
+        standalone=True, uses_tools=False, on_idle=_on_idle, progress=Activity.progress, rewind=Activity.rewind
+    )
 
     def observe(self, state: Activity, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
         if not isinstance(event, RunFacts):
@@ -68,39 +106,6 @@ class Silence:
             return ()
         state.alarm = ""
         return [Alarm(key=key, text="", at=at, until=at) for key in ("unsure", "sure")]
-
-    def lapse(self, state: Activity, quiet: float, unwatched: float = 0.0) -> Sequence[Alarm]:
-        """`quiet` is how long nothing has arrived, so a late backlog counts as life. Nobody saw `unwatched`."""
-        if state.first_at is None or state.alarm == "sure" or quiet > WEEK:
-            return ()
-        start = state.last_at + unwatched
-        # The last stretch is left out, so that a scheduled job may run a little late.
-        end = start + min(quiet * 0.75, quiet - SLOT)
-        history = state.last_at - state.first_at - HOUR
-        periods = [weeks * WEEK for weeks in range(1, WEEKS_KEPT + 1) if weeks * WEEK <= history]
-        sure = bool(periods) or (history >= DAY and not _may_be_weekend(start) and not _may_be_weekend(end))
-        periods = periods or [days * DAY for days in range(1, 4) if days * DAY <= history and end - start < days * DAY]
-        if periods:
-            usual = sorted(min(state.runs_between(start - p + s, end - p + s) for s in _SLACK) for p in periods)
-            # The median, so that one earlier outage or holiday at this hour does not excuse this one.
-            missed = usual[(len(usual) - 1) // 2]
-        else:
-            span, sure = end - start, False
-            missed = min(state.runs_between(start - (n + 1) * span, start - n * span) for n in range(3))
-        verdict = "sure" if sure else "unsure"
-        if missed < MISSED_RUNS or verdict == state.alarm:
-            return ()
-        state.alarm = verdict
-        text = f"No run has arrived for {quiet / 60:.0f} minutes, in which at least {missed} are usual"
-        if not sure:
-            text += "; this does not page, as the agent is too new to tell an outage from its quiet hours"
-        return [Alarm(key=verdict, text=text, at=start + quiet, informational=not sure)]
-
-
-def _may_be_weekend(at: float) -> bool:
-    """Somewhere on Earth: from Friday noon to Monday noon, UTC."""
-    moment = datetime.fromtimestamp(at, UTC)
-    return 4.5 <= moment.weekday() + moment.hour / 24 < 7 or (moment.weekday() == 0 and moment.hour < 12)
 
 
 DETECTOR = Silence()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from spanwatch_detectors.api import Examples, Explanation, ShiftDetector, Signal
+from spanwatch_detectors.api import Examples, Explanation, Properties, ShiftDetector, Signal
 from spanwatch_detectors.facts import AdmissionKind, RunFacts
 from spanwatch_detectors.features.blame import listed
 from spanwatch_detectors.features.frequencies import Usual
@@ -38,4 +38,5 @@ DETECTOR = ShiftDetector(
     needs=(Need.ANSWER, Need.KNOWN_LANGUAGE),
     measure=measure,
     explain=explain,
+    properties=Properties(quotes_agent=True, uses_tools=False),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spanwatch_detectors.api import Direction, ShiftDetector, Signal
+from spanwatch_detectors.api import Direction, Properties, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.needs import Need
@@ -22,4 +22,5 @@ DETECTOR = ShiftDetector(
     ),
     needs=(Need.TOKENS,),
     measure=measure,
+    properties=Properties(is_symptom=True, uses_tools=False),
 )

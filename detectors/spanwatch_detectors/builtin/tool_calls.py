@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from functools import partial
 
-from spanwatch_detectors.api import Direction, Examples, Explanation, ShiftDetector, Signal
+from spanwatch_detectors.api import Direction, Examples, Explanation, Properties, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.features.nearest import Specimen
@@ -77,4 +77,5 @@ DETECTOR = ShiftDetector(
     traits_by_task=True,
     specimen=specimen,
     explain=explain,
+    properties=Properties(is_symptom=True),
 )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
-from spanwatch_detectors.api import Alarm, Examples, Explanation, Options, ShiftDetector, Signal
+from spanwatch_detectors.api import Alarm, Examples, Explanation, Options, Properties, ShiftDetector, Signal
 from spanwatch_detectors.facts import Effect, LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.features.blame import blame_calls
 from spanwatch_detectors.features.frequencies import Usual
@@ -134,4 +134,5 @@ DETECTOR = ShiftDetector(
     measure=measure,
     explain=explain,
     sentinel=Runaway(),
+    properties=Properties(rule_keys=("max_repeats",)),
 )

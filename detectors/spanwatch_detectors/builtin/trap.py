@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from spanwatch_detectors.api import Alarm, Options
+from spanwatch_detectors.api import Alarm, Options, Properties
 from spanwatch_detectors.facts import LateOutcome, OpenRun, Outcome, RunFacts
 from spanwatch_detectors.features.verdicts import verdict
 from spanwatch_detectors.needs import Need
@@ -42,6 +42,7 @@ class TrapDetector:
     name = "trap"
     needs: tuple[Need, ...] = ()
     state_type = Traps
+    properties = Properties(standalone=True, uses_tools=False)
 
     def observe(self, state: Traps, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
         if isinstance(event, RunFacts):

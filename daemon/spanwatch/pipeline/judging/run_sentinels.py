@@ -13,7 +13,7 @@ from spanwatch.pipeline.judging.plan import Guard
 from spanwatch.pipeline.judging.run_detectors import checked, failure, without_tools
 from spanwatch.pipeline.judging.state import AgentState
 from spanwatch.rules.base import matches
-from spanwatch_detectors.api import Alarm
+from spanwatch_detectors.api import Alarm, Idle
 from spanwatch_detectors.builtin import policy, silence
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.stats import arrays
@@ -54,7 +54,7 @@ def show(judge: AgentJudge, event: RunFacts | OpenRun | LateOutcome, deploy: str
                     continue
             elif not guard.covers(event.task_type):
                 if guard.sentinel is policy.DETECTOR and isinstance(event, RunFacts):
-                    policy.DETECTOR.overhear(memory_of(state, guard), event, guard.options)
+                    policy._take_notes(memory_of(state, guard), event, guard.options)
                 continue
             seen = event
             if isinstance(event, RunFacts):
@@ -80,7 +80,7 @@ def listen_for_silence(judge: AgentJudge, watched: float, at: float) -> None:
             continue
         unwatched = max(state.unwatched.get(guard.rule.name, 0.0), 0.0)
         try:
-            alarms = silence.DETECTOR.lapse(memory_of(state, guard), quiet, unwatched)
+            alarms = silence._on_idle(memory_of(state, guard), Idle(quiet, unwatched), guard.options)
         except Exception as error:
             state.failures["silence"] = failure(error)
         else:

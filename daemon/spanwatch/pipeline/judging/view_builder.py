@@ -190,5 +190,5 @@ def _rule_view(judge: AgentJudge, rule: Rule, evidence: _Evidence) -> RuleView:
 def _sentinel_progress(judge: AgentJudge, rule: Rule) -> float:
     guard = next(guard for guard in judge.plan.guards if guard.rule is rule)
     if guard.sentinel is model_change.DETECTOR or guard.sentinel is silence.DETECTOR:
-        return float(run_sentinels.memory_of(judge.state, guard).progress)
+        return float(run_sentinels.memory_of(judge.state, guard).progress())
     return 1.0

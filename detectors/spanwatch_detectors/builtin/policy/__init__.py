@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spanwatch_detectors.api import Alarm, Options
+from spanwatch_detectors.api import Alarm, Options, Properties
 from spanwatch_detectors.builtin.policy.checks import Breach, Review
 from spanwatch_detectors.builtin.policy.memory import MAX_NOTES, Memory, digest
 from spanwatch_detectors.builtin.policy.terms import Terms
@@ -17,10 +17,19 @@ HOLD_SECONDS = 3600.0
 MAX_ALARMS_PER_RUN = 10
 
 
+def _take_notes(state: Memory, run: RunFacts, options: Options) -> None:
+    """An approval may come under a task type that the rule does not cover."""
+    Review(options.policy, state, run).take_notes()
+    state.sweep(run.ended, options.policy.remember)
+
+
 class PolicyDetector:
     name = "policy"
     needs: tuple[Need, ...] = (Need.TOOL_CALLS,)
     state_type = Memory
+    properties = Properties(
+        standalone=True, keeps_state_on_reset=True, rule_keys=("policy",), on_uncovered_run=_take_notes
+    )
 
     def observe(self, state: Memory, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
         terms: Terms = options.policy
@@ -42,11 +51,6 @@ class PolicyDetector:
             )
             alarms.append(_alarm(Breach("memory", "", text, certain=False), event.ended, None, None))
         return alarms
-
-    def overhear(self, state: Memory, run: RunFacts, options: Options) -> None:
-        """Note a run of this agent that the rule does not cover: an approval may come under another task type."""
-        Review(options.policy, state, run).take_notes()
-        state.sweep(run.ended, options.policy.remember)
 
 
 def _required(state: Memory, run: RunFacts, terms: Terms, missing: int | None) -> list[Breach]:

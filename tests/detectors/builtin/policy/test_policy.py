@@ -135,7 +135,9 @@ def test_an_approval_counts_in_later_turns_of_its_own_conversation_only():
 
 def test_an_approval_under_a_task_type_that_the_rule_does_not_cover_counts():
     agent = under(APPROVAL)
-    DETECTOR.overhear(agent.state, agent.facts(call("approve", order=1), conversation=1), agent.options)
+    DETECTOR.properties.on_uncovered_run(
+        agent.state, agent.facts(call("approve", order=1), conversation=1), agent.options
+    )
     assert agent.run(call("refund", order=1), conversation=1) == []
 
 
