@@ -1,4 +1,4 @@
-.PHONY: false-pages bench soak fuzz kafka-faults
+.PHONY: detection false-pages bench soak fuzz kafka-faults
 
 bench: install
 	$(BIN)/python -m benchmarks.speed
@@ -18,4 +18,9 @@ fuzz: install
 	done
 
 false-pages: install
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.false_pages
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection --suite budget
+
+detection: install
+	for suite in lab live; do \
+		$(BIN)/python -m benchmarks.detection --suite $$suite $(if $(CORPUS),--corpus $(CORPUS)) || exit; \
+	done

@@ -1,13 +1,13 @@
-"""False pages against the budget, and the time to catch a flaky upstream, by seeded simulation.
+"""The `budget` suite: false pages against the budget, and the time to catch a flaky upstream.
 
-python -m benchmarks.false_pages [--scale 0.1] [--seed N] [--only daily|minutely|busy|flaky]
+It needs millions of runs, so it gives their facts straight to a judge and writes no spans.
 """
 
-import argparse
 from itertools import islice
 from statistics import median
 
-from benchmarks.simulation import DAY, START, Agent
+from benchmarks.detection.steady_agent import START, Agent
+from benchmarks.detection.streams import DAY
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.loader import load_rules
 
@@ -64,19 +64,10 @@ def time_to_catch(name, seed):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--scale", type=float, default=1.0, help="of the runs per agent")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", action="append", choices=[*TRAFFIC, "flaky"])
-    options = parser.parse_args()
+def run(families, seed, scale):
     for name in TRAFFIC:
-        if name in (options.only or TRAFFIC):
-            false_pages(name, options.seed, options.scale)
-    if "flaky" in (options.only or ["flaky"]):
+        if name in (families or TRAFFIC):
+            false_pages(name, seed, scale)
+    if "flaky" in (families or ["flaky"]):
         for name in TRAFFIC:
-            time_to_catch(name, options.seed)
-
-
-if __name__ == "__main__":
-    main()
+            time_to_catch(name, seed)

@@ -8,6 +8,7 @@ from random import Random
 
 from msgspec.structs import replace
 
+from benchmarks.detection.streams import DAY
 from spanwatch_detectors.facts import (
     Admission,
     AdmissionKind,
@@ -22,7 +23,6 @@ from spanwatch_detectors.facts import (
 )
 from spanwatch_detectors.features.answer_style import HABITS
 
-DAY = 86400.0
 START = 1_800_000_000.0
 OUTAGE_SECONDS = 5.0
 OUTAGES_PER_DAY = 12
