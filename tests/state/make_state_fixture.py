@@ -8,8 +8,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from spanwatch.runtime.embedded.store import FORMAT
 from spanwatch.state.export import encode_backup
+from spanwatch.state.formats import STATE_FILE
 from spanwatch.tools.demo.agents import Fault
 from tests.runtime.embedded.harness import AGENT, Harness, split_root
 from tests.support.programs import ROOT
@@ -37,4 +37,4 @@ async def write(folder):
 
 
 if __name__ == "__main__":
-    asyncio.run(write(FIXTURES / f"format-{FORMAT}"))
+    asyncio.run(write(FIXTURES / f"format-{STATE_FILE.number}"))

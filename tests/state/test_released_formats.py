@@ -4,13 +4,13 @@ from contextlib import closing
 import pytest
 
 from spanwatch.pipeline.judging.inputs import ImportBaseline
-from spanwatch.runtime.embedded.store import FORMAT
 from spanwatch.state.export import decode_backup
+from spanwatch.state.formats import STATE_FILE
 from spanwatch.tools.demo.agents import Fault
 from tests.runtime.embedded.harness import AGENT, SETTINGS, Harness
 from tests.state.make_state_fixture import FIXTURES, JUDGED_RUNS
 
-pytestmark = pytest.mark.parametrize("folder", [FIXTURES / f"format-{n}" for n in range(1, FORMAT + 1)])
+pytestmark = pytest.mark.parametrize("folder", [FIXTURES / f"format-{n}" for n in range(1, STATE_FILE.number + 1)])
 
 
 async def test_a_state_file_opens_with_its_runs_alert_and_notification(folder, tmp_path):

@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from spanwatch.errors import UserError
 from spanwatch.formatting import rfc3339
+from spanwatch.state import formats
 from spanwatch_detectors.facts import AgentKey
 
 KIND = "spanwatch-state"
-FORMAT = 1
 MAX_BYTES = 2**30
 
 
@@ -38,7 +38,8 @@ class _Backup(_Header):
 
 def encode_backup(states: Mapping[AgentKey, bytes], now: float) -> bytes:
     agents = [_Agent(key.name, key.environment, key.namespace, state) for key, state in sorted(states.items())]
-    return gzip.compress(msgspec.json.encode(_Backup(KIND, FORMAT, rfc3339(now), agents)), compresslevel=6)
+    backup = _Backup(KIND, formats.EXPORT.number, rfc3339(now), agents)
+    return gzip.compress(msgspec.json.encode(backup), compresslevel=6)
 
 
 def decode_backup(data: bytes, name: str) -> dict[AgentKey, bytes]:
@@ -50,12 +51,7 @@ def decode_backup(data: bytes, name: str) -> dict[AgentKey, bytes]:
         raise foreign from None
     if header.kind != KIND:
         raise foreign
-    if header.format > FORMAT:
-        raise UserError(f"{name} has format {header.format}, from a newer spanwatch; this one reads up to {FORMAT}")
-    try:
-        agents = msgspec.json.decode(text, type=_Backup).agents
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"{name} is damaged: {error}") from None
+    agents = formats.EXPORT.load(text, msgspec.json.Decoder(_Backup).decode, header.format, name).agents
     return {AgentKey(entry.agent, entry.environment, entry.service_namespace): entry.state for entry in agents}
 
 

@@ -40,7 +40,7 @@ def test_a_record_from_a_newer_version_stops_the_worker_rather_than_being_lost()
 @pytest.mark.parametrize("headers", [(), (("spanwatch-format", b"1"),), (("spanwatch-format", None),)])
 def test_a_foreign_record_is_unreadable(headers):
     with pytest.raises(Unreadable):
-        unframe(SimpleNamespace(value=b"hello", headers=headers), BYTES, {})
+        unframe(SimpleNamespace(topic="t", value=b"hello", headers=headers), BYTES, {})
 
 
 def test_routing_never_changes_since_stored_state_depends_on_it():

@@ -10,10 +10,9 @@ from operator import itemgetter
 import msgspec
 from msgspec import Struct, field
 
-from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
+from spanwatch.state import formats
 
-FORMAT = 1
 DEFAULT_LIMIT = 5000
 REPEAT_RESOLVED_FOR = 300.0
 KEEP_FOR_UNKNOWN_RECEIVER = 86400.0
@@ -44,10 +43,6 @@ class _Stored(Struct):
     queues: dict[str, list[int]] = field(default_factory=dict)
     latest: list[int] = field(default_factory=list)
     told: dict[str, list[str]] = field(default_factory=dict)
-
-
-class _Header(Struct):
-    format: int
 
 
 class Outbox:
@@ -138,7 +133,7 @@ class Outbox:
     def snapshot(self) -> bytes:
         groups = [self._unrouted, self._latest.values(), *(queue.values() for queue in self._queues.values())]
         stored = _Stored(
-            FORMAT,
+            formats.OUTBOX.number,
             self._next_number,
             entries=list({entry.number: entry for group in groups for entry in group}.values()),
             unrouted=[entry.number for entry in self._unrouted],
@@ -149,10 +144,7 @@ class Outbox:
         return msgspec.msgpack.encode(stored)
 
     def restore(self, snapshot: bytes) -> None:
-        found = msgspec.msgpack.decode(snapshot, type=_Header).format
-        if found > FORMAT:
-            raise UserError(f"the stored outbox has format {found}, from a newer spanwatch; this one reads {FORMAT}")
-        stored = msgspec.msgpack.decode(snapshot, type=_Stored)
+        stored = formats.OUTBOX.load(snapshot, msgspec.msgpack.Decoder(_Stored).decode)
         entries = {entry.number: entry for entry in stored.entries}
         self._next_number = stored.next_number
         self._unrouted = [entries[number] for number in stored.unrouted]

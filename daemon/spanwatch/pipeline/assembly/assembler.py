@@ -10,7 +10,6 @@ from math import inf
 import msgspec
 from msgspec import Struct, field
 
-from spanwatch.errors import UserError
 from spanwatch.pipeline.assembly import closing, loops
 from spanwatch.pipeline.assembly.closed import Record
 from spanwatch.pipeline.assembly.fair_queue import FairQueue
@@ -19,9 +18,9 @@ from spanwatch.pipeline.assembly.late_arrivals import Ledger, Output
 from spanwatch.pipeline.assembly.trace import OpenTrace, note_key
 from spanwatch.pipeline.extract.reduced_span import AGENT, NOTE, OUTCOME, PLAIN, TOOL, ReducedSpan
 from spanwatch.rules.model import RuleSet
+from spanwatch.state import formats
 from spanwatch.state.chunked import in_pieces
 
-FORMAT = 1
 _LONG_TRACE = 500
 
 
@@ -32,10 +31,6 @@ class Limits:
     open_traces: int = 100_000
     open_spans: int = 1_000_000
     closed_traces: int = 100_000
-
-
-class _Version(Struct):
-    format: int
 
 
 class _Snapshot(Struct):
@@ -149,7 +144,7 @@ class Assembler:
         """Take them all before anything else happens."""
         ledger = self._ledger
         whole = _Snapshot(
-            FORMAT,
+            formats.ASSEMBLER.number,
             list(self._open.items.values()),
             dict(ledger.closed.records.items.items()),
             ledger.closed.by_response,
@@ -164,12 +159,7 @@ class Assembler:
 
     def restore(self, data: bytes) -> None:
         """Rules, timeouts and limits stay as they were constructed."""
-        try:
-            if (found := msgspec.msgpack.decode(data, type=_Version).format) > FORMAT:
-                raise UserError(f"the saved open runs have format {found}, from a newer spanwatch; this reads {FORMAT}")
-            saved = msgspec.msgpack.decode(data, type=_Snapshot)
-        except msgspec.DecodeError as error:
-            raise UserError(f"the saved open runs are damaged: {error}") from None
+        saved = formats.ASSEMBLER.load(data, msgspec.msgpack.Decoder(_Snapshot).decode)
         self._clear()
         for trace in saved.open:
             self._open.put(trace.trace_id, trace.owner, trace)

@@ -15,11 +15,12 @@ from spanwatch.pipeline.judging.agent import AgentJudge, Census
 from spanwatch.pipeline.judging.events import judge_event
 from spanwatch.pipeline.judging.inputs import Accept, DrillEnded, ImportBaseline, JudgeInput, Reset
 from spanwatch.pipeline.judging.plan import layout_of, plan_for
-from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_export, decoded, encoded
-from spanwatch.pipeline.judging.state import FORMAT, AgentState, Backup
+from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_export, encoded, load_snapshot
+from spanwatch.pipeline.judging.state import AgentState, Backup
 from spanwatch.pipeline.judging.view_builder import agent_view
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
+from spanwatch.state import formats
 from spanwatch.state.chunked import in_pieces
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.stats import arrays
@@ -118,12 +119,12 @@ class Judge:
         """Take them all before anything else happens."""
         states = [judge.state for judge in self._agents.values()]
         due, ended = list(self._due), list(self._ended_drills)
-        whole = Snapshot(FORMAT, self._clock, states, due, self._events, dict(self.counters), ended)
+        whole = Snapshot(formats.JUDGE.number, self._clock, states, due, self._events, dict(self.counters), ended)
         return in_pieces(whole, "agents", arrays.encode, lambda state: encoded(state, state))
 
     def restore(self, data: bytes) -> None:
         """Keeps this judge's rules. Raises ValueError for what it cannot read."""
-        saved = decoded(data, Snapshot)
+        saved = load_snapshot(data)
         self._clock, self._due, self._agents = saved.clock, deque(saved.due), {}
         self._events[:] = saved.events
         self._ended_drills = deque(saved.ended_drills, _ENDED_DRILLS_KEPT)
@@ -173,7 +174,7 @@ class Judge:
 
     def export_agent(self, key: AgentKey) -> bytes | None:
         judge = self._agents.get((key, ""))
-        return None if judge is None else encoded(Backup(FORMAT, judge.state.knowledge), judge.state)
+        return None if judge is None else encoded(Backup(formats.BASELINES.number, judge.state.knowledge), judge.state)
 
     def _advance(self, now: float) -> None:
         clock = self._clock

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import msgspec
+from functools import partial
+
 from msgspec import Struct, field
 
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.judging import run_sentinels
-from spanwatch.pipeline.judging.state import FORMAT, AgentState, Backup, Knowledge
+from spanwatch.pipeline.judging.state import AgentState, Backup, Knowledge
+from spanwatch.state import formats
 from spanwatch_detectors.facts import AgentKey
 from spanwatch_detectors.stats import arrays
 
@@ -33,10 +35,6 @@ class Snapshot(Struct):
     ended_drills: list[Place] = field(default_factory=list)
 
 
-class _Versioned(Struct):
-    format: int
-
-
 def encoded(whole: AgentState | Backup, state: AgentState) -> bytes:
     try:
         return arrays.encode(whole)
@@ -45,18 +43,22 @@ def encoded(whole: AgentState | Backup, state: AgentState) -> bytes:
         return arrays.encode(whole)
 
 
-def decoded(data: bytes, kind: type[arrays.T]) -> arrays.T:
-    try:
-        if (found := arrays.decode(data, _Versioned).format) > FORMAT:
-            raise ValueError(f"it has format {found}, from a newer spanwatch; this one reads up to {FORMAT}")
-        return arrays.decode(data, kind)
-    except msgspec.DecodeError as error:
-        raise ValueError(f"it is damaged: {error}") from None
+def load_snapshot(data: bytes) -> Snapshot:
+    """Raises ValueError unless a judge could have written this."""
+    snapshot = formats.JUDGE.load(data, partial(arrays.decode, kind=Snapshot))
+    for state in snapshot.agents:
+        _check_shapes(state.knowledge)
+    return snapshot
 
 
 def check_export(state: bytes) -> Knowledge:
     """Raises ValueError unless `export_agent` could have written this."""
-    knowledge = decoded(state, Backup).knowledge
-    if not all(monitor.is_whole() for monitor in knowledge.monitors.values()):
-        raise ValueError("it is damaged: a baseline has the wrong shape")
+    knowledge = formats.BASELINES.load(state, partial(arrays.decode, kind=Backup)).knowledge
+    _check_shapes(knowledge)
     return knowledge
+
+
+def _check_shapes(knowledge: Knowledge) -> None:
+    if not all(monitor.is_whole() for monitor in knowledge.monitors.values()):
+        cause = ValueError("a baseline has the wrong shape")
+        raise formats.Damaged(formats.JUDGE.damaged.format(cause=cause)) from cause

@@ -16,8 +16,6 @@ from spanwatch_detectors.builtin.outcome import Spending
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, Outcome, RunFacts
 from spanwatch_detectors.stats.monitor import Monitor
 
-FORMAT = 1
-
 
 class Stream(Struct, frozen=True, array_like=True):
     """Runs, or outcomes, that share a baseline."""

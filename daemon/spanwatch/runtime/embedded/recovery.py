@@ -15,6 +15,7 @@ from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.embedded.pipeline import Pipeline, decode_record
 from spanwatch.runtime.embedded.store import OUTBOX, DamagedState, Store
 from spanwatch.settings import CoreSettings
+from spanwatch.state import formats
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,9 @@ def recover(store: Store, rules: RuleSet, settings: CoreSettings, now: float) ->
         pipeline.restore(store.part)
         if stored_outbox := store.part(OUTBOX):
             outbox.restore(stored_outbox)
-    except DamagedState:
-        raise
-    except msgspec.DecodeError as error:
-        raise DamagedState(store.path, error) from None
-    except (UserError, ValueError) as error:
+    except (formats.Damaged, msgspec.DecodeError) as error:
+        raise DamagedState(store.path, error.__cause__ or error) from None
+    except ValueError as error:
         raise UserError(f"cannot use the state file {store.path}, which has been kept: {error}") from None
     for record in store.journal():
         replayed += 1

@@ -15,9 +15,9 @@ import zstandard
 
 from spanwatch.errors import UserError
 from spanwatch.runtime.embedded.lock import DirectoryLock
+from spanwatch.state import formats
 
 FILE_NAME = "state.db"
-FORMAT = 1
 OUTBOX = "outbox"
 """The one part that is also written between snapshots."""
 _APPLICATION_ID = int.from_bytes(b"spnw")
@@ -25,13 +25,14 @@ _WAL_BYTES_KEPT = 8 * 2**20
 _FREE_BYTES_KEPT = 8 * 2**20
 _ROW_BYTES = 2**20
 _SELECT_PART = "SELECT data FROM parts WHERE name = ?"
+_PUT_RECORD = "REPLACE INTO journal VALUES (?, ?)"
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE journal (position INTEGER PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE parts (name TEXT PRIMARY KEY, data BLOB NOT NULL);
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = {formats.STATE_FILE.number};
 COMMIT;
 """
 
@@ -96,9 +97,7 @@ class Store:
     def append(self, record: bytes, outbox: bytes | None) -> None:
         with self._writing():
             # A commit that reported failure may have reached the disk after all.
-            self._db.execute(
-                "REPLACE INTO journal VALUES (?, ?)", (self._next_position, self._compressor.compress(record))
-            )
+            self._db.execute(_PUT_RECORD, (self._next_position, self._compressor.compress(record)))
             if outbox is not None:
                 self._put(OUTBOX, outbox)
         self._next_position += 1
@@ -157,15 +156,20 @@ class Store:
         self._db.execute(f"PRAGMA max_page_count = {max_bytes // self._one('PRAGMA page_size')}")
         if is_new:
             self._db.executescript(_SCHEMA)
+        elif (found := self._one("PRAGMA user_version")) < formats.STATE_FILE.number:
+            self._upgrade(found)
+
+    def _upgrade(self, found: int) -> None:
+        """Rewrite the whole journal in one transaction, so that it never holds two formats."""
+        records = [formats.STATE_FILE.load(record, bytes, found) for record in self.journal()]
+        with self._writing():
+            self._db.executemany(_PUT_RECORD, enumerate(map(self._frame, records), start=1))
+            self._db.execute(f"PRAGMA user_version = {formats.STATE_FILE.number}")
 
     def _check(self) -> None:
         if self._one("PRAGMA application_id") != _APPLICATION_ID:
             raise UserError(f"{self.path} is another program's database; set SPANWATCH_DATA_DIR to another directory")
-        if (found := self._one("PRAGMA user_version")) > FORMAT:
-            raise UserError(
-                f"the state file {self.path} has format {found}, from a newer spanwatch; this one reads up to {FORMAT}."
-                " It has been kept. Upgrade spanwatch, or set SPANWATCH_DATA_DIR to another directory."
-            )
+        formats.STATE_FILE.refuse_newer(self._one("PRAGMA user_version"), self.path)
         if (verdict := self._db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise DamagedState(self.path, verdict.splitlines()[-1])
 
@@ -185,8 +189,10 @@ class Store:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (zstandard.ZstdError, UnicodeDecodeError, TypeError, MemoryError) as error:
+        except (formats.Damaged, zstandard.ZstdError, UnicodeDecodeError, TypeError, MemoryError) as error:
             raise DamagedState(self.path, error) from None
+        except WriteFailed as error:
+            raise UserError(str(error)) from None
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF in _DAMAGE_CODES:
                 raise DamagedState(self.path, error) from None

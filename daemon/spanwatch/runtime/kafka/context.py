@@ -13,7 +13,7 @@ from spanwatch.edges.notify.dispatcher import Dispatcher
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.clients import Reader, Writer
-from spanwatch.runtime.kafka.framing import FORMAT, Outgoing, Record
+from spanwatch.runtime.kafka.framing import PUBLIC_VERSION, Outgoing, Record
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.topics import Topics
@@ -69,4 +69,4 @@ class Context:
             self._logged_at = time.monotonic()
             log.warning("a Kafka record cannot be decoded", **letter, all_listed_in=self.topics.dead_letters)
         key = f"{record.topic}:{record.partition}:{record.offset}".encode()
-        return Outgoing(self.topics.dead_letters, None, msgspec.json.encode({"version": FORMAT} | letter), key)
+        return Outgoing(self.topics.dead_letters, None, msgspec.json.encode({"version": PUBLIC_VERSION} | letter), key)

@@ -9,9 +9,10 @@ from typing import NamedTuple, Protocol, TypeVar
 import msgspec
 import zstandard
 
-from spanwatch.errors import UserError
+from spanwatch.state import formats
 
-FORMAT = 1
+PUBLIC_VERSION = 1
+"""The `version` of the JSON on the alert and dead-letter topics. It does not follow the internal format."""
 FRAGMENT_BYTES = 480_000
 MAX_UNFINISHED = 16
 """Only a writer that died leaves a message unfinished for long."""
@@ -49,7 +50,7 @@ class Unreadable(Exception):
 
 def frame(topic: str, partition: int, message: object, key: bytes | None = None) -> list[Outgoing]:
     body = zstandard.compress(msgspec.msgpack.encode(message), 1)
-    version = (_FORMAT_HEADER, str(FORMAT).encode())
+    version = (_FORMAT_HEADER, str(formats.KAFKA.number).encode())
     if len(body) <= FRAGMENT_BYTES:
         return [Outgoing(topic, partition, body, key, (version,))]
     name, starts = secrets.token_hex(8), range(0, len(body), FRAGMENT_BYTES)
@@ -71,15 +72,12 @@ def unframe(record: Record, decoder: msgspec.msgpack.Decoder[Message], unfinishe
     version = headers.get(_FORMAT_HEADER) or b""
     if not version.isdigit() or not record.value:
         raise Unreadable("it is not a spanwatch record")
-    if int(version) > FORMAT:
-        raise UserError(
-            f"{record.topic} holds a record of format {int(version)}, from a newer spanwatch; this one reads {FORMAT}"
-        )
+    formats.KAFKA.refuse_newer(int(version), record.topic)
     try:
         fragment = headers.get(_FRAGMENT_HEADER)
         body = _joined(fragment, record.value, unfinished) if fragment else record.value
-        return None if body is None else decoder.decode(zstandard.decompress(body))
-    except (ValueError, KeyError, msgspec.DecodeError, zstandard.ZstdError) as error:
+        return None if body is None else formats.KAFKA.load(zstandard.decompress(body), decoder.decode, int(version))
+    except (ValueError, KeyError, zstandard.ZstdError) as error:
         raise Unreadable(f"it is damaged: {error}") from None
 
 

@@ -18,7 +18,7 @@ from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.context import Context
 from spanwatch.runtime.kafka.faust_adapter import Fetched
-from spanwatch.runtime.kafka.framing import FORMAT, Outgoing, Unfinished, Unreadable, frame, unframe
+from spanwatch.runtime.kafka.framing import PUBLIC_VERSION, Outgoing, Unfinished, Unreadable, frame, unframe
 from spanwatch.runtime.kafka.messages import Closed, Tick, partition_of_agent
 from spanwatch.runtime.kafka.partition import Partition
 from spanwatch.runtime.kafka.snapshots import Snapshot, SnapshotStore
@@ -228,7 +228,7 @@ class JudgingPartition(StatefulPartition[JudgingStage]):
             Outgoing(
                 self._context.topics.alerts,
                 None,
-                msgspec.json.encode({"version": FORMAT} | event_as_json(event)),
+                msgspec.json.encode({"version": PUBLIC_VERSION} | event_as_json(event)),
                 event.alert.id.encode(),
             )
             for event in events

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from spanwatch.errors import UserError
 from spanwatch.pipeline.otlp.model import LATEST_TIME
+from spanwatch.state import formats
 from spanwatch_detectors.facts import RunFacts
 
-FORMAT = 1
+_decode_run = msgspec.json.Decoder(RunFacts).decode
 
 
 class _Header(msgspec.Struct):
@@ -20,7 +21,7 @@ class _Header(msgspec.Struct):
 
 
 def encode_recording(runs: Iterable[RunFacts]) -> bytes:
-    return msgspec.json.Encoder().encode_lines([_Header(FORMAT), *runs])
+    return msgspec.json.Encoder().encode_lines([_Header(formats.RECORDING.number), *runs])
 
 
 def read_recording(path: Path) -> list[RunFacts]:
@@ -28,14 +29,16 @@ def read_recording(path: Path) -> list[RunFacts]:
     number = 1
     try:
         header, *lines = path.read_bytes().splitlines() or [b""]
-        if msgspec.json.decode(header, type=_Header).spanwatch_runs > FORMAT:
-            raise UserError(f"{path}: written by a newer spanwatch")
+        found = msgspec.json.decode(header, type=_Header).spanwatch_runs
+        formats.RECORDING.refuse_newer(found, path)
         for line in lines:
             number += 1
             if line.strip():
-                runs.append(run := msgspec.json.decode(line, type=RunFacts))
+                runs.append(run := formats.RECORDING.load(line, _decode_run, found))
                 if not 0 <= run.ended <= LATEST_TIME:
                     raise ValueError("its time is out of range")
+    except formats.NewerFormat:
+        raise
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     except (msgspec.DecodeError, ValueError) as error:

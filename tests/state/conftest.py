@@ -1,0 +1,3 @@
+from tests.runtime.embedded.conftest import harness
+
+__all__ = ["harness"]
