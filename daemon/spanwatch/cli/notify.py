@@ -33,8 +33,8 @@ def test(
     import asyncio
 
     from spanwatch.edges.notify.links import Links
-    from spanwatch.edges.notify.receivers import load_receivers
-    from spanwatch.edges.notify.sample_alert import trial_alert, try_receiver
+    from spanwatch.edges.notify.receivers import enabling_variables, load_receivers
+    from spanwatch.edges.notify.sample_alert import sample_alert, try_receiver
     from spanwatch.edges.notify.settings import NotifySettings
     from spanwatch.rules.base import nearest
     from spanwatch.settings import load_settings
@@ -43,15 +43,12 @@ def test(
     settings = load_settings(NotifySettings)
     receivers = load_receivers(settings, Links.of(settings))
     if not receivers:
-        raise UserError(
-            "no receiver is set up; set SPANWATCH_ALERTMANAGER_URLS, SPANWATCH_SLACK_WEBHOOK_URL, "
-            "SPANWATCH_PAGERDUTY_ROUTING_KEY, SPANWATCH_WEBHOOK_URL or SPANWATCH_RECEIVERS"
-        )
+        raise UserError(f"no receiver is set up; set {', '.join(enabling_variables())} or SPANWATCH_RECEIVERS")
     names = [each.name for each in receivers]
     for name in receiver or ():
         if name not in names:
             raise UserError(f"--receiver: none is named {name!r}; {nearest(name, names)}")
-    alert = trial_alert(severity.value if severity else "warning", _labels(label or []), time.time())
+    alert = sample_alert(severity.value if severity else "warning", _labels(label or []), time.time())
     routed = bool(severity or label)
     chosen = [each for each in receivers if each.name in (receiver or names) and (not routed or each.wants(alert))]
     if not chosen:

@@ -71,10 +71,10 @@ class Delivery:
 
     async def deliver(self, *events, attempts=500):
         self.add(*events)
-        for courier in self.dispatcher.couriers:
-            async with Transport(self.settings.notify_timeout, courier.member_failed) as transport:
+        for worker in self.dispatcher.workers:
+            async with Transport(self.settings.notify_timeout, worker.member_failed) as transport:
                 for _ in range(attempts):
-                    pause = await courier.step(transport)
+                    pause = await worker.step(transport)
                     await transport.settle()
                     if pause is None:
                         break

@@ -145,14 +145,3 @@ async def test_nothing_leaves_an_outbox_that_is_detached_or_no_longer_ours(liste
     await sender.deliver()
     assert hook.attempts == manager.attempts == []
     assert sender.outbox.pending == lost.pending == 2
-
-
-@pytest.mark.parametrize("scheme", ["http", "https"])
-async def test_a_failure_never_logs_the_url_or_an_echo_of_it(listen, delivery, scheme):
-    slack = await listen(Slack)
-    slack.fail(HANG_UP)
-    slack.fail(404, f"Cannot POST {slack.path}")
-    with capture_logs() as logs:
-        await delivery(slack_webhook_url=slack.url.replace("http", scheme)).deliver(firing(A), attempts=2)
-    assert sum("reason" in entry for entry in logs) == 2
-    assert "s3cr3t" not in repr(logs)

@@ -117,3 +117,9 @@ def test_the_runbook_is_on_the_web_server_unless_an_external_url_is_set():
     external = LinkSettings(external_url="https://example.com/watch/")
     assert Links.of(LinkSettings(), address).runbook(alert()) == "http://127.0.0.1:9464/runbook#retry_storm"
     assert Links.of(external, address).runbook(alert()) == "https://example.com/watch/runbook#retry_storm"
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("0.5", 0.5), ("2m", 120)])
+def test_an_interval_in_the_environment_needs_no_unit(load, text, seconds):
+    [receiver] = load(alertmanager_urls="http://127.0.0.1:1", alertmanager_resend_interval=text)
+    assert receiver.notifier.resend_interval == seconds

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Self
 from weakref import WeakValueDictionary
 
 import msgspec
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 from yarl import URL
 
+from spanwatch.edges.notify.config import NotifierConfig, SecretSource, Variable
 from spanwatch.edges.notify.links import Links, check_url
 from spanwatch.edges.notify.message import line, message_of
 from spanwatch.edges.notify.outbox import Entry
 from spanwatch.edges.notify.transport import DeliveryError, Transport
 from spanwatch.formatting import rfc3339
+from spanwatch.rules.base import Duration
 from spanwatch.secrets import Secret
+from spanwatch.settings import CommaList, Seconds
 
 DISCOVER = "dns+"
 ALERTS_PATH = "/api/v2/alerts"
 BATCH = 64
 MIN_LIFETIME = 300.0
-"""Of a firing alert that is not repeated: long enough for a restart or a rebalance."""
+"""How long Alertmanager keeps a firing alert that is not repeated: long enough for a restart or a rebalance."""
 
 
 def check_member_url(url: str) -> str:
@@ -33,6 +37,40 @@ def check_member_url(url: str) -> str:
     except ValueError:
         raise ValueError("expected a URL such as http://alertmanager:9093") from None
     return url
+
+
+# The variable may be a bare number of seconds, whereas the receivers file wants a unit.
+_Interval = Annotated[Seconds, Field(gt=0), PlainSerializer(lambda seconds: f"{seconds:f}s")]
+_MemberUrls = Annotated[
+    tuple[Annotated[str, AfterValidator(check_member_url)], ...],
+    BeforeValidator(lambda urls: urls if isinstance(urls, list | tuple) else [urls]),
+]
+
+
+class AlertmanagerConfig(NotifierConfig):
+    kind = "alertmanager"
+    title = "Alertmanager"
+
+    urls: Annotated[_MemberUrls, Field(min_length=1, repr=False), Variable(type=CommaList)]
+    """Every member of the cluster, separated by commas. `dns+http://name:9093` means each address of the name."""
+    username: str | None = None
+    """For basic authentication."""
+    password: SecretSource | None = None
+    """For basic authentication."""
+    token: SecretSource | None = None
+    """A bearer token."""
+    resend_interval: Annotated[Duration, Field(gt=0), Variable(type=_Interval)] = 60.0
+    """How often firing alerts are posted again."""
+
+    @model_validator(mode="after")
+    def _has_one_credential(self) -> Self:
+        if (self.username is None) != (self.password is None) or (self.password and self.token):
+            raise ValueError("give 'username' with 'password', or 'token', or neither")
+        return self
+
+    def build(self, secrets: Mapping[str, Secret], links: Links) -> Alertmanager:
+        password, token = secrets.get("password"), secrets.get("token")
+        return Alertmanager(self.urls, links, self.resend_interval, self.username, password, token)
 
 
 @dataclass
@@ -45,7 +83,7 @@ class Alertmanager:
     token: Secret | None = None
     spacing: float = 0.0
     takes_updates: bool = True
-    _turns: WeakValueDictionary[URL, asyncio.Lock] = field(default_factory=WeakValueDictionary, repr=False)
+    _member_locks: WeakValueDictionary[URL, asyncio.Lock] = field(default_factory=WeakValueDictionary, repr=False)
 
     async def send(self, entry: Entry, transport: Transport, now: float) -> None:
         await self.repeat([entry], transport, now)
@@ -53,7 +91,7 @@ class Alertmanager:
     async def repeat(self, entries: Sequence[Entry], transport: Transport, now: float) -> None:
         refusal = None
         for start in range(0, len(entries), BATCH):
-            body = msgspec.json.encode([self._posted(entry, now) for entry in entries[start : start + BATCH]])
+            body = msgspec.json.encode([self._postable_alert(entry, now) for entry in entries[start : start + BATCH]])
             headers = self._authorization()
             posts = [transport.spawn(self._post_to_url(url, body, headers, transport)) for url in self.urls]
             if error := await _unless_one_accepts(posts):
@@ -63,7 +101,7 @@ class Alertmanager:
         if refusal:
             raise refusal
 
-    def _posted(self, entry: Entry, now: float) -> dict[str, Any]:
+    def _postable_alert(self, entry: Entry, now: float) -> dict[str, Any]:
         alert, message = entry.event.alert, message_of(entry.event.alert, self.links)
         # Alertmanager compares both times with its own clock, while event time may be far behind or ahead.
         queued_at = min(entry.queued_at, now)
@@ -122,9 +160,9 @@ class Alertmanager:
         self, url: URL, body: bytes, headers: dict[str, str], transport: Transport, host: str | None = None
     ) -> DeliveryError | None:
         # A slow member gets its posts in order, and what it misses comes with the next resend.
-        turn = self._turns.setdefault(url, asyncio.Lock())
+        lock = self._member_locks.setdefault(url, asyncio.Lock())
         try:
-            async with asyncio.timeout(transport.timeout), turn:
+            async with asyncio.timeout(transport.timeout), lock:
                 await transport.post(str(url), body, headers, host)
         except TimeoutError:
             failure = DeliveryError(f"no answer within {transport.timeout:g} s", retry=True)
@@ -138,7 +176,7 @@ class Alertmanager:
 
 
 async def _unless_one_accepts(posts: Sequence[asyncio.Task[DeliveryError | None]]) -> DeliveryError | None:
-    """The error that leaves most hope, or None as soon as one post succeeds. The others go on."""
+    """Return None as soon as one post succeeds, leaving the others to run. Else prefer an error that can be retried."""
     errors = []
     for post in asyncio.as_completed(posts):
         if (error := await post) is None:

@@ -25,14 +25,13 @@ Attached = Mapping[Outbox, Callable[[], bool]]
 
 
 class DeliveryWorker:
-    """It never sleeps: `step` says how long to."""
+    """The sender for one receiver. It never sleeps; `step` returns the pause that its caller should make."""
 
     def __init__(
         self, receiver: Receiver, outboxes: Attached, metrics: DeliveryMetrics, clock: Callable[[], float]
     ) -> None:
         self.receiver = receiver
-        self.failures = 0
-        """In a row."""
+        self.consecutive_failures = 0
         self.cut_off = False
         self._outboxes = outboxes
         self._metrics = metrics
@@ -55,9 +54,9 @@ class DeliveryWorker:
 
     def next(self) -> tuple[Outbox, Entry] | None:
         heads = [(outbox, entry) for outbox in self._allowed() if (entry := outbox.head(self.receiver.name))]
-        if heads and self.failures >= TRIES_BEFORE_POSTPONING:
+        if heads and self.consecutive_failures >= TRIES_BEFORE_POSTPONING:
             # One outbox's undeliverable alert must not hold back the others.
-            return heads[self.failures % len(heads)]
+            return heads[self.consecutive_failures % len(heads)]
         return min(heads, key=lambda head: head[1].queued_at, default=None)
 
     async def step(self, transport: Transport) -> float | None:
@@ -65,7 +64,7 @@ class DeliveryWorker:
         notifier, now = self.receiver.notifier, self._clock()
         if head := self.next():
             return await self._deliver(*head, transport, now)
-        # Only with empty queues, so that an older transition cannot follow the repeat of a newer one.
+        # Repeats wait for empty queues, so that an older transition cannot follow the repeat of a newer one.
         if not isinstance(notifier, Repeater):
             return None
         if self._repeated_at is not None and 0 <= now - self._repeated_at < notifier.resend_interval:
@@ -89,7 +88,7 @@ class DeliveryWorker:
         elif not error.retry:
             outbox.remove(name, entry)
             self._metrics.dropped.labels(name, "rejected").inc()
-        elif error.status == 500 and self.failures >= TRIES_BEFORE_POSTPONING:
+        elif error.status == 500 and self.consecutive_failures >= TRIES_BEFORE_POSTPONING:
             # The receiver is up, so it may be this one message that breaks it.
             outbox.postpone(name, entry)
         return self._pause_after(error)
@@ -105,9 +104,9 @@ class DeliveryWorker:
             # A fault in one message must not end delivery. Its text could hold a secret.
             failure = DeliveryError(f"the message could not be made ({type(error).__name__})", retry=False)
         else:
-            self.failures = 0
+            self.consecutive_failures = 0
             return None
-        self.failures = self.failures + 1 if failure.retry else 0
+        self.consecutive_failures = self.consecutive_failures + 1 if failure.retry else 0
         self._metrics.failures.labels(self.receiver.name).inc()
         if failure.retry:
             log.warning("notification failed, will retry", receiver=self.receiver.name, reason=str(failure))
@@ -119,8 +118,8 @@ class DeliveryWorker:
         spacing = self.receiver.notifier.spacing
         if error is None or not error.retry:
             return spacing
-        backoff = min(FIRST_BACKOFF * 2.0 ** min(self.failures - 1, 16), MAX_BACKOFF)
-        # The jitter keeps workers that failed together from returning together.
+        backoff = min(FIRST_BACKOFF * 2.0 ** min(self.consecutive_failures - 1, 16), MAX_BACKOFF)
+        # The jitter keeps processes that failed together from returning together.
         return max(spacing, error.retry_after, backoff * random.uniform(0.8, 1.0))
 
     def _allowed(self) -> list[Outbox]:
@@ -131,7 +130,7 @@ class DeliveryWorker:
             if allowed():
                 yield from outbox.current()
             elif self.cut_off:
-                # Never a resolve, which could end a newer alert of the outbox's next owner.
+                # A resolve is never repeated, since it could end a newer alert of the outbox's next owner.
                 yield from (entry for entry in outbox.current() if entry.event.status != "resolved")
 
     def _longest_wait(self) -> float:

@@ -31,7 +31,7 @@ log = structlog.get_logger()
 
 
 class Dispatcher:
-    """It and its outboxes belong to the event loop's thread."""
+    """The router from outboxes to receivers. It and its outboxes must be used from the event loop's thread."""
 
     def __init__(
         self,
@@ -45,18 +45,18 @@ class Dispatcher:
         self._clock = clock
         self._metrics = DeliveryMetrics(registry)
         self._outboxes: dict[Outbox, Callable[[], bool]] = {}
-        self.couriers = [DeliveryWorker(receiver, self._outboxes, self._metrics, clock) for receiver in self.receivers]
-        self._work = [asyncio.Event() for _ in self.couriers]
+        self.workers = [DeliveryWorker(receiver, self._outboxes, self._metrics, clock) for receiver in self.receivers]
+        self._wakeups = [asyncio.Event() for _ in self.workers]
         self._tasks: list[asyncio.Task[None]] = []
 
     def attach(self, outbox: Outbox, allowed: Callable[[], bool] = lambda: True) -> None:
-        """`allowed` is asked before each request, since a worker that was frozen may have lost its partitions."""
+        """`allowed` is asked before each request, since a process that was frozen may have lost its partitions."""
         self._outboxes[outbox] = allowed
         outbox.limit = self._settings.outbox_limit
         outbox.on_add = partial(self._route, outbox)
         outbox.expire(self._clock(), [receiver.name for receiver in self.receivers])
-        for courier in self.couriers:
-            courier.repeat_soon()
+        for worker in self.workers:
+            worker.repeat_soon()
         self._route(outbox)
 
     def detach(self, outbox: Outbox) -> None:
@@ -65,19 +65,19 @@ class Dispatcher:
         outbox.on_add = None
 
     def keep_firing(self, cut_off: bool) -> None:
-        """While cut off from whoever allows delivery, repeat firing alerts anyway, so that they do not lapse."""
-        for courier in self.couriers:
-            courier.cut_off = cut_off
+        """While this process is cut off from Kafka, repeat its firing alerts anyway, so that they do not expire."""
+        for worker in self.workers:
+            worker.cut_off = cut_off
 
     async def start(self) -> None:
         log.info("delivering alerts", receivers=[receiver.name for receiver in self.receivers])
-        self._tasks = [asyncio.create_task(self._run(*pair)) for pair in zip(self.couriers, self._work, strict=True)]
+        self._tasks = [asyncio.create_task(self._run(*pair)) for pair in zip(self.workers, self._wakeups, strict=True)]
         self._tasks.append(asyncio.create_task(self._expire()))
 
     async def stop(self) -> None:
         """Receivers that answer get a moment to finish; the rest stays in the outboxes."""
         for _ in range(int(DRAIN_SECONDS / 0.02)):
-            if not self._tasks or not any(courier.next() and not courier.failures for courier in self.couriers):
+            if not self._tasks or not any(worker.next() and not worker.consecutive_failures for worker in self.workers):
                 break
             await asyncio.sleep(0.02)
         tasks, self._tasks = self._tasks, []
@@ -89,8 +89,8 @@ class Dispatcher:
         for event in outbox.route(self._receivers_of):
             _log_transition(event)
         self._count_dropped(outbox)
-        for work in self._work:
-            work.set()
+        for wakeup in self._wakeups:
+            wakeup.set()
 
     def _receivers_of(self, event: AlertEvent) -> list[str]:
         return [
@@ -105,16 +105,16 @@ class Dispatcher:
             log.error("notifications dropped", receiver=receiver, reason=reason, count=count)
         outbox.dropped.clear()
 
-    async def _run(self, courier: DeliveryWorker, work: asyncio.Event) -> None:
-        async with Transport(self._settings.notify_timeout, courier.member_failed) as transport:
+    async def _run(self, worker: DeliveryWorker, wakeup: asyncio.Event) -> None:
+        async with Transport(self._settings.notify_timeout, worker.member_failed) as transport:
             while True:
-                work.clear()
-                if (pause := await courier.step(transport)) is not None:
+                wakeup.clear()
+                if (pause := await worker.step(transport)) is not None:
                     await asyncio.sleep(pause)
                     continue
                 with suppress(TimeoutError):
                     async with asyncio.timeout(IDLE_SECONDS):
-                        await work.wait()
+                        await wakeup.wait()
 
     async def _expire(self) -> None:
         while True:

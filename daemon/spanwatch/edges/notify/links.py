@@ -33,7 +33,7 @@ Url = Annotated[str, AfterValidator(check_url)]
 
 
 def clickable(url: str) -> str:
-    """With the characters escaped that would end a link in Slack or in plain text."""
+    """Escape the characters that would end a link in Slack or in plain text."""
     return quote(url, safe="%/:?#@!$&'()*+,;=[]")
 
 
@@ -53,6 +53,8 @@ class LinkSettings(EnvironmentSettings):
 
 @dataclass(frozen=True)
 class Links:
+    """A builder of the URLs in notifications and pages."""
+
     external_url: str | None = None
     trace_url_template: str | None = None
 

@@ -26,7 +26,7 @@ _RESOLUTIONS = {
 
 @dataclass(frozen=True)
 class Message:
-    """Each text is one line, and the whole is bounded whatever the alert holds."""
+    """The parts of a notification. Each text is one line, and the whole is bounded whatever the alert holds."""
 
     title: str
     """The agent and the headline; a drill says so first."""
@@ -67,7 +67,7 @@ def line(text: str, limit: int = MAX_LINE) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    """To a number of UTF-8 bytes, which is safe however a receiver counts characters."""
+    """Cut a text to a number of UTF-8 bytes, which is safe however a receiver counts characters."""
     encoded = text.encode()
     return text if len(encoded) <= limit else encoded[: limit - 3].decode(errors="ignore") + "…"
 

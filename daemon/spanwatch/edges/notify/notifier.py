@@ -1,4 +1,4 @@
-"""What a notifier is."""
+"""The interface between delivery and each notifier."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from spanwatch.edges.notify.transport import Transport
 
 
 class Notifier(Protocol):
+    """A client that turns one alert transition into a request to one kind of service."""
+
     spacing: float
     """The seconds between requests that keep within the receiver's rate limit."""
     takes_updates: bool

@@ -22,9 +22,11 @@ Identity = tuple[tuple[str, str], ...]
 
 
 class Entry(Struct, frozen=True):
+    """An alert transition that waits in the outbox."""
+
     number: int
     queued_at: float
-    """On the wall clock, where the event's own times may be hours old."""
+    """The wall-clock time, whereas the event's own times may be hours old."""
     event: AlertEvent
 
     @property
@@ -34,7 +36,7 @@ class Entry(Struct, frozen=True):
 
 
 class _Stored(Struct):
-    """Entries are stored once, and referred to by number."""
+    """The snapshot of an outbox. Entries are stored once, and referred to by number."""
 
     format: int
     next_number: int = 0
@@ -46,19 +48,21 @@ class _Stored(Struct):
 
 
 class Outbox:
+    """A durable queue of alert transitions for each receiver, and the latest transition of each alert."""
+
     def __init__(self) -> None:
         self.revision = 0
         """Rises with each addition and delivery; a snapshot taken soon after keeps a crash from repeating them."""
         self.limit = DEFAULT_LIMIT
-        """Of each receiver's queue."""
+        """The most entries in one receiver's queue."""
         self.on_add: Callable[[], None] | None = None
         self.dropped: Counter[tuple[str, str]] = Counter()
-        """By receiver and reason, until the dispatcher moves them to its metric."""
+        """Dropped entries by receiver and reason, until the dispatcher moves the counts to its metric."""
         self._next_number = 0
         self._unrouted: list[Entry] = []
         self._queues: dict[str, dict[int, Entry]] = {}
         self._latest: dict[Identity, Entry] = {}
-        self._told: dict[str, list[str]] = {}
+        self._notified: dict[str, list[str]] = {}  # For each firing alert's id, the receivers that it was sent to.
 
     def add(self, events: Iterable[AlertEvent], now: float) -> None:
         added = [Entry(number, now, event) for number, event in enumerate(events, self._next_number)]
@@ -82,9 +86,9 @@ class Outbox:
             receivers = set(receivers_of(event))
             if event.status == "resolved":
                 # Nothing else closes a PagerDuty alert, so a change of routing must not strand one.
-                receivers.update(self._told.pop(alert.id, ()))
+                receivers.update(self._notified.pop(alert.id, ()))
             elif receivers:
-                self._told[alert.id] = sorted(receivers.union(self._told.get(alert.id, ())))
+                self._notified[alert.id] = sorted(receivers.union(self._notified.get(alert.id, ())))
             for receiver in sorted(receivers):
                 self._queues.setdefault(receiver, {})[entry.number] = entry
         for receiver, queue in self._queues.items():
@@ -114,7 +118,7 @@ class Outbox:
         return len(self._unrouted) + sum(map(len, self._queues.values()))
 
     def current(self) -> list[Entry]:
-        """The last word on each alert that fires or has just resolved."""
+        """The latest transition of each alert that fires or has just resolved."""
         return list(self._latest.values())
 
     def firing(self) -> list[Alert]:
@@ -139,7 +143,7 @@ class Outbox:
             unrouted=[entry.number for entry in self._unrouted],
             queues={receiver: list(queue) for receiver, queue in self._queues.items() if queue},
             latest=[entry.number for entry in self._latest.values()],
-            told=self._told,
+            told=self._notified,
         )
         return msgspec.msgpack.encode(stored)
 
@@ -150,25 +154,25 @@ class Outbox:
         self._unrouted = [entries[number] for number in stored.unrouted]
         self._queues = {receiver: {n: entries[n] for n in numbers} for receiver, numbers in stored.queues.items()}
         self._latest = {entries[number].identity: entries[number] for number in stored.latest}
-        self._told = stored.told
+        self._notified = stored.told
         if self.on_add:
             self.on_add()
 
     def _excess(self, queue: Collection[Entry]) -> list[Entry]:
-        """What does not fit, each time from the agent that holds most."""
+        """The entries to drop from a full queue, each taken from the agent that has the most in it."""
         if len(queue) <= self.limit:
             return []
         held = Counter(entry.event.alert.agent for entry in queue)
-        turns: list[tuple[int, Entry]] = []
-        for entry in sorted(queue, key=self._worth):
-            turns.append((-held[entry.event.alert.agent], entry))
+        ranked: list[tuple[int, Entry]] = []
+        for entry in sorted(queue, key=self._drop_order):
+            ranked.append((-held[entry.event.alert.agent], entry))
             held[entry.event.alert.agent] -= 1
-        return [entry for _, entry in nsmallest(len(queue) - self.limit, turns, key=itemgetter(0))]
+        return [entry for _, entry in nsmallest(len(queue) - self.limit, ranked, key=itemgetter(0))]
 
-    def _worth(self, entry: Entry) -> tuple[int, int]:
+    def _drop_order(self, entry: Entry) -> tuple[int, int]:
         """An agent gives up updates first, then the starts of alerts that are over, then the oldest."""
         if entry.event.status == "updated":
             return 0, entry.number
-        if entry.event.status == "firing" and entry.event.alert.id not in self._told:
+        if entry.event.status == "firing" and entry.event.alert.id not in self._notified:
             return 1, entry.number
         return 2, entry.number

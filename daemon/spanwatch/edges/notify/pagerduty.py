@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
 import msgspec
+from pydantic import Field
 
-from spanwatch.edges.notify.links import Links
+from spanwatch.edges.notify.config import NotifierConfig, SecretSource
+from spanwatch.edges.notify.links import Links, Url
 from spanwatch.edges.notify.message import line, message_of, shorten
 from spanwatch.edges.notify.outbox import Entry
 from spanwatch.edges.notify.transport import Transport
+from spanwatch.errors import UserError
 from spanwatch.formatting import rfc3339
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.secrets import Secret
@@ -20,10 +24,27 @@ MAX_SUMMARY = 1024
 MAX_NAME = 255
 
 
+class PagerDutyConfig(NotifierConfig):
+    kind = "pagerduty"
+    title = "PagerDuty"
+    default_min_severity = "warning"
+
+    routing_key: SecretSource
+    """The integration key of a PagerDuty service, for the Events API v2."""
+    url: Annotated[Url, Field(repr=False)] = "https://events.pagerduty.com/v2/enqueue"
+    """For an EU account, `https://events.eu.pagerduty.com/v2/enqueue`."""
+
+    def build(self, secrets: Mapping[str, Secret], links: Links) -> PagerDuty:
+        key = secrets["routing_key"]
+        if (length := len(key.read())) != KEY_LENGTH:
+            raise UserError(f"{key.origin}: an Events API v2 integration key has {KEY_LENGTH} characters, not {length}")
+        return PagerDuty(key, self.url, links)
+
+
 @dataclass
 class PagerDuty:
     routing_key: Secret
-    url: str
+    url: str = field(repr=False)
     links: Links
     spacing: float = 0.5
     # A second trigger would page again if someone had already resolved the incident by hand.

@@ -1,36 +1,30 @@
-"""Receivers: a notifier, and the alerts that it is for. From the environment and from a receivers file."""
+"""Build the receivers that the environment and the receivers file describe."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
+from pydantic import Field, ValidationError, create_model, model_validator
 
-from spanwatch.edges.notify.alertmanager import Alertmanager, check_member_url
-from spanwatch.edges.notify.links import Links, Url, check_url
+from spanwatch.edges.notify.config import NotifierConfig, SecretSource
+from spanwatch.edges.notify.links import Links
 from spanwatch.edges.notify.notifier import Notifier
-from spanwatch.edges.notify.pagerduty import KEY_LENGTH, PagerDuty
-from spanwatch.edges.notify.secret import SecretSource
-from spanwatch.edges.notify.settings import PAGERDUTY_URL, RESEND_INTERVAL, NotifySettings
-from spanwatch.edges.notify.slack import Slack
-from spanwatch.edges.notify.webhook import Webhook, signing_key
+from spanwatch.edges.notify.registry import NOTIFIERS
+from spanwatch.edges.notify.settings import NotifySettings, setting_names
 from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
-from spanwatch.rules.base import Duration, Severity, Strict, Texts, matches
-from spanwatch.rules.document import Document, DocumentError, Location
+from spanwatch.rules.base import Severity, Strict, Texts, matches
+from spanwatch.rules.document import Document, DocumentError
 from spanwatch.secrets import Secret
 from spanwatch.settings import PREFIX
-
-Locate = Callable[[str, SecretSource], Secret]
-"""Finds the secret that a key of the receivers file names."""
 
 
 @dataclass(frozen=True)
 class Receiver:
+    """A notification target: a notifier, and the alerts that it is for."""
+
     name: str
     """Its queue is stored under this name."""
     notifier: Notifier
@@ -43,68 +37,25 @@ class Receiver:
         )
 
 
-class AlertmanagerEntry(Strict):
-    urls: Annotated[Texts, Field(min_length=1), AfterValidator(lambda urls: tuple(map(check_member_url, urls)))]
-    username: str | None = None
-    password: SecretSource | None = None
-    token: SecretSource | None = None
-    resend_interval: Annotated[Duration, Field(gt=0)] = RESEND_INTERVAL
-
-    @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
-        if (self.username is None) != (self.password is None) or (self.password and self.token):
-            raise ValueError("give 'username' with 'password', or 'token', or neither")
-        return self
-
-    def build(self, locate: Locate, links: Links) -> Notifier:
-        password = locate("password", self.password) if self.password else None
-        token = locate("token", self.token) if self.token else None
-        return Alertmanager(self.urls, links, self.resend_interval, self.username, password, token)
-
-
-class SlackEntry(Strict):
-    url: SecretSource
-
-    def build(self, locate: Locate, links: Links) -> Notifier:
-        return Slack(_holding_url(locate("url", self.url)), links)
-
-
-class PagerDutyEntry(Strict):
-    routing_key: SecretSource
-    url: Url = PAGERDUTY_URL
-
-    def build(self, locate: Locate, links: Links) -> Notifier:
-        return PagerDuty(_holding_routing_key(locate("routing_key", self.routing_key)), self.url, links)
-
-
-class WebhookEntry(Strict):
-    url: SecretSource
-    secret: SecretSource | None = None
-
-    def build(self, locate: Locate, links: Links) -> Notifier:
-        secret = _holding_signing_key(locate("secret", self.secret)) if self.secret else None
-        return Webhook(_holding_url(locate("url", self.url)), secret, links)
-
-
-class ReceiverEntry(Strict):
+class _Routing(Strict):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
     min_severity: Severity | None = None
     match: dict[str, Texts] = Field(default_factory=dict)
 
-    alertmanager: AlertmanagerEntry | None = None
-    slack: SlackEntry | None = None
-    pagerduty: PagerDutyEntry | None = None
-    webhook: WebhookEntry | None = None
-
     @property
-    def kinds(self) -> list[str]:
-        return [key for key, value in self if isinstance(value, Strict)]
+    def configs(self) -> list[NotifierConfig]:
+        return [value for _, value in self if isinstance(value, NotifierConfig)]
 
     @model_validator(mode="after")
-    def _has_one_kind(self) -> Self:
-        if len(self.kinds) != 1:
-            raise ValueError("a receiver needs exactly one of 'alertmanager', 'slack', 'pagerduty' and 'webhook'")
+    def _has_one_notifier(self) -> Self:
+        if len(self.configs) != 1:
+            *others, last = (repr(config.kind) for config in NOTIFIERS)
+            raise ValueError(f"a receiver needs exactly one of {', '.join(others)} and {last}")
         return self
+
+
+_NOTIFIER_KEYS: dict[str, Any] = {config.kind: (config | None, None) for config in NOTIFIERS}
+ReceiverEntry = create_model("ReceiverEntry", __base__=_Routing, **_NOTIFIER_KEYS)
 
 
 class ReceiversFile(Strict):
@@ -113,87 +64,69 @@ class ReceiversFile(Strict):
 
 
 def load_receivers(settings: NotifySettings, links: Links) -> list[Receiver]:
-    """Reads every secret once, so that a wrong one stops the start and not the first page. Raises `UserError`."""
-    receivers = list(_from_environment(settings, links))
+    """Raises `UserError` for a wrong setting or secret, so that it stops the start and not the first page."""
+    receivers = [receiver for config in NOTIFIERS if (receiver := _from_environment(config, settings, links))]
     if settings.receivers is None:
         return receivers
     document = Document.read(settings.receivers)
-    for index, entry in enumerate(document.validate(ReceiversFile).receivers or ()):
+    entries: tuple[_Routing, ...] = document.validate(ReceiversFile).receivers or ()
+    for index, entry in enumerate(entries):
         if any(receiver.name == entry.name for receiver in receivers):
             message = f"the name {entry.name!r} is taken, in this file or by a receiver from the environment"
             raise DocumentError(document.problem(("receivers", index, "name"), message))
-        [kind] = entry.kinds
-        locate = partial(_locate, document, ("receivers", index, kind))
-        min_severity = entry.min_severity or ("warning" if entry.pagerduty else "info")
-        receivers.append(Receiver(entry.name, getattr(entry, kind).build(locate, links), min_severity, entry.match))
+        [config] = entry.configs
+        secrets = {
+            key: source.locate(document.problem(("receivers", index, config.kind, key), key), settings.receivers.parent)
+            for key, source in config
+            if isinstance(source, SecretSource)
+        }
+        min_severity = entry.min_severity or config.default_min_severity
+        receivers.append(Receiver(entry.name, _build(config, secrets, links), min_severity, entry.match))
     return receivers
 
 
-def _locate(document: Document, place: Location, key: str, source: SecretSource) -> Secret:
-    secret = source.locate(document.problem((*place, key), key), Path(document.name).parent)
-    secret.read()
-    return secret
+def enabling_variables() -> list[str]:
+    """For each notifier, the variable that switches it on."""
+    return [PREFIX + _enabling_setting(config).upper() for config in NOTIFIERS]
 
 
-def _from_environment(settings: NotifySettings, links: Links) -> Iterator[Receiver]:
-    if settings.alertmanager_urls:
-        yield Receiver("alertmanager", _alertmanager(settings, links), settings.alertmanager_min_severity)
-    if url := _secret(settings, "slack_webhook_url"):
-        yield Receiver("slack", Slack(_holding_url(url), links), settings.slack_min_severity)
-    if key := _secret(settings, "pagerduty_routing_key"):
-        pagerduty = PagerDuty(_holding_routing_key(key), settings.pagerduty_url, links)
-        yield Receiver("pagerduty", pagerduty, settings.pagerduty_min_severity)
-    if url := _secret(settings, "webhook_url"):
-        secret = _secret(settings, "webhook_secret")
-        webhook = Webhook(_holding_url(url), secret and _holding_signing_key(secret), links)
-        yield Receiver("webhook", webhook, settings.webhook_min_severity)
+def _enabling_setting(config: type[NotifierConfig]) -> str:
+    return next(name for key, name in setting_names(config).items() if config.model_fields[key].is_required())
 
 
-def _alertmanager(settings: NotifySettings, links: Links) -> Alertmanager:
-    for number, url in enumerate(settings.alertmanager_urls, 1):
-        try:
-            check_member_url(url)
-        except ValueError as error:
-            raise UserError(f"{PREFIX}ALERTMANAGER_URLS, item {number}: {error}") from None
-    username = settings.alertmanager_username
-    password, token = _secret(settings, "alertmanager_password"), _secret(settings, "alertmanager_token")
-    if (username is None) != (password is None) or (password and token):
-        raise UserError(f"set {PREFIX}ALERTMANAGER_USERNAME with its _PASSWORD, or {PREFIX}ALERTMANAGER_TOKEN alone")
-    return Alertmanager(
-        settings.alertmanager_urls, links, settings.alertmanager_resend_interval, username, password, token
-    )
+def _build(config: NotifierConfig, secrets: Mapping[str, Secret], links: Links) -> Notifier:
+    for secret in secrets.values():
+        secret.read()
+    return config.build(secrets, links)
 
 
-def _secret(settings: NotifySettings, name: str) -> Secret | None:
-    variable = PREFIX + name.upper()
-    value: SecretStr | None = getattr(settings, name)
-    path: Path | None = getattr(settings, f"{name}_file")
-    if value and path:
-        raise UserError(f"set {variable} or {variable}_FILE, not both")
-    if path:
-        secret = Secret(f"{variable}_FILE", path)
-    elif value:
-        secret = Secret(variable, value.get_secret_value())
-    else:
+def _from_environment(config: type[NotifierConfig], settings: NotifySettings, links: Links) -> Receiver | None:
+    """Write the variables as the receivers file would hold them, and validate them with the same model."""
+    values, names, enabling = settings.model_dump(), setting_names(config), _enabling_setting(config)
+    if not (values[enabling] or values.get(f"{enabling}_file")):
         return None
-    secret.read()
-    return secret
-
-
-def _holding_url(secret: Secret) -> Secret:
+    entry, secrets = {}, {}
+    for key, name in names.items():
+        variable, value, file = PREFIX + name.upper(), values[name], values.get(f"{name}_file")
+        if value and file:
+            raise UserError(f"set {variable} or {variable}_FILE, not both")
+        if file or (value and f"{name}_file" in values):
+            secrets[key] = Secret(f"{variable}_FILE", file) if file else Secret(variable, value.get_secret_value())
+            entry[key] = {"env": variable}
+        elif value is not None:
+            entry[key] = value
     try:
-        check_url(secret.read())
-    except ValueError as error:
-        raise UserError(f"{secret.origin}: {error}") from None
-    return secret
+        notifier = _build(config.model_validate(entry), secrets, links)
+    except ValidationError as error:
+        raise UserError(_naming_variables(error, names)) from None
+    return Receiver(config.kind, notifier, values[f"{config.kind}_min_severity"])
 
 
-def _holding_routing_key(secret: Secret) -> Secret:
-    if (length := len(secret.read())) != KEY_LENGTH:
-        raise UserError(f"{secret.origin}: an Events API v2 integration key has {KEY_LENGTH} characters, not {length}")
-    return secret
-
-
-def _holding_signing_key(secret: Secret) -> Secret:
-    signing_key(secret)
-    return secret
+def _naming_variables(error: ValidationError, names: Mapping[str, str]) -> str:
+    """The first problem, with each key replaced by its variable. It never repeats a value, which may be a secret."""
+    problem = error.errors()[0]
+    place = ", ".join(f"item {part + 1}" if isinstance(part, int) else repr(part) for part in problem["loc"])
+    text = (f"{place}: " if place else "") + problem["msg"].removeprefix("Value error, ")
+    for key, name in names.items():
+        text = text.replace(repr(key), PREFIX + name.upper())
+    return text

@@ -21,8 +21,8 @@ from spanwatch_detectors.facts import AgentKey
 NAME = "notify-test"
 
 
-def trial_alert(severity: Severity, labels: Mapping[str, str], now: float) -> Alert:
-    """It is marked as a drill, so that whatever acts on alerts can leave it alone."""
+def sample_alert(severity: Severity, labels: Mapping[str, str], now: float) -> Alert:
+    """The alert is marked as a drill, so that whatever acts on alerts can leave it alone."""
     headline = "This is a test notification from spanwatch. Nothing is wrong."
     labels = {"alertname": NAME, "rule": NAME, "agent": "spanwatch", **labels, "severity": severity, "drill": NAME}
     return Alert(
@@ -43,21 +43,21 @@ def trial_alert(severity: Severity, labels: Mapping[str, str], now: float) -> Al
     )
 
 
-async def try_receiver(receiver: Receiver, alert: Alert, hold: float, patience: float) -> str | None:
+async def try_receiver(receiver: Receiver, alert: Alert, hold: float, request_timeout: float) -> str | None:
     """Fire the alert and resolve it after `hold` seconds, without retries. Returns what went wrong, if anything."""
     notifier = receiver.notifier
-    members: list[str] = []
-    async with Transport(patience, members.append) as transport:
+    member_failures: list[str] = []
+    async with Transport(request_timeout, member_failures.append) as transport:
         try:
             await notifier.send(_entry("firing", alert), transport, time.time())
-            # Alertmanager lets it expire. Resolved within its group_wait, it would reach nobody.
+            # In Alertmanager the alert is left to expire, since one that resolves within group_wait reaches nobody.
             if not isinstance(notifier, Repeater):
                 await asyncio.sleep(max(hold, notifier.spacing))
                 await notifier.send(_entry("resolved", alert), transport, time.time())
         except (DeliveryError, UserError) as error:
-            return "; ".join(members) or str(error)
+            return "; ".join(member_failures) or str(error)
         await transport.settle()
-    return "; ".join(members) or None
+    return "; ".join(member_failures) or None
 
 
 def _entry(status: Status, alert: Alert) -> Entry:

@@ -1,65 +1,54 @@
-"""One receiver of each kind, from the environment. A receivers file adds more."""
+"""The environment variables of delivery. Those of each notifier are derived from its `NotifierConfig`."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, create_model
+from pydantic.fields import FieldInfo
+from pydantic_settings import NoDecode
 
-from spanwatch.edges.notify.links import LinkSettings, Url
+from spanwatch.edges.notify.config import NotifierConfig, SecretSource, Variable
+from spanwatch.edges.notify.links import LinkSettings
 from spanwatch.edges.notify.outbox import DEFAULT_LIMIT
+from spanwatch.edges.notify.registry import NOTIFIERS
 from spanwatch.rules.base import Severity
-from spanwatch.settings import CommaList, Seconds
-
-PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
-RESEND_INTERVAL = 60.0
+from spanwatch.settings import PREFIX, Seconds
 
 
-class NotifySettings(LinkSettings):
-    alertmanager_urls: Annotated[CommaList, Field(repr=False)] = ()
-    """Every member of the cluster, separated by commas. `dns+http://name:9093` means each address of the name."""
-    alertmanager_username: str | None = None
-    """For basic authentication."""
-    alertmanager_password: SecretStr | None = None
-    """For basic authentication."""
-    alertmanager_password_file: Path | None = None
-    """A file that holds the password."""
-    alertmanager_token: SecretStr | None = None
-    """A bearer token."""
-    alertmanager_token_file: Path | None = None
-    """A file that holds the bearer token."""
-    alertmanager_resend_interval: Annotated[Seconds, Field(gt=0)] = RESEND_INTERVAL
-    """How often firing alerts are posted again."""
-    alertmanager_min_severity: Severity = "info"
-    """The lowest severity sent to Alertmanager."""
+def setting_names(config: type[NotifierConfig]) -> dict[str, str]:
+    """Map each key of a notifier to its field of `NotifySettings`."""
+    return {key: f"{config.kind}_{_variable(field).name or key}" for key, field in config.model_fields.items()}
 
-    slack_webhook_url: SecretStr | None = None
-    """The URL of a Slack incoming webhook."""
-    slack_webhook_url_file: Path | None = None
-    """A file that holds that URL."""
-    slack_min_severity: Severity = "info"
-    """The lowest severity sent to Slack."""
 
-    pagerduty_routing_key: SecretStr | None = None
-    """The integration key of a PagerDuty service, for the Events API v2."""
-    pagerduty_routing_key_file: Path | None = None
-    """A file that holds that key."""
-    pagerduty_url: Url = PAGERDUTY_URL
-    """For an EU account, `https://events.eu.pagerduty.com/v2/enqueue`."""
-    pagerduty_min_severity: Severity = "warning"
-    """The lowest severity sent to PagerDuty."""
+def _variable(field: FieldInfo) -> Variable:
+    return next((item for item in field.metadata if isinstance(item, Variable)), Variable())
 
-    webhook_url: SecretStr | None = None
-    """Where to post each alert transition as JSON."""
-    webhook_url_file: Path | None = None
-    """A file that holds that URL."""
-    webhook_secret: SecretStr | None = None
-    """The key that signs webhook requests."""
-    webhook_secret_file: Path | None = None
-    """A file that holds that key."""
-    webhook_min_severity: Severity = "info"
-    """The lowest severity sent to the webhook."""
+
+def _fields(config: type[NotifierConfig]) -> Iterator[tuple[str, Any]]:
+    for key, name in setting_names(config).items():
+        field = config.model_fields[key]
+        if SecretSource in (field.annotation, *get_args(field.annotation)):
+            yield name, (SecretStr | None, Field(None, description=field.description))
+            yield f"{name}_file", (Path | None, Field(None, description=f"A file that holds `{PREFIX}{name.upper()}`."))
+            continue
+        annotation, default = _variable(field).type or field.rebuild_annotation(), field.default
+        if field.is_required():
+            annotation, default = annotation | None, None
+        yield name, (Annotated[annotation, NoDecode], Field(default, description=field.description, repr=field.repr))
+    description = f"The lowest severity sent to {config.title}."
+    yield f"{config.kind}_min_severity", (Severity, Field(config.default_min_severity, description=description))
+
+
+_NotifierSettings: Any = create_model(
+    "NotifierSettings", __base__=LinkSettings, **dict(field for config in NOTIFIERS for field in _fields(config))
+)
+
+
+class NotifySettings(_NotifierSettings):
+    """The settings of one receiver of each kind, and those that all receivers share."""
 
     receivers: Path | None = None
     """A YAML file of further receivers, chosen by severity and labels."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
+from spanwatch.edges.notify.config import NotifierConfig, SecretSource, Variable, require_url
 from spanwatch.edges.notify.links import Links
 from spanwatch.edges.notify.message import Message, message_of, shorten
 from spanwatch.edges.notify.outbox import Entry
@@ -17,6 +19,17 @@ from spanwatch.secrets import Secret
 MAX_HEADER = 150
 MAX_SECTION = 3000
 MAX_TEXT = 4000
+
+
+class SlackConfig(NotifierConfig):
+    kind = "slack"
+    title = "Slack"
+
+    url: Annotated[SecretSource, Variable("webhook_url")]
+    """The URL of a Slack incoming webhook."""
+
+    def build(self, secrets: Mapping[str, Secret], links: Links) -> Slack:
+        return Slack(require_url(secrets["url"]), links)
 
 
 @dataclass
@@ -85,7 +98,7 @@ def _section(text: str) -> dict[str, Any]:
 
 
 def _plain(text: str, limit: int = MAX_SECTION) -> dict[str, Any]:
-    """Slack reads no mention, link or formatting in it."""
+    """A text object in which Slack reads no mention, link or formatting."""
     return {"type": "plain_text", "text": shorten(text, limit), "emoji": False}
 
 

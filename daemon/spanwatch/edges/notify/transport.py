@@ -37,12 +37,12 @@ class DeliveryError(Exception):
 
 
 class Transport:
-    """One for each receiver, so that none can use up another's connections."""
+    """An HTTP session. Each receiver has its own, so that none can use up another's connections."""
 
     def __init__(self, timeout: float, on_member_failure: Callable[[str], None]) -> None:
         self.timeout = timeout
         self.on_member_failure = on_member_failure
-        """Told when one member of a cluster fails, which need not fail the delivery."""
+        """Called when one member of a cluster fails, which need not fail the delivery."""
         self._background: set[asyncio.Task[Any]] = set()
 
     async def __aenter__(self) -> Self:
@@ -60,7 +60,7 @@ class Transport:
         await self._session.close()
 
     def spawn(self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
-        """For a request that may outlast the delivery that started it."""
+        """Start a request that may outlast the delivery that started it."""
         task = asyncio.create_task(work)
         self._background.add(task)
         task.add_done_callback(self._background.discard)
@@ -110,7 +110,7 @@ class Transport:
 
 
 def seconds_to_wait(retry_after: str | None, now: float) -> float:
-    """The header holds seconds or a date."""
+    """Read a Retry-After header, which holds seconds or a date."""
     try:
         seconds = float(retry_after or 0)
     except ValueError:
@@ -133,7 +133,7 @@ def _proxy_for(url: str) -> str | None:
 
 
 def _without_url(error: Exception) -> str:
-    """aiohttp's own messages quote the URL, which for Slack is the credential."""
+    """Describe an error in words of our own, since aiohttp's quote the URL, which for Slack is the credential."""
     if isinstance(error, ssl.CertificateError):
         return "its TLS certificate is not trusted, or is for another name"
     if isinstance(error, ssl.SSLError):

@@ -5,10 +5,12 @@ from __future__ import annotations
 import base64
 import hashlib
 import hmac
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
 
+from spanwatch.edges.notify.config import NotifierConfig, SecretSource, require_url
 from spanwatch.edges.notify.links import Links
 from spanwatch.edges.notify.outbox import Entry
 from spanwatch.edges.notify.transport import Transport
@@ -18,6 +20,21 @@ from spanwatch.secrets import Secret
 
 PAYLOAD_VERSION = 1
 _ENCODED_KEY = "whsec_"
+
+
+class WebhookConfig(NotifierConfig):
+    kind = "webhook"
+    title = "the webhook"
+
+    url: SecretSource
+    """Where to post each alert transition as JSON."""
+    secret: SecretSource | None = None
+    """The key that signs webhook requests."""
+
+    def build(self, secrets: Mapping[str, Secret], links: Links) -> Webhook:
+        if secret := secrets.get("secret"):
+            signing_key(secret)
+        return Webhook(require_url(secrets["url"]), secret, links)
 
 
 @dataclass
@@ -36,7 +53,7 @@ class Webhook:
             "traces": [url for url in map(self.links.trace, alert.trace_ids) if url],
         }
         body = msgspec.json.encode({"version": PAYLOAD_VERSION} | event_as_json(event) | {"links": links})
-        # From the transition alone, so that it is the same when a restart repeats the delivery.
+        # The id depends on the transition alone, so it is the same when a restart repeats the delivery.
         transition = msgspec.json.encode([alert.id, event.status, event.at, alert.detectors, alert.summary])
         delivery = "msg_" + hashlib.sha256(transition).hexdigest()[:32]
         headers = {"webhook-id": delivery, "webhook-timestamp": str(int(now))}
