@@ -1,25 +1,74 @@
-"""Detectors of changes in an AI agent's behaviour. No I/O. What is named here is public, for writing your own."""
+"""Detectors of changes in an AI agent's behaviour. No I/O. What is named here is public, and so is `testing`."""
 
-from spanwatch_detectors.api import Alarm, Direction, Examples, Explanation, Options, Sentinel, ShiftDetector, Signal
-from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts, ToolCall
-from spanwatch_detectors.features.frequencies import Usual
-from spanwatch_detectors.features.nearest import Specimen
+from spanwatch_detectors.api import (
+    Alarm,
+    Direction,
+    EventDetector,
+    Examples,
+    Explanation,
+    Idle,
+    Options,
+    Properties,
+    Sentinel,
+    ShiftDetector,
+    Signal,
+    Swap,
+)
+from spanwatch_detectors.attributes import Attribute
+from spanwatch_detectors.facts import (
+    Admission,
+    AdmissionKind,
+    AgentKey,
+    Answer,
+    AnswerForm,
+    Effect,
+    ErrorKind,
+    LateOutcome,
+    ModelUse,
+    OpenRun,
+    Outcome,
+    OutcomeSource,
+    RunFacts,
+    ToolCall,
+    Value,
+)
+from spanwatch_detectors.features.frequencies import Newcomer, Tally, Usual
+from spanwatch_detectors.features.nearest import Specimen, Specimens
 from spanwatch_detectors.needs import Need
 
 __all__ = [
+    "Admission",
+    "AdmissionKind",
+    "AgentKey",
     "Alarm",
+    "Answer",
+    "AnswerForm",
+    "Attribute",
     "Direction",
+    "Effect",
+    "ErrorKind",
+    "EventDetector",
     "Examples",
     "Explanation",
+    "Idle",
     "LateOutcome",
+    "ModelUse",
     "Need",
+    "Newcomer",
     "OpenRun",
     "Options",
+    "Outcome",
+    "OutcomeSource",
+    "Properties",
     "RunFacts",
     "Sentinel",
     "ShiftDetector",
     "Signal",
     "Specimen",
+    "Specimens",
+    "Swap",
+    "Tally",
     "ToolCall",
     "Usual",
+    "Value",
 ]

@@ -59,10 +59,7 @@ def detectors() -> dict[str, Detector]:
             detector = entry.load()
         except Exception as error:
             raise PluginError(f"{place} failed to load: {error!r}") from error
-        is_sentinel = all(hasattr(detector, part) for part in ("name", "needs", "state_type", "observe"))
-        if not (is_sentinel or isinstance(detector, ShiftDetector)):
-            raise PluginError(f"{place} is neither a ShiftDetector nor a Sentinel")
-        if flaw := _flaw(detector):
+        if flaw := flaw_of(detector):
             raise PluginError(f"{place} {flaw}")
         if detector.name in found:
             raise PluginError(f"{place} has the name of another detector, {detector.name!r}")
@@ -70,29 +67,38 @@ def detectors() -> dict[str, Detector]:
     return found
 
 
-def _flaw(detector: ShiftDetector | Sentinel[Any]) -> str | None:
+def flaw_of(detector: Any) -> str | None:
+    """Why a detector cannot be used, as the end of a sentence about it, or None if it can."""
+    is_sentinel = all(hasattr(detector, part) for part in ("name", "needs", "state_type", "observe"))
+    if not (is_sentinel or isinstance(detector, ShiftDetector)):
+        return "is neither a ShiftDetector nor a Sentinel"
     if not (isinstance(detector.name, str) and detector.name.isidentifier()):
         return "needs a name of letters, digits and underscores"
     if not all(isinstance(need, Need) for need in detector.needs):
         return "has needs that are not of the type Need"
-    if isinstance(detector, ShiftDetector):
-        signals = detector.signals
-        if not (isinstance(signals, tuple | list) and signals and all(isinstance(s, Signal) for s in signals)):
-            return "needs a tuple of one or more Signals"
-        if len({signal.name for signal in signals}) < len(signals) or not all(signal.label for signal in signals):
-            return "needs a name of its own and a label for each signal"
-        if not all(map(_weighs_soundly, signals)):
-            return "needs signals with a weight above 0 and at most 1, a margin from 0 to 1 and an aspect that is text"
-        if not all(_points_soundly(signal, signals) for signal in signals):
-            return "needs each 'sign_of' to be the name of one of its signals, and UP or DOWN"
-        if sum(bool(signal.features) for signal in signals) != (detector.features is not None):
-            return "needs 'features' on both the detector and one of its signals, or on neither"
+    if isinstance(detector, ShiftDetector) and (flaw := _flaw_of_signals(detector)):
+        return flaw
     sentinel = detector.sentinel if isinstance(detector, ShiftDetector) else detector
     try:
         if sentinel is not None:
             msgpack.decode(msgpack.encode(sentinel.state_type()), type=sentinel.state_type)
     except Exception as error:
         return f"needs a state_type that is a msgspec Struct with a default for every field: {error}"
+    return None
+
+
+def _flaw_of_signals(detector: ShiftDetector) -> str | None:
+    signals = detector.signals
+    if not (isinstance(signals, tuple | list) and signals and all(isinstance(s, Signal) for s in signals)):
+        return "needs a tuple of one or more Signals"
+    if len({signal.name for signal in signals}) < len(signals) or not all(signal.label for signal in signals):
+        return "needs a name of its own and a label for each signal"
+    if not all(map(_weighs_soundly, signals)):
+        return "needs signals with a weight above 0 and at most 1, a margin from 0 to 1 and an aspect that is text"
+    if not all(_points_soundly(signal, signals) for signal in signals):
+        return "needs each 'sign_of' to be the name of one of its signals, and UP or DOWN"
+    if sum(bool(signal.features) for signal in signals) != (detector.features is not None):
+        return "needs 'features' on both the detector and one of its signals, or on neither"
     return None
 
 

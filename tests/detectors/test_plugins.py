@@ -82,6 +82,10 @@ def test_the_detectors_in_the_docs_page_through_replay(tmp_path):
     assert (second["rule"], second["severity"]) == ("used-sudo", "critical")
 
 
+def test_the_detectors_in_the_docs_pass_the_test_in_the_docs():
+    exec("\n".join(blocks("python")), {})
+
+
 def test_a_detector_that_cannot_be_loaded_is_named_with_status_2(tmp_path):
     install(tmp_path, "import no_such_library", {"mine": "my_detectors:MINE"})
     done = spanwatch(tmp_path, "rules", "check")
