@@ -22,7 +22,7 @@ def essentials(run):
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_sent_spans_read_back_as_the_same_runs_marked_as_a_drill(fault):
     runs = PLAN.harmed(fault)
-    batch = decode(export_request(PLAN.pool.agent, runs, "d-1"), "traces", "json")
+    batch = decode(export_request(runs, "d-1"), "traces", "protobuf")
     read = list(whole_runs([batch], SpanReader(RULES), RULES))
     assert list(map(essentials, read)) == list(map(essentials, runs))
     assert {run.drill for run in read} == {"d-1"}

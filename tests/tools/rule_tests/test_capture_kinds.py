@@ -10,7 +10,7 @@ from spanwatch.settings import CoreSettings
 from spanwatch.tools.rule_tests.capture import Incident, as_recorded, as_sampled, build_test
 from spanwatch.tools.rule_tests.model import Run
 from spanwatch.tools.rule_tests.simulation import START
-from spanwatch.tools.rule_tests.spans import SpanWriter
+from spanwatch.tools.rule_tests.spans import RunSampler
 from tests.support.rules import parse_rules
 
 RULES = parse_rules("""
@@ -35,8 +35,8 @@ REFUND = {"calls": [{"tool": "refund", "arguments": {"order": 7}}]}
     ],
 )
 def test_the_alert_is_expected_in_the_last_step_alone(rule, runs, stretches):
-    writer, replay = SpanWriter(), Replay(RULES, CoreSettings())
-    batches = [writer.write(Run(**run), START + 60 * number) for number, run in enumerate(runs)]
+    sampler, replay = RunSampler(), Replay(RULES, CoreSettings())
+    batches = [sampler.sample(Run(**run), START + 60 * number) for number, run in enumerate(runs)]
     for batch in batches:
         replay.add(batch)
     [alert] = [event.alert for event in replay.play() if event.status == "firing"]

@@ -65,8 +65,6 @@ class Player:
 
     def _send(self, times: list[float]) -> None:
         spans = [span for ended in times for span in self._simulation.round(ended)]
-        if not spans:
-            raise UserError("the OpenTelemetry SDK records nothing; unset OTEL_SDK_DISABLED")
         if self._exporter.export(spans) is not SpanExportResult.SUCCESS:
             raise UserError(f"{self._url} did not take the spans; is it an OTLP/HTTP receiver?")
         self.runs += len(times) * len(self._simulation.agents)

@@ -24,7 +24,7 @@ class Exporter:
         self._opener = opener_for(self.url)
 
     def post(self, body: bytes) -> None:
-        request = Request(self.url, body, {"Content-Type": "application/json"})
+        request = Request(self.url, body, {"Content-Type": "application/x-protobuf"})
         if self._token:
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         for attempt in range(1, _ATTEMPTS + 1):

@@ -49,9 +49,7 @@ class LiveDrill:
         for drill, fault in self._drills.items():
             runs = [*self._plan.healthy, *self._plan.harmed(fault)] if self._plan.suits(fault) else []
             for start in range(0, len(runs), RUNS_PER_REQUEST):
-                self._exporter.post(
-                    export_request(self._plan.pool.agent, runs[start : start + RUNS_PER_REQUEST], drill)
-                )
+                self._exporter.post(export_request(runs[start : start + RUNS_PER_REQUEST], drill))
                 if not start:
                     self._begun.append(drill)
         self._wait(lambda: all(result.result != "missed" for result in self._results()))

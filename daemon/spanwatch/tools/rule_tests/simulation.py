@@ -15,7 +15,7 @@ from spanwatch.pipeline.judging.inputs import Accept
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
 from spanwatch.tools.rule_tests.model import Case, Run, Step, Variant
-from spanwatch.tools.rule_tests.spans import SpanWriter
+from spanwatch.tools.rule_tests.spans import RunSampler
 from spanwatch_detectors.facts import RunFacts
 
 START = 1_767_571_200.0
@@ -37,7 +37,7 @@ class Simulation:
     def __init__(self, rules: RuleSet, case: Case, load: Callable[[str], Sequence[RunFacts]]) -> None:
         self._case = case
         self._load = load
-        self._writer = SpanWriter()
+        self._sampler = RunSampler()
         self._reader = SpanReader(rules)
         self._assembler = Assembler(rules, grace=0.0)
         self._judge = Judge(rules, grace=0.0, reorder_window=0.0)
@@ -68,8 +68,8 @@ class Simulation:
         weights = [weight for _, weight in kinds]
         for _ in range(step.runs or 0):
             events = self._pass_time(self._now + (step.every or self._case.every))
-            run, _ = kinds[self._writer.pick(weights)]
-            self._assembler.add(self._reader.read(self._writer.write(run, self._now)), self._now)
+            run, _ = kinds[self._sampler.pick(weights)]
+            self._assembler.add(self._reader.read(self._sampler.sample(run, self._now)), self._now)
             yield events + self._tick(self._now)
 
     def _kinds(self, step: Step) -> list[tuple[Run, int]]:
