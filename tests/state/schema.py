@@ -1,93 +1,97 @@
-"""Describe everything that spanwatch stores, as it lies on disk: Python's own names play no part.
+"""List everything that spanwatch stores. After a planned change, `python -m tests.state.schema` declares it again.
 
-After a planned change, `python -m tests.state.schema` writes the description again.
+With each release, copy the declared file into that release's folder of fixtures.
 """
 
-from enum import Enum
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
 
-from msgspec import NODEFAULT, Struct, inspect, msgpack
+from msgspec import defstruct
 
 from spanwatch.edges.notify import outbox
+from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.pipeline.assembly import assembler, closed
 from spanwatch.pipeline.judging import saving, state
-from spanwatch.runtime.embedded import pipeline
+from spanwatch.pipeline.judging.views import AgentView
+from spanwatch.runtime.embedded import pipeline, store
 from spanwatch.runtime.kafka import control, snapshots, stages
-from spanwatch.state import export
+from spanwatch.state import export, formats
+from spanwatch.tools.rule_tests import recording
+from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.registry import BUILT_IN, sentinel_of
+from tests.state.schema_changes import changes
+from tests.state.schema_text import describe, from_text, to_text
 from tests.support.programs import ROOT
 
 DECLARED = ROOT / "daemon/spanwatch/state/schema.txt"
+RELEASED = sorted((ROOT / "tests/fixtures/state").glob("*/schema.txt"))
+HOW_TO_MEND = """
+Give a new field a default, keep a renamed field's stored name with `field(name="old")`, and add to a positional
+record only at its end. For any other change, add an upgrade step in daemon/spanwatch/state/formats.py to each kind of
+data that is named above."""
 
 
 def stored_types():
+    """By the name of its `Format`, each type that bytes are decoded into, including bytes inside another record."""
+    sentinels = {f"sentinel {name}": sentinel_of(name).state_type for name in sorted(BUILT_IN) if sentinel_of(name)}
     return {
-        "judge": saving.Snapshot,
-        "agent_export": state.Backup,
-        "export_file": export._Backup,
-        "assembler": assembler._Snapshot,
-        "closed_runs": list[closed.ClosedRun],
-        "outbox": outbox._Stored,
-        "journal": pipeline.Entry,
-        "kafka_steps": stages.AssemblyStage.decoder.type,
-        "kafka_runs": stages.JudgingStage.decoder.type,
-        "kafka_control": control._decoder.type,
-        "kafka_snapshot": snapshots.Snapshot,
-        "kafka_assembly": stages._StoredAssembly,
-        "kafka_judging": stages._StoredJudging,
-    } | {f"sentinel_{name}": sentinel_of(name).state_type for name in sorted(BUILT_IN) if sentinel_of(name)}
+        "JUDGE": {"snapshot": saving.Snapshot} | sentinels,
+        "BASELINES": {"agent": state.Backup} | sentinels,
+        "ASSEMBLER": {"snapshot": assembler._Snapshot, "closed runs": list[closed.ClosedRun]},
+        "OUTBOX": {"snapshot": outbox._Stored},
+        "STATE_FILE": {"journal record": list[pipeline.Entry], "clock part": pipeline.Clock} | tables(store.Store),
+        "KAFKA": {
+            "spans topic": stages.AssemblyStage.decoder.type,
+            "runs topic": stages.JudgingStage.decoder.type,
+            "control topic": control._decoder.type,
+            "answer on agents": list[AgentView],
+            "answer on alerts": list[Alert],
+            "snapshot": snapshots.Snapshot,
+            "assembly state": stages._StoredAssembly,
+            "judging state": stages._StoredJudging,
+        },
+        "EXPORT": {"file": export._Backup},
+        "RECORDING": {"header": recording._Header, "run": RunFacts},
+    }
 
 
-def describe(types):
-    """One line for each stored value. A record that occurs again points to its first place."""
-    seen = {}
-    return "".join(f"{line}\n" for name, kind in types.items() for line in _lines(name, inspect.type_info(kind), seen))
+def tables(store_class):
+    """Each table of a new state file as a positional record, and the number that marks the file as ours."""
+    types = {"INTEGER": int, "REAL": float, "TEXT": str, "BLOB": bytes}
+    with tempfile.TemporaryDirectory() as folder:
+        store_class(Path(folder), 2**20).close()
+        with closing(sqlite3.connect(Path(folder) / "state.db")) as db:
+            found = {"application id": Literal[db.execute("PRAGMA application_id").fetchone()[0]]}
+            for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name"):
+                columns = [(name, types[kind]) for _, name, kind, *_ in db.execute(f"PRAGMA table_info({table})")]
+                found[f"table {table}"] = defstruct(table, columns, module="sqlite", array_like=True)
+    return found
 
 
-def _lines(path, kind, seen, note=""):
-    summary, parts = _shape(path, kind, seen)
-    yield f"{path}: {summary}{note}"
-    for suffix, part, part_note in parts:
-        yield from _lines(path + suffix, part, seen, part_note)
+def current():
+    return describe(
+        {
+            f"{format_name} {name}": (getattr(formats, format_name).number, kind)
+            for format_name, kinds in stored_types().items()
+            for name, kind in kinds.items()
+        }
+    )
 
 
-def _shape(path, kind, seen):
-    match kind:
-        case inspect.UnionType():
-            members = [member for member in kind.types if not isinstance(member, inspect.NoneType)]
-            null = " or null" if kind.includes_none else ""
-            if len(members) == 1:
-                summary, parts = _shape(path, members[0], seen)
-                return summary + null, parts
-            return "one of" + null, [(f"<{getattr(m, 'tag', n)}>", m, "") for n, m in enumerate(members)]
-        case inspect.StructType() | inspect.NamedTupleType():
-            if seen.setdefault(kind.cls, path) != path:
-                return f"as {seen[kind.cls]}", []
-            by_position = getattr(kind, "array_like", True)
-            fields = enumerate(kind.fields) if by_position else sorted((f.encode_name, f) for f in kind.fields)
-            tag = f", tagged {kind.tag}" if getattr(kind, "tag", None) else ""
-            form = "record by position" if by_position else "record"
-            return form + tag, [(f".{key}", field.type, _default(field)) for key, field in fields]
-        case inspect.DictType():
-            return "map", [("{key}", kind.key_type, ""), ("{}", kind.value_type, "")]
-        case inspect.TupleType():
-            return "tuple", [(f"[{n}]", item, "") for n, item in enumerate(kind.item_types)]
-        case inspect.CollectionType():
-            return "list", [("[]", kind.item_type, "")]
-        case inspect.EnumType():
-            return f"one of {sorted(member.value for member in kind.cls)}", []
-        case inspect.LiteralType():
-            return f"one of {sorted(kind.values)}", []
-        case inspect.CustomType():
-            return kind.cls.__name__, []
-    return type(kind).__name__.removesuffix("Type").lower(), []
-
-
-def _default(field):
-    if field.default is NODEFAULT:
-        return "" if field.required else ", optional"
-    value = field.default.value if isinstance(field.default, Enum) else field.default
-    return f", default {msgpack.decode(msgpack.encode(value)) if isinstance(value, Struct) else value!r}"
+def breaks(released, schema):
+    """A message, or None if the schema can read all that this released one describes."""
+    found = [f"  {change}" for change in changes(from_text(released.read_text()), schema) if change.breaks]
+    heading = f"What release {released.parent.name} stored would no longer open whole:"
+    return "\n".join([heading, *found, HOW_TO_MEND]) if found else None
 
 
 if __name__ == "__main__":
-    DECLARED.write_text(describe(stored_types()))
+    schema = current()
+    for released in RELEASED:
+        if message := breaks(released, schema):
+            sys.exit(message)
+    DECLARED.write_text(to_text(schema))
