@@ -6,7 +6,6 @@ import pytest
 from msgspec.structs import replace
 
 from spanwatch.edges.web import page_models, plots
-from spanwatch.edges.web.formats import amount, shift
 from spanwatch.edges.web.runbook import render_markdown, runbook_html
 from spanwatch_detectors.facts import AgentKey, ToolCall
 from spanwatch_detectors.registry import detector_names
@@ -37,21 +36,6 @@ def test_odd_values_stay_inside_the_plot(values):
     shown = dots(plots.plot(level(values=values, baseline=0.0, high=0.0), []))
     assert shown
     assert all(plots.LEFT <= x <= plots.WIDTHS[3] and plots.TOP <= y <= plots.BOTTOM for x, y in shown)
-
-
-@pytest.mark.parametrize(
-    ("value", "unit", "text"),
-    [(0.254, "share", "25%"), (0.12, "s", "120 ms"), (150, "s", "2.5 min"), (99_999, "", "100k"), (999.9, "", "1,000")],
-)
-def test_amounts_are_short(value, unit, text):
-    assert amount(value, unit) == text
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "unit", "text"), [(4, 3, "", "-25%"), (0, 3, "", ""), (0.1, 0.4, "share", "+30 pts")]
-)
-def test_a_shift_is_relative_where_that_means_something(before, after, unit, text):
-    assert shift(before, after, unit) == text
 
 
 def test_the_most_severe_real_alert_comes_first():

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from spanwatch.edges.notify.links import Links
-from spanwatch.formatting import printable
+from spanwatch.formatting import moment, printable
 from spanwatch.pipeline.alerts.model import Alert
 
 MAX_LINE = 1000
@@ -51,9 +50,9 @@ def message_of(alert: Alert, links: Links) -> Message:
         summary=line(mark + alert.summary, 3 * MAX_LINE),
         evidence=_lines(item.text + (" (recovered)" if item.recovered else "") for item in alert.evidence),
         quotes=_lines(quote for item in alert.evidence for quote in item.quotes),
-        changes=_lines(f"{_moment(change.at)}: {change.text}" for change in alert.changes),
+        changes=_lines(f"{moment(change.at)}: {change.text}" for change in alert.changes),
         task_types=line(", ".join(alert.task_types)),
-        since=_moment(alert.since),
+        since=moment(alert.since),
         traces={line(trace_id, 64): links.trace(trace_id) for trace_id in alert.trace_ids[:MAX_TRACES]},
         advice=line(alert.advice.strip()) if alert.advice else None,
         resolution=_RESOLUTIONS.get(alert.resolution or ""),
@@ -76,7 +75,3 @@ def _lines(texts: Iterable[str]) -> list[str]:
     distinct = list(dict.fromkeys(texts))
     more = [f"and {len(distinct) - MAX_LINES} more"] if len(distinct) > MAX_LINES else []
     return [line(text) for text in distinct[:MAX_LINES]] + more
-
-
-def _moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

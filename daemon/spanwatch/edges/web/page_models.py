@@ -10,10 +10,12 @@ from itertools import groupby
 from typing import Any, Generic, TypeVar
 
 from spanwatch.edges.web.states import STATES, agent_state, by_rule, cure_for, rule_state
+from spanwatch.formatting import words
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
 from spanwatch.pipeline.judging.views import AgentView, Level, RuleView, TaskTypeView
 from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.facts import RunFacts, ToolCall
+from spanwatch_detectors.registry import detectors, signals_of
 
 Item = TypeVar("Item")
 Content = dict[str, Any]
@@ -151,6 +153,12 @@ def cures(views: Iterable[AgentView]) -> list[Content]:
                 group = groups.setdefault(cure, {"cure": cure, "rules": {}, "agents": {}})
                 group["rules"][rule.rule] = group["agents"][view.agent] = None
     return sorted(groups.values(), key=lambda group: -len(group["agents"]))
+
+
+def signal_label(level: Level) -> str:
+    # Another worker may have a plug-in that this one lacks.
+    signals = signals_of(level.detector) if level.detector in detectors() else ()
+    return next((signal.label for signal in signals if signal.name == level.signal), words(level.signal))
 
 
 def tally(verdicts: Iterable[RuleView]) -> Counter[str]:

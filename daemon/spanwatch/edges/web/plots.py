@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
-from spanwatch.edges.web.formats import amount, moment
+from spanwatch.formatting import amount, moment
 from spanwatch.pipeline.alerts.model import Change
 from spanwatch.pipeline.judging.views import Level
 

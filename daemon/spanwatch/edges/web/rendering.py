@@ -12,9 +12,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from spanwatch.edges.web import formats, page_models, plots, states
+from spanwatch.edges.web import page_models, plots, states
 from spanwatch.edges.web.links import Links
-from spanwatch.formatting import counted, printable
+from spanwatch.formatting import amount, counted, duration, moment, printable, shift, words
 
 TraceLink = Callable[[str], str | None]
 
@@ -48,14 +48,14 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    for function in (formats.amount, counted, formats.length_of_time, formats.moment, formats.words):
+    for function in (amount, counted, duration, moment, words):
         environment.filters[function.__name__] = function
     environment.globals.update(
         stylesheet=Markup(_stylesheet()),
         policy=content_security_policy(),
         plots=plots,
-        shift=formats.shift,
-        signal_label=formats.signal_label,
+        shift=shift,
+        signal_label=page_models.signal_label,
         steps=page_models.steps,
         tally=page_models.tally,
         cure_for=states.cure_for,

@@ -2,31 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
+from spanwatch.formatting import ALERT_TIME, figure, moment
 from spanwatch.pipeline.alerts.model import Change, Evidence
 from spanwatch_detectors.features.blame import listed
 
 _MAX_OTHERS = 3
 _SPREAD = " It has spread, and is now in "
-
-
-def clock_time(at: float) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def figure(value: float, unit: str) -> str:
-    if unit == "share":
-        return "under 1%" if 1e-6 < value < 0.005 else f"{value:.0%}"
-    if abs(value) >= 100:
-        number = f"{value:,.0f}"
-    elif unit == "" and 1e-9 < abs(value) < 0.01:
-        number = f"{value:.{1 - math.floor(math.log10(abs(value)))}f}".rstrip("0")
-    else:
-        number = f"{value:.{1 if abs(value) >= 2 else 2}f}".rstrip("0").rstrip(".")
-    return number + {"s": " s", "x": "x", "sd": " standard deviations"}.get(unit, "")
 
 
 def movement(label: str, unit: str, before: float | None, now: float, rose: bool) -> str:
@@ -44,7 +27,7 @@ def movement(label: str, unit: str, before: float | None, now: float, rose: bool
 
 def sentence(statement: str, since: float, task_types: Sequence[str], detail: str = "", word: str = "since") -> str:
     where = f" in {listed(task_types)}" if task_types else ""
-    return f"{statement}{',' if word == 'at' else ''}{where} {word} {clock_time(since)}. {detail}".strip()
+    return f"{statement}{',' if word == 'at' else ''}{where} {word} {moment(since, ALERT_TIME)}. {detail}".strip()
 
 
 def spread(text: str, task_types: Sequence[str]) -> str:
@@ -82,5 +65,5 @@ def summary(evidence: Sequence[Evidence], changes: Sequence[Change]) -> str:
     for change in changes:
         if not any(change.text in item.text for item in evidence):
             kind = "A deploy" if change.kind in ("version", "prompt", "tools") else "A model change"
-            parts.append(f"{kind} preceded this, at {clock_time(change.at)}: {change.text}.")
+            parts.append(f"{kind} preceded this, at {moment(change.at, ALERT_TIME)}: {change.text}.")
     return " ".join(parts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from spanwatch.pipeline.alerts import wording
+from spanwatch.formatting import figure
 from spanwatch.pipeline.judging import history, outcomes, run_sentinels
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN, RUNS, layout_of
@@ -75,6 +75,6 @@ def _note_findings(kept: Exhibits, news: MonitorResult, observation: Observation
         if signal.unit == "share":
             text = f"{'One' if score.up else 'Not one'} of the {signal.label}, which is rare for its task"
         else:
-            value = wording.figure(float(observation.values[score.signal]), signal.unit)
+            value = figure(float(observation.values[score.signal]), signal.unit)
             text = f"Unusually {'high' if score.up else 'low'} {signal.label.removesuffix(' per run')}: {value}"
         history.note_finding(kept, detector, text, run)

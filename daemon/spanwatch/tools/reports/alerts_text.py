@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from spanwatch.formatting import counted, lapse, moment, paragraph, printable
+from spanwatch.formatting import TERMINAL_TIME, counted, duration, moment, paragraph, printable, words
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.runtime.replay.comparison import Comparison, Difference
@@ -18,8 +18,8 @@ def describe_events(events: Sequence[AlertEvent], runs: int, agents: Sequence[Ag
         alert = event.alert
         yield _heading(event.at, event.status, alert)
         if event.status == "resolved":
-            reason = (alert.resolution or "recovered").replace("_", " ").capitalize()
-            yield from paragraph(f"{reason} after {lapse(event.at - alert.fired_at)}.")
+            reason = words(alert.resolution or "recovered").capitalize()
+            yield from paragraph(f"{reason} after {duration(event.at - alert.fired_at)}.")
         else:
             yield from _details(alert)
         yield ""
@@ -46,7 +46,8 @@ def describe_comparison(comparison: Comparison) -> Iterator[str]:
 
 def _heading(at: float, what: str, alert: Alert) -> str:
     marks = " [shadow: not sent]" * alert.shadow + " [drill]" * bool(alert.drill)
-    return printable(f"{moment(at)}  {what.upper():8}  {alert.severity:8}  {alert.agent}  {alert.rule}{marks}")
+    when = moment(at, TERMINAL_TIME)
+    return printable(f"{when}  {what.upper():8}  {alert.severity:8}  {alert.agent}  {alert.rule}{marks}")
 
 
 def _details(alert: Alert) -> Iterator[str]:
@@ -60,7 +61,7 @@ def _changes(difference: Difference) -> Iterator[str]:
     if old is None or delay is None:
         return
     if difference.kind != "changed":
-        yield f"Fires {lapse(abs(delay))} {'later' if delay > 0 else 'earlier'}."
+        yield f"Fires {duration(abs(delay))} {'later' if delay > 0 else 'earlier'}."
     if old.shadow != new.shadow:
         yield "Was in shadow mode." if old.shadow else "Was sent."
     if old.severity != new.severity:
@@ -74,7 +75,7 @@ def _changes(difference: Difference) -> Iterator[str]:
 
 
 def _caveats(runs: int, agents: Sequence[AgentView]) -> Iterator[str]:
-    """No alerts means little where the detectors could not judge."""
+    """Say where the rules could not judge, since the lack of alerts means little there."""
     if not runs:
         yield "No agent activity was recognised in these spans."
     states = [Counter(rule.state for rule in agent.rules) for agent in agents]

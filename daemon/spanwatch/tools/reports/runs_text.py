@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from spanwatch.formatting import counted, moment, paragraph, printable
+from spanwatch.formatting import TERMINAL_TIME, counted, moment, paragraph, printable, words
 from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch.rules.model import RuleSet
 from spanwatch.tools.reports.runs_json import run_as_json
@@ -67,9 +67,8 @@ def _row(run: RunFacts) -> str:
     ]
     names = (printable(str(run.agent)), printable(run.task_type) or "-")
     cells = ("-" if number is None else number for number in numbers)
-    return _ROW.format(
-        moment(run.ended), run.trace_id, *names, *cells, printable(", ".join(filter(None, notes)))
-    ).rstrip()
+    ended = moment(run.ended, TERMINAL_TIME)
+    return _ROW.format(ended, run.trace_id, *names, *cells, printable(", ".join(filter(None, notes)))).rstrip()
 
 
 def _coverage_table(agent: AgentKey, coverage: _Coverage, rules: RuleSet) -> Iterator[str]:
@@ -80,7 +79,7 @@ def _coverage_table(agent: AgentKey, coverage: _Coverage, rules: RuleSet) -> Ite
     rows = [("dialect", ", ".join(dialects) or "unknown"), ("can see", ", ".join(by_lack.pop(None, ["nothing"])))]
     for need in Need:
         if need in by_lack:
-            rows.append(("blind", f"{', '.join(by_lack[need])} (no {need.replace('_', ' ')})"))
+            rows.append(("blind", f"{', '.join(by_lack[need])} (no {words(need)})"))
             rows.append(("  cure", cure(dialects, need)))
     yield printable(f"Coverage of {agent}, from {counted(coverage.runs, 'run')}")
     for label, text in rows:
