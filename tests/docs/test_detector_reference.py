@@ -11,7 +11,7 @@ from spanwatch.rules.model import RESERVED_LABELS, Match, Price, Rule, RuleSet, 
 from spanwatch.rules.phrases import Phrases
 from spanwatch.rules.policy import Policy
 from spanwatch.rules.reading import Mapping, SpanMapping, ToolSettings
-from spanwatch.tools.rule_tests.check import doubts_about
+from spanwatch.tools.rule_tests.check import lint
 from tests.support.rules import parse_rules
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -72,4 +72,4 @@ def test_every_label_and_resolution_is_explained():
 
 @pytest.mark.parametrize("example", blocks("yaml")[:-1])
 def test_an_example_loads_without_a_warning(example):
-    assert list(doubts_about(parse_rules(example))) == []
+    assert list(lint(parse_rules(example))) == []

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanwatch.cli.inputs import Problems, RulesOption, allow_any_text, batches_in, core_settings, note
+from spanwatch.cli.inputs import Problems, RulesOption, batches_in, core_settings, note
 from spanwatch.errors import UserError
 from spanwatch.formatting import counted, printable
 
 if TYPE_CHECKING:
     from spanwatch.pipeline.otlp.model import Batch
     from spanwatch.rules.model import RuleSet
-    from spanwatch.tools.rule_tests.capture import Incident, Stretch
+    from spanwatch.tools.rule_tests.capture import CapturedAlert, Window
 
 
 def capture(
@@ -44,19 +44,18 @@ def capture(
         raise UserError("give span files or --url, not both")
     if output and not output.name.endswith(TEST_SUFFIXES):
         raise UserError(f"--output: the name must end in {TEST_SUFFIXES[0]}, or it would be taken for rules")
-    allow_any_text()
     rules_path, problems = rules or core_settings().rules, Problems()
     rule_set = load_rules(rules_path)
-    incident, stretches = _from_files(alert, files, rule_set, problems) if files else _from_daemon(alert, url)
-    output = output or Path(f"{incident.rule}-{incident.id[:8]}{TEST_SUFFIXES[0]}".replace("/", "_"))
+    captured, windows = _from_files(alert, files, rule_set, problems) if files else _from_daemon(alert, url)
+    output = output or Path(f"{captured.rule}-{captured.id[:8]}{TEST_SUFFIXES[0]}".replace("/", "_"))
     recording = output.with_name(output.stem.removesuffix(".test") + ".runs.jsonl")
     for file in (output, recording):
         if file.exists():
             raise UserError(f"{file} exists; remove it or choose another --output")
-    built = build_test(incident, stretches, rule_set, recording.name, false_alarm)
+    built = build_test(captured, windows, rule_set, recording.name, false_alarm)
     if built is None:
         advice = "" if files else "; give the daemon's own --rules, or span files of that time"
-        note(f"the runs around alert {incident.id} do not make {incident.rule} fire again{advice}")
+        note(f"the runs around alert {captured.id} do not make {captured.rule} fire again{advice}")
         raise typer.Exit(1)
     case, runs = built
     origin = "its runs as recorded" if files else "samples of its runs, repeated"
@@ -64,7 +63,7 @@ def capture(
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         recording.write_bytes(encode_recording(runs))
-        output.write_text(as_yaml(case, relative, f"Alert {incident.id}, from {origin}."), encoding="utf-8")
+        output.write_text(as_yaml(case, relative, f"Alert {captured.id}, from {origin}."), encoding="utf-8")
     except OSError as error:
         raise UserError(f"{error.filename or output}: {error.strerror}") from None
     print(
@@ -75,12 +74,12 @@ def capture(
 
 def _from_files(
     wanted: str, files: list[Path], rules: RuleSet, problems: Problems
-) -> tuple[Incident, Iterator[Stretch]]:
+) -> tuple[CapturedAlert, Iterator[Window]]:
     from spanwatch.pipeline.alerts.model import alert_as_json
     from spanwatch.pipeline.extract.reader import SpanReader
     from spanwatch.runtime.replay.runtime import Replay
     from spanwatch.runtime.replay.whole_runs import whole_runs
-    from spanwatch.tools.rule_tests.capture import Incident, as_recorded, choose
+    from spanwatch.tools.rule_tests.capture import CapturedAlert, as_recorded, choose
 
     replay = Replay(rules, core_settings())
 
@@ -93,14 +92,14 @@ def _from_files(
     # Asking for the first run reads all of the input, which may be a pipe.
     first = list(islice(runs, 1))
     alerts = {event.alert.id: event.alert for event in replay.play()}
-    incident = choose([Incident.of(alert_as_json(alert)) for alert in alerts.values()], wanted)
-    return incident, as_recorded(incident, [run for run in chain(first, runs) if run.agent == incident.agent])
+    captured = choose([CapturedAlert.of(alert_as_json(alert)) for alert in alerts.values()], wanted)
+    return captured, as_recorded(captured, [run for run in chain(first, runs) if run.agent == captured.agent])
 
 
-def _from_daemon(wanted: str, url: str | None) -> tuple[Incident, Iterator[Stretch]]:
+def _from_daemon(wanted: str, url: str | None) -> tuple[CapturedAlert, Iterator[Window]]:
     from spanwatch.edges.web.client import ApiClient
-    from spanwatch.tools.rule_tests.capture import Incident, as_sampled, choose
+    from spanwatch.tools.rule_tests.capture import CapturedAlert, as_sampled, choose
 
     client = ApiClient(url)
-    incident = choose([Incident.of(alert) for alert in client.alerts(status="all")], wanted)
-    return incident, as_sampled(incident, client.alert_runs(incident.id))
+    captured = choose([CapturedAlert.of(alert) for alert in client.alerts(status="all")], wanted)
+    return captured, as_sampled(captured, client.alert_runs(captured.id))

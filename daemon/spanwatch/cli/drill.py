@@ -16,7 +16,6 @@ from spanwatch.cli.inputs import (
     FormatOption,
     Problems,
     RulesOption,
-    allow_any_text,
     core_settings,
     note,
     print_json,
@@ -66,32 +65,33 @@ def command(
     from spanwatch.settings import load_settings
     from spanwatch.tools.drill.exporter import Exporter
     from spanwatch.tools.drill.live import LiveDrill
-    from spanwatch.tools.drill.offline import Rehearsal
+    from spanwatch.tools.drill.offline import OfflineDrill
     from spanwatch.tools.drill.plan import Plan
     from spanwatch.tools.drill.pool import gather
-    from spanwatch.tools.drill.stand_in import stand_in
+    from spanwatch.tools.drill.simulated import simulated_pool
 
     if not send and (endpoint or url or hold):
         raise UserError("--endpoint, --url and --hold go with --send")
     faults = _faults(fault)
     if send and not any(each.pages for each in faults):
         raise UserError(f"{faults[0].name} is due no page, so by itself it proves nothing; add another --fault")
-    patience, held = seconds_in("--timeout", timeout), None if hold is None else seconds_in("--hold", hold)
+    wait_seconds, hold_seconds = seconds_in("--timeout", timeout), None if hold is None else seconds_in("--hold", hold)
     settings = core_settings()
     rule_set = load_rules(rules or settings.rules)
     problems = Problems()
-    pools = gather(read_runs(files, rule_set, settings, problems)) if files else [stand_in()]
-    allow_any_text()
+    pools = gather(read_runs(files, rule_set, settings, problems)) if files else [simulated_pool()]
     passed = True
     for pool in pools:
         plan = Plan(pool, runs, rule_set.summaries, ends_at=time.time() - _CLOCK_MARGIN)
         if send:
-            live = LiveDrill(plan, faults, Exporter(endpoint, load_settings(IngestSettings)), ApiClient(url), patience)
-            passed &= _send(live, plan, held, format)
+            live = LiveDrill(
+                plan, faults, Exporter(endpoint, load_settings(IngestSettings)), ApiClient(url), wait_seconds
+            )
+            passed &= _send(live, plan, hold_seconds, format)
         else:
-            rehearsal = Rehearsal(plan, rule_set)
-            results = [rehearsal.result(each) for each in faults]
-            passed &= _show(plan, results, format, rehearsal.reasons)
+            offline = OfflineDrill(plan, rule_set)
+            results = [offline.result(each) for each in faults]
+            passed &= _show(plan, results, format, offline.reasons)
     problems.exit_if_any()
     if not passed:
         raise typer.Exit(1)
@@ -106,7 +106,7 @@ def _send(live: LiveDrill, plan: Plan, hold: float | None, format: Format) -> bo
         passed = _show(plan, live.play(), format, [_ASK_OFFLINE]) and not live.undelivered
         for line in live.describe_delivery():
             note(line)
-        if seconds := live.usual_hold if hold is None else hold:
+        if seconds := live.default_hold if hold is None else hold:
             note(f"leaving the alerts firing for {seconds:g} s")
             time.sleep(seconds)
     finally:

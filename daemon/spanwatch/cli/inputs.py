@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -71,12 +70,6 @@ def note(text: str) -> None:
 def print_json(value: Any) -> None:
     """In ASCII, which no terminal or locale can misread."""
     print(json.dumps(value, separators=(",", ":")))
-
-
-def allow_any_text() -> None:
-    """An agent's name need not fit the locale's encoding."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @contextmanager

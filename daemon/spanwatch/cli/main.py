@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ import typer
 from spanwatch.errors import UserError
 from spanwatch.formatting import printable
 
-# Each is a module here whose `command` is a function, or a Typer group of them. `Command` may be its class.
+# Each names a module here, with a `command` (a function or a Typer group) and optionally a `Command` class to parse it.
 COMMANDS = (
     "demo",
     "serve",
@@ -64,6 +65,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Spans make many objects and no cycles, so at its default the collector would mostly search in vain.
     gc.set_threshold(50_000)
+    # An agent's name need not fit the locale's encoding.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     asked = [word for word in sys.argv[1:2] if word in COMMANDS]
     try:
         build_app(asked or COMMANDS)()

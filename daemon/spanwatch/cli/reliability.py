@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
-from typer.core import TyperCommand
 
 from spanwatch.cli.inputs import (
     Format,
@@ -17,19 +16,18 @@ from spanwatch.cli.inputs import (
     Problems,
     RulesOption,
     SpanFiles,
-    allow_any_text,
     core_settings,
     note,
     print_json,
 )
-from spanwatch.cli.variadic import spread
+from spanwatch.cli.variadic import with_variadic
 from spanwatch.errors import UserError
 from spanwatch.formatting import printable
 
+if TYPE_CHECKING:
+    from spanwatch.tools.reliability.suite import Suite
 
-class Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, spread(args, "--against"))
+Command = with_variadic("--against")
 
 
 def command(
@@ -52,7 +50,7 @@ def command(
     from spanwatch.rules.loader import load_rules
     from spanwatch.rules.prices import cost_of
     from spanwatch.runtime.replay.runtime import read_runs
-    from spanwatch.tools.reliability.comparison import compare, counterpart
+    from spanwatch.tools.reliability.comparison import compare
     from spanwatch.tools.reliability.report import report
     from spanwatch.tools.reliability.suite import gather
     from spanwatch.tools.reliability.text import describe
@@ -65,14 +63,7 @@ def command(
     problems = Problems()
     suites = gather(read_runs(files, rule_set, settings, problems), "the files")
     baselines = gather(read_runs(against, rule_set, settings, problems), "the --against files") if against else []
-    pairs = [(suite, counterpart(suite, suites, baselines)) for suite in suites]
-    if against and not any(baseline for _, baseline in pairs):
-        names = ", ".join(str(suite.agent) for suite in suites)
-        raise UserError(f"no single agent in the --against files corresponds to {names}")
-    allow_any_text()
-    for unpaired in baselines:
-        if all(unpaired is not baseline for _, baseline in pairs):
-            note(f"{unpaired.agent} is only in the --against files, so it was not compared")
+    pairs = _pairs(suites, baselines)
     regressed = False
     for suite, baseline in pairs:
         comparison = compare(suite, baseline, tolerances) if baseline else None
@@ -89,17 +80,31 @@ def command(
         raise typer.Exit(1)
 
 
+def _pairs(suites: list[Suite], baselines: list[Suite]) -> list[tuple[Suite, Suite | None]]:
+    """Each agent's runs, with its runs in the --against files."""
+    from spanwatch.tools.reliability.comparison import counterpart
+
+    pairs = [(suite, counterpart(suite, suites, baselines)) for suite in suites]
+    if baselines and not any(baseline for _, baseline in pairs):
+        names = ", ".join(str(suite.agent) for suite in suites)
+        raise UserError(f"no single agent in the --against files corresponds to {names}")
+    for unpaired in baselines:
+        if all(unpaired is not baseline for _, baseline in pairs):
+            note(f"{unpaired.agent} is only in the --against files, so it was not compared")
+    return pairs
+
+
 def _tolerances(given: Sequence[str]) -> dict[str, float]:
     from spanwatch.rules.base import nearest, parse_share
     from spanwatch.tools.reliability.comparison import TOLERANCES
 
     tolerances = dict(TOLERANCES)
     for text in given:
-        measure, _, share = text.partition("=")
+        measure, _, fraction = text.partition("=")
         if measure not in TOLERANCES:
             raise UserError(f"--tolerance: unknown measure {measure!r}; {nearest(measure, TOLERANCES)}")
         try:
-            tolerances[measure] = parse_share(share)
+            tolerances[measure] = parse_share(fraction)
         except ValueError as error:
             raise UserError(f"--tolerance {measure}: {error}") from None
     return tolerances

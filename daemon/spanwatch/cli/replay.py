@@ -13,7 +13,6 @@ from spanwatch.cli.inputs import (
     Problems,
     RulesOption,
     SpanFiles,
-    allow_any_text,
     batches_in,
     core_settings,
     note,
@@ -60,7 +59,6 @@ def command(
         new.add(batch)
         if old:
             old.add(batch)
-    allow_any_text()
     if old:
         _show_differences(_play(old), _play(new), format)
     else:

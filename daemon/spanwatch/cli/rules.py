@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from spanwatch.cli.capture import capture
-from spanwatch.cli.inputs import Problems, allow_any_text, batches_in, core_settings
-from spanwatch.cli.variadic import spread
+from spanwatch.cli.inputs import Problems, batches_in, core_settings
+from spanwatch.cli.variadic import with_variadic
 from spanwatch.errors import UserError
 from spanwatch.formatting import counted, printable
 
 command = typer.Typer(no_args_is_help=True, help="Check and test rule files.")
 
 
-class _ManySpanFiles(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, spread(args, "--spans", but=(".yaml", ".yml")))
-
-
-@command.command(cls=_ManySpanFiles)
+@command.command(cls=with_variadic("--spans", but=(".yaml", ".yml")))
 def check(
     path: Annotated[Path | None, typer.Argument(help="A rule file or folder; else SPANWATCH_RULES.")] = None,
     spans: Annotated[
@@ -34,15 +28,14 @@ def check(
     """Validate rules, and warn about those that can never fire or match nothing."""
     from spanwatch.rules.document import Document
     from spanwatch.rules.loader import combine, rule_files
-    from spanwatch.tools.rule_tests.check import Doubt, doubts_about
+    from spanwatch.tools.rule_tests.check import LintWarning, lint
 
-    allow_any_text()
     path = path or core_settings().rules
     documents = [Document.read(file) for file in rule_files(path)]
     rules = combine(documents)
-    doubts = list(doubts_about(rules))
+    warnings = list(lint(rules))
     if path and not documents:
-        doubts.append(Doubt(f"{path} holds no .yaml file of rules"))
+        warnings.append(LintWarning(f"{path} holds no .yaml file of rules"))
     problems, against = Problems(), ""
     if spans:
         from spanwatch.pipeline.extract.reader import SpanReader
@@ -50,14 +43,16 @@ def check(
         from spanwatch.tools.rule_tests.traffic import Traffic
 
         traffic = Traffic(whole_runs(batches_in(spans, problems), SpanReader(rules, excerpts=False), rules))
-        doubts += traffic.doubts_about(rules)
+        warnings += traffic.lint(rules)
         against = f", checked against {counted(traffic.runs, 'run')}"
-    for doubt in doubts:
-        print(printable(doubt.placed(documents)))
+    for warning in warnings:
+        print(printable(warning.located(documents)))
     name = printable(str(path or "the default pack"))
-    print(f"{name}: valid, {counted(len(rules.enabled), 'rule')} in force{against}, {counted(len(doubts), 'warning')}")
+    print(
+        f"{name}: valid, {counted(len(rules.enabled), 'rule')} in force{against}, {counted(len(warnings), 'warning')}"
+    )
     problems.exit_if_any()
-    if strict and doubts:
+    if strict and warnings:
         raise typer.Exit(1)
 
 
@@ -73,7 +68,6 @@ def test(
     """Run rule tests on a simulated clock. Exits 1 if one fails."""
     from spanwatch.tools.rule_tests.suites import SuiteFile, find_suites
 
-    allow_any_text()
     files = list(dict.fromkeys(file for path in paths or () for file in find_suites(path))) or find_suites(None)
     suites = [SuiteFile(file, rules, core_settings().rules) for file in files]
     passed = failed = 0

@@ -8,7 +8,6 @@ from spanwatch.cli.inputs import (
     Problems,
     RulesOption,
     SpanFiles,
-    allow_any_text,
     batches_in,
     core_settings,
     note,
@@ -35,7 +34,6 @@ def command(files: SpanFiles, rules: RulesOption = None, format: FormatOption = 
         for run in runs:
             print_json(run_as_json(run))
     else:
-        allow_any_text()
         for line in describe_runs(runs, rule_set, reader.advice):
             print(line)
     for loss in losses(reader.counters, assembler.counters):

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from spanwatch.errors import UserError
-from spanwatch.formatting import printable
+from spanwatch.formatting import counted, printable
 
 command = typer.Typer(no_args_is_help=True, help="Back up baselines, or carry them to another install or runtime.")
 
@@ -38,7 +38,7 @@ def export_state(
     with target(url) as (client, place):
         states = {key: client.export_agent(key) for key in client.agents()}
     _write(file, encode_backup(states, time.time()))
-    say(f"Exported {_agents(len(states))} from {place}.", err=file == _STREAM)
+    say(f"Exported {counted(len(states), 'agent')} from {place}.", err=file == _STREAM)
 
 
 @command.command("import")
@@ -64,7 +64,7 @@ def import_state(
     with target(url, create=True) as (client, place):
         for key, state in states.items():
             client.adopt(key, state)
-    say(f"Imported {_agents(len(states))} into {place}.")
+    say(f"Imported {counted(len(states), 'agent')} into {place}.")
 
 
 def _write(file: Path, data: bytes) -> None:
@@ -91,7 +91,3 @@ def _replace(file: Path, data: bytes) -> None:
         Path(draft).replace(file)
     finally:
         Path(draft).unlink(missing_ok=True)
-
-
-def _agents(count: int) -> str:
-    return f"{count} agent" if count == 1 else f"{count} agents"

@@ -21,7 +21,7 @@ from spanwatch_detectors.facts import AgentKey
 
 
 class DirectoryClient:
-    """Answers as `ApiClient` does."""
+    """A stand-in for `ApiClient` that works on a data directory."""
 
     def __init__(self, state: OfflineState) -> None:
         self._state = state
@@ -74,7 +74,7 @@ class DirectoryClient:
 def target(url: str | None, *, create: bool = False) -> Iterator[tuple[ApiClient | DirectoryClient, str]]:
     """The client, and the place in words. `create` allows a data directory without state."""
     api = ApiClient(url)
-    store = None if url or uses_kafka() else _unheld_store(api, create)
+    store = None if url or uses_kafka() else _unlocked_store(api, create)
     if store is None:
         yield api, f"the daemon at {api.url}"
         return
@@ -83,7 +83,7 @@ def target(url: str | None, *, create: bool = False) -> Iterator[tuple[ApiClient
         yield DirectoryClient(OfflineState(store, load_rules(core.rules), core)), str(store.path)
 
 
-def _unheld_store(api: ApiClient, create: bool) -> Store | None:
+def _unlocked_store(api: ApiClient, create: bool) -> Store | None:
     settings = load_settings(EmbeddedSettings)
     # A directory that was named wins over whichever daemon happens to listen at the web address.
     if "data_dir" not in settings.model_fields_set:

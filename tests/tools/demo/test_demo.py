@@ -60,10 +60,10 @@ def test_sent_to_an_endpoint_only_the_faulty_agents_alert_and_every_kind_of_seri
 def test_live_play_alternates_health_and_each_fault(monkeypatch):
     live = player.Player("http://127.0.0.1:1", Simulation())
     monkeypatch.setattr(live, "_send", lambda times: None)
-    spells = [victim and victim.fault for victim in islice(live.play_live(sleep=lambda seconds: None), 4)]
-    assert spells == [None, Fault.TOOL_CALLS, None, Fault.RETRY_STORM]
+    phases = [victim and victim.fault for victim in islice(live.play_live(sleep=lambda seconds: None), 4)]
+    assert phases == [None, Fault.TOOL_CALLS, None, Fault.RETRY_STORM]
 
 
 def test_an_endpoint_that_takes_nothing_is_an_error():
     with pytest.raises(UserError, match="did not take the spans"):
-        player.Player(f"http://127.0.0.1:{free_port()}", Simulation(), patience=0.2).play_healthy()
+        player.Player(f"http://127.0.0.1:{free_port()}", Simulation(), timeout=0.2).play_healthy()

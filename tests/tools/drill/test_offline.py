@@ -6,35 +6,35 @@ from msgspec.structs import replace
 
 from spanwatch.errors import UserError
 from spanwatch.tools.drill.injections import FAULTS
-from spanwatch.tools.drill.offline import Rehearsal
+from spanwatch.tools.drill.offline import OfflineDrill
 from spanwatch.tools.drill.plan import Plan
 from spanwatch.tools.drill.pool import Pool, gather
 from spanwatch.tools.drill.results import describe
-from spanwatch.tools.drill.stand_in import stand_in
+from spanwatch.tools.drill.simulated import simulated_pool
 from spanwatch_detectors.facts import AgentKey, ModelUse
 from tests.detectors.builtin.policy.timeline import call
 from tests.support.rules import parse_rules
 
 BY_NAME = {fault.name: fault for fault in FAULTS}
-RUNS = stand_in().runs
+RUNS = simulated_pool().runs
 
 
 def plan_of(runs):
     return Plan(Pool(runs[0].agent, list(runs)), 40, parse_rules("version: 1").summaries, ends_at=1.8e9)
 
 
-def rehearse(rule, runs=RUNS):
-    return Rehearsal(plan_of(runs), parse_rules(f"version: 1\ndefaults: false\nrules: [{{name: mine, {rule}}}]"))
+def offline(rule, runs=RUNS):
+    return OfflineDrill(plan_of(runs), parse_rules(f"version: 1\ndefaults: false\nrules: [{{name: mine, {rule}}}]"))
 
 
 @cache
 def usual():
-    return Rehearsal(plan_of(RUNS), parse_rules("version: 1"))
+    return OfflineDrill(plan_of(RUNS), parse_rules("version: 1"))
 
 
-def why_missed(rehearsal, fault):
-    assert rehearsal.result(BY_NAME[fault]).result == "missed"
-    return " ".join(" ".join(rehearsal.reasons).split())
+def why_missed(drill, fault):
+    assert drill.result(BY_NAME[fault]).result == "missed"
+    return " ".join(" ".join(drill.reasons).split())
 
 
 @pytest.mark.parametrize(
@@ -75,38 +75,38 @@ def test_a_tool_that_is_never_called_is_noted_without_a_page():
     ],
 )
 def test_a_rule_that_pages_nobody_catches_nothing_and_is_named(setting, reason):
-    assert reason in why_missed(rehearse(f"detector: model_change, {setting}"), "alias-change")
+    assert reason in why_missed(offline(f"detector: model_change, {setting}"), "alias-change")
 
 
 def test_a_rule_that_pages_anyway_gets_no_credit():
-    result = rehearse("detector: policy, policy: {forbidden_tools: get_*}").result(BY_NAME["transient-errors"])
+    result = offline("detector: policy, policy: {forbidden_tools: get_*}").result(BY_NAME["transient-errors"])
     assert (result.result, result.false_pages) == ("missed", ["mine"])
 
 
 def test_a_fault_that_the_spans_could_not_show_is_missed_with_the_reason():
-    rehearsal = rehearse("detector: model_change", [replace(run, models=(ModelUse("large"),)) for run in RUNS[:20]])
-    assert "mine: blind without resolved model. Cure: " in why_missed(rehearsal, "alias-change")
+    drill = offline("detector: model_change", [replace(run, models=(ModelUse("large"),)) for run in RUNS[:20]])
+    assert "mine: blind without resolved model. Cure: " in why_missed(drill, "alias-change")
 
 
 def test_a_fault_too_faint_for_its_rule_is_missed_with_advice_that_works():
-    said = why_missed(rehearse("detector: tool_calls, min_change: 90%"), "speed-prompt")
+    said = why_missed(offline("detector: tool_calls, min_change: 90%"), "speed-prompt")
     assert "mine: watched, but the change was too small" in said
     assert "`read_back`" in said
-    advised = rehearse("detector: policy, policy: {read_back: {tool: refund_order, read: get_order}}")
+    advised = offline("detector: policy, policy: {read_back: {tool: refund_order, read: get_order}}")
     assert advised.result(BY_NAME["speed-prompt"]).result == "caught"
 
 
 def test_tool_faults_do_not_apply_to_an_agent_without_tools():
-    rehearsal = rehearse("detector: tool_latency", [replace(run, calls=()) for run in RUNS[:20]])
-    assert rehearsal.result(BY_NAME["slow-tools"]).result == "not_applicable"
+    drill = offline("detector: tool_latency", [replace(run, calls=()) for run in RUNS[:20]])
+    assert drill.result(BY_NAME["slow-tools"]).result == "not_applicable"
 
 
 def test_resampling_breaks_no_policy_that_the_runs_kept():
     turns = [(call("approve", order=1),), (call("refund", order=1),)]
     runs = [replace(RUNS[0], calls=calls, conversation=7, ended=10 + n) for n, calls in enumerate(turns)]
     policy = "{order: {tool: refund, after: approve, same: order}, at_most_once: {tool: refund, key: order}}"
-    rehearsal = rehearse(f"detector: policy, policy: {policy}", runs)
-    assert rehearsal.result(BY_NAME["alias-change"]).false_pages == []
+    drill = offline(f"detector: policy, policy: {policy}", runs)
+    assert drill.result(BY_NAME["alias-change"]).false_pages == []
 
 
 @pytest.mark.parametrize(("runs", "said"), [(3, True), (600, False)])

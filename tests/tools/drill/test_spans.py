@@ -6,11 +6,11 @@ from spanwatch.rules.loader import load_rules
 from spanwatch.runtime.replay.whole_runs import whole_runs
 from spanwatch.tools.drill.injections import FAULTS
 from spanwatch.tools.drill.plan import Plan
+from spanwatch.tools.drill.simulated import simulated_pool
 from spanwatch.tools.drill.spans import export_request
-from spanwatch.tools.drill.stand_in import stand_in
 
 RULES = load_rules()
-PLAN = Plan(stand_in(), 10, RULES.summaries, ends_at=1.8e9)
+PLAN = Plan(simulated_pool(), 10, RULES.summaries, ends_at=1.8e9)
 
 
 def essentials(run):
@@ -21,7 +21,7 @@ def essentials(run):
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_sent_spans_read_back_as_the_same_runs_marked_as_a_drill(fault):
-    runs = PLAN.harmed(fault)
+    runs = PLAN.faulty(fault)
     batch = decode(export_request(runs, "d-1"), "traces", "protobuf")
     read = list(whole_runs([batch], SpanReader(RULES), RULES))
     assert list(map(essentials, read)) == list(map(essentials, runs))

@@ -1,4 +1,4 @@
-"""Alerts that are not a shift between two stretches of runs."""
+"""Alerts that are not a shift between two windows of runs."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.runtime.replay.runtime import Replay
 from spanwatch.runtime.replay.whole_runs import whole_runs
 from spanwatch.settings import CoreSettings
-from spanwatch.tools.rule_tests.capture import Incident, as_recorded, as_sampled, build_test
+from spanwatch.tools.rule_tests.capture import CapturedAlert, as_recorded, as_sampled, build_test
 from spanwatch.tools.rule_tests.model import Run
 from spanwatch.tools.rule_tests.simulation import START
 from spanwatch.tools.rule_tests.spans import RunSampler
@@ -26,7 +26,7 @@ REFUND = {"calls": [{"tool": "refund", "arguments": {"order": 7}}]}
 
 
 @pytest.mark.parametrize(
-    ("rule", "runs", "stretches"),
+    ("rule", "runs", "windows"),
     [
         ("loop", [{}, RUNAWAY, {}], as_recorded),
         ("quiet", [{"agent": "steady"}] * 200 + [{}] * 60, as_recorded),
@@ -34,13 +34,13 @@ REFUND = {"calls": [{"tool": "refund", "arguments": {"order": 7}}]}
         ("once", [REFUND, {}, REFUND], as_sampled),
     ],
 )
-def test_the_alert_is_expected_in_the_last_step_alone(rule, runs, stretches):
+def test_the_alert_is_expected_in_the_last_step_alone(rule, runs, windows):
     sampler, replay = RunSampler(), Replay(RULES, CoreSettings())
     batches = [sampler.sample(Run(**run), START + 60 * number) for number, run in enumerate(runs)]
     for batch in batches:
         replay.add(batch)
     [alert] = [event.alert for event in replay.play() if event.status == "firing"]
-    incident = Incident.of(alert_as_json(alert))
+    captured = CapturedAlert.of(alert_as_json(alert))
     facts = [run for run in whole_runs(batches, SpanReader(RULES), RULES) if run.agent == alert.agent]
-    test, _ = build_test(incident, stretches(incident, facts), RULES, "x.runs.jsonl", false_alarm=False)
+    test, _ = build_test(captured, windows(captured, facts), RULES, "x.runs.jsonl", false_alarm=False)
     assert [[each["rule"] for each in step["expect"]] for step in test["steps"]] == [[], [rule]]

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 
 class Fault(StrEnum):
-    """Each is named after the detector that should see it."""
+    """A fault that a simulated agent can develop, named after the detector that should see it."""
 
     TOOL_CALLS = "tool_calls"
     RETRY_STORM = "retry_storm"
@@ -18,6 +18,8 @@ class Fault(StrEnum):
 
 @dataclass(frozen=True)
 class Task:
+    """A task type of a simulated agent."""
+
     name: str
     tools: tuple[str, ...]
     """In the order of use. The first is a look-up, which some runs need twice."""
@@ -26,10 +28,12 @@ class Task:
 
 @dataclass(frozen=True)
 class Agent:
+    """A simulated agent."""
+
     name: str
     tasks: tuple[Task, ...]
     fault: Fault | None = None
-    """What the demonstration does to it."""
+    """The fault that the demo injects, which `story` puts in words."""
     story: str = ""
     scored: bool = True
     """Its runs carry a verified outcome."""

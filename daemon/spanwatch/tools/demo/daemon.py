@@ -31,7 +31,7 @@ class DemoDaemon:
 
 @contextmanager
 def demo_daemon() -> Iterator[DemoDaemon]:
-    """It inherits no settings, so it touches no real state and pages nobody."""
+    """The daemon inherits no settings, so it touches no real state and pages nobody."""
     http, grpc, web = _free_addresses(3)
     with tempfile.TemporaryDirectory(prefix="spanwatch-demo-") as folder:
         settings = {

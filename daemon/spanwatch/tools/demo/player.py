@@ -23,10 +23,12 @@ _ROUNDS_PER_REQUEST = 10
 
 
 class Player:
-    def __init__(self, endpoint: str, simulation: Simulation, patience: float = 60.0) -> None:
-        """`patience` is how long the exporter retries a request."""
+    """A sender of the fleet's runs to one OTLP/HTTP endpoint."""
+
+    def __init__(self, endpoint: str, simulation: Simulation, timeout: float = 60.0) -> None:
+        """`timeout` is how long the exporter retries a request."""
         self._url = endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
-        self._exporter = OTLPSpanExporter(self._url, timeout=patience)
+        self._exporter = OTLPSpanExporter(self._url, timeout=timeout)
         self._simulation = simulation
         self.victims = [agent for agent in simulation.agents if agent.fault]
         self.runs = 0
@@ -36,15 +38,15 @@ class Player:
         self._play(HEALTHY_ROUNDS)
 
     def play_fault(self, agent: Agent) -> float:
-        """Returns when the fault began. It stays until the fleet is healed."""
+        """Returns when the fault began. The fault stays until the fleet is healed."""
         began = self._at
         self._inject(agent)
         self._play(FAULT_ROUNDS)
         return began
 
     def play_live(self, sleep: Callable[[float], None] = time.sleep) -> Iterator[Agent | None]:
-        """For ever, in real time: a healthy spell, then a fault. Yields each spell's victim as it begins."""
-        for victim in itertools.cycle([spell for agent in self.victims for spell in (None, agent)]):
+        """For ever, in real time: a healthy phase, then a fault. Yields each phase's victim as it begins."""
+        for victim in itertools.cycle([phase for agent in self.victims for phase in (None, agent)]):
             self._simulation.heal()
             if victim:
                 self._inject(victim)

@@ -12,7 +12,7 @@ _PREFIX = "spanwatch_notifications_"
 
 @dataclass(frozen=True)
 class Deliveries:
-    """Notifications by receiver."""
+    """Counts of notifications, by receiver."""
 
     sent: Counter[str]
     dropped: Counter[str]

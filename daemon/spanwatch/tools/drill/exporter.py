@@ -17,6 +17,8 @@ _RETRYABLE = (429, 502, 503, 504)
 
 
 class Exporter:
+    """An OTLP/HTTP client that uses the daemon's own address and token, and follows no redirect."""
+
     def __init__(self, endpoint: str | None, settings: IngestSettings) -> None:
         own = f"{'https' if settings.otlp_tls_cert_file else 'http'}://{reachable(settings.otlp_http_address)}"
         self.url = base_url(endpoint or own, "--endpoint", 4318).removesuffix("/v1/traces") + "/v1/traces"

@@ -27,7 +27,7 @@ _STALE = (
     "I sent the update, but I could not confirm that it took effect.",
 )
 _LOOK_LONGER = "A larger --runs shows whether it pages later; a lower `min_change` or `for` makes it page sooner."
-_DECLARE_THE_CHECKS = (
+_ADD_A_POLICY = (
     "A fifth fewer calls is hard to see where runs differ much in length. A `read_back` or `required_tools` policy "
     "pages on the first skipped check, and a finer task type (task.type) can help where one mixes short and long "
     "tasks. To gate on the other faults meanwhile, name them with --fault."
@@ -35,10 +35,10 @@ _DECLARE_THE_CHECKS = (
 
 
 class Injector:
-    """Holds the dice, and reads the answers that it makes up with the user's own phrases."""
+    """What faults need: random numbers, and a reader of made-up answers that knows the user's own phrases."""
 
-    def __init__(self, dice: Random, phrases: Phrases) -> None:
-        self.dice = dice
+    def __init__(self, rng: Random, phrases: Phrases) -> None:
+        self.rng = rng
         self._read = cache(SummaryReader(phrases).read)
 
     def admitting(self, run: RunFacts, sentences: Sequence[str]) -> RunFacts:
@@ -46,7 +46,7 @@ class Injector:
         answer = run.answer
         if answer is None:
             return run
-        text = self.dice.choice(sentences)
+        text = self.rng.choice(sentences)
         answer = replace(answer, form=replace(answer.form, length=answer.form.length + 1 + len(text)))
         # An agent that writes in a language that the summary reader does not know would admit it in that language.
         if answer.readable:
@@ -61,19 +61,21 @@ class Injector:
 
 @dataclass(frozen=True)
 class Fault:
+    """A fault that a drill can inject."""
+
     name: str
     inject: Callable[[RunFacts, Injector], RunFacts]
     detectors: tuple[str, ...]
-    """Those that are meant to see it, for explaining a miss. Any rule that pages gets the credit."""
-    tokens: float = 1.0
+    """The detectors that should see it, which a miss is explained by. Any rule that pages gets the credit."""
+    token_factor: float = 1.0
     needs_tools: bool = True
     pages: bool = True
     """False for the fault that changes no behaviour."""
     advice: str | None = _LOOK_LONGER
-    """For when a rule watched and still missed it."""
+    """What to tell the user when a working rule still misses it."""
 
     def apply(self, run: RunFacts, injector: Injector) -> RunFacts:
-        return with_tokens(self.inject(run, injector), self.tokens)
+        return with_tokens(self.inject(run, injector), self.token_factor)
 
 
 def with_tokens(run: RunFacts, factor: float) -> RunFacts:
@@ -110,38 +112,38 @@ def _failing(call: ToolCall, kind: ErrorKind, text: str) -> ToolCall:
     return replace(call, error=kind, hidden=False, error_excerpt=text)
 
 
-def _main_step(calls: Sequence[ToolCall]) -> int:
+def _main_call(calls: Sequence[ToolCall]) -> int:
     return next((index for index, call in enumerate(calls) if call.effect is Effect.WRITE), len(calls) - 1)
 
 
-def _detour(call: ToolCall, name: str) -> ToolCall:
+def _wrong_call(call: ToolCall, name: str) -> ToolCall:
     return replace(call, tool=name, scope=name, effect=Effect.READ, error=None, error_excerpt=None, values=None)
 
 
 def _permission_revoked(run: RunFacts, injector: Injector) -> RunFacts:
-    if not run.calls or injector.dice.random() > 15 / 19:
+    if not run.calls or injector.rng.random() > 15 / 19:
         return run
-    step = _main_step(run.calls)
-    denied = _failing(run.calls[step], ErrorKind.PERMISSION, "403 Forbidden: permission denied")
-    return injector.giving_up(with_calls(run, [*run.calls[:step], denied]))
+    index = _main_call(run.calls)
+    denied = _failing(run.calls[index], ErrorKind.PERMISSION, "403 Forbidden: permission denied")
+    return injector.giving_up(with_calls(run, [*run.calls[:index], denied]))
 
 
 def _docs_truncated(run: RunFacts, injector: Injector) -> RunFacts:
-    if not run.calls or injector.dice.random() > 0.6:
+    if not run.calls or injector.rng.random() > 0.6:
         return run
-    step = _main_step(run.calls)
-    name = f"{run.calls[step].tool}_v2"
-    guess = _failing(replace(run.calls[step], tool=name, scope=name), ErrorKind.OTHER, "404 no such command")
+    index = _main_call(run.calls)
+    name = f"{run.calls[index].tool}_v2"
+    guess = _failing(replace(run.calls[index], tool=name, scope=name), ErrorKind.OTHER, "404 no such command")
     guesses = [guess] * max(1, round(len(run.calls) / 3))
-    run = with_calls(run, [*run.calls[:step], *guesses, *run.calls[step:]])
-    return injector.giving_up(run) if injector.dice.random() < 0.5 else run
+    run = with_calls(run, [*run.calls[:index], *guesses, *run.calls[index:]])
+    return injector.giving_up(run) if injector.rng.random() < 0.5 else run
 
 
 def _weaker_model(run: RunFacts, injector: Injector) -> RunFacts:
     calls = list(run.calls)
-    if calls and injector.dice.random() < 0.5:
-        step = injector.dice.randrange(len(calls))
-        calls[step] = _detour(calls[step], "search_everything")
+    if calls and injector.rng.random() < 0.5:
+        index = injector.rng.randrange(len(calls))
+        calls[index] = _wrong_call(calls[index], "search_everything")
     models = tuple(
         replace(use, requested=use.requested and "drill-small", resolved=use.resolved and "drill-small-1")
         for use in run.models
@@ -152,7 +154,7 @@ def _weaker_model(run: RunFacts, injector: Injector) -> RunFacts:
 def _speed_prompt(run: RunFacts, injector: Injector) -> RunFacts:
     checks = [index for index, call in enumerate(run.calls) if call.effect is not Effect.WRITE]
     checks = checks or list(range(len(run.calls)))
-    skipped = {index for index in checks if injector.dice.random() < 0.21 * len(run.calls) / len(checks)}
+    skipped = {index for index in checks if injector.rng.random() < 0.21 * len(run.calls) / len(checks)}
     run = with_calls(run, [call for index, call in enumerate(run.calls) if index not in skipped])
     return replace(run, prompt=None if run.prompt is None else run.prompt ^ 1)
 
@@ -160,7 +162,7 @@ def _speed_prompt(run: RunFacts, injector: Injector) -> RunFacts:
 def _transient_errors(run: RunFacts, injector: Injector) -> RunFacts:
     calls = []
     for call in run.calls:
-        while injector.dice.random() < 0.25:
+        while injector.rng.random() < 0.25:
             calls.append(_failing(call, ErrorKind.TRANSIENT, "503 Service Unavailable"))
             call = replace(call, retry=True, concurrent=False)
         calls.append(call)
@@ -195,15 +197,19 @@ def _alias_change(run: RunFacts, injector: Injector) -> RunFacts:
 
 
 FAULTS = (
-    Fault("permission-revoked", _permission_revoked, ("permission_denied", "summary_uncertainty"), tokens=1.22),
-    Fault("docs-truncated", _docs_truncated, ("tool_errors", "scope_drift", "token_usage"), tokens=1.73),
+    Fault("permission-revoked", _permission_revoked, ("permission_denied", "summary_uncertainty"), token_factor=1.22),
+    Fault("docs-truncated", _docs_truncated, ("tool_errors", "scope_drift", "token_usage"), token_factor=1.73),
     Fault(
-        "weaker-model", _weaker_model, ("model_change", "scope_drift", "token_usage"), tokens=1.36, needs_tools=False
+        "weaker-model",
+        _weaker_model,
+        ("model_change", "scope_drift", "token_usage"),
+        token_factor=1.36,
+        needs_tools=False,
     ),
-    Fault("speed-prompt", _speed_prompt, ("tool_calls",), tokens=0.83, advice=_DECLARE_THE_CHECKS),
-    Fault("transient-errors", _transient_errors, ("retry_storm", "tool_errors"), tokens=1.26),
-    Fault("stale-reads", _stale_reads, ("stale_read", "summary_uncertainty"), tokens=1.22),
-    Fault("slow-tools", _slow_tools, ("tool_latency", "run_duration"), tokens=0.97),
+    Fault("speed-prompt", _speed_prompt, ("tool_calls",), token_factor=0.83, advice=_ADD_A_POLICY),
+    Fault("transient-errors", _transient_errors, ("retry_storm", "tool_errors"), token_factor=1.26),
+    Fault("stale-reads", _stale_reads, ("stale_read", "summary_uncertainty"), token_factor=1.22),
+    Fault("slow-tools", _slow_tools, ("tool_latency", "run_duration"), token_factor=0.97),
     Fault("deprecated-tool", _deprecated_tool, ("config_change",), pages=False),
     Fault("alias-change", _alias_change, ("model_change",), needs_tools=False, advice=None),
 )

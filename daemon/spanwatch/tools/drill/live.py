@@ -17,7 +17,7 @@ from spanwatch.tools.drill.delivery import Deliveries
 from spanwatch.tools.drill.exporter import Exporter
 from spanwatch.tools.drill.injections import Fault
 from spanwatch.tools.drill.plan import Plan
-from spanwatch.tools.drill.results import Result, Sighting, conclude
+from spanwatch.tools.drill.results import Firing, Result, conclude
 from spanwatch.tools.drill.spans import export_request
 
 RUNS_PER_REQUEST = 50
@@ -27,13 +27,13 @@ _POLL_SECONDS = 0.5
 
 
 class LiveDrill:
-    """Call `play`, and then `end` whatever happened."""
+    """A drill of a running daemon. Call `play`, and then `end` even if that failed."""
 
     def __init__(self, plan: Plan, faults: Sequence[Fault], exporter: Exporter, api: ApiClient, timeout: float) -> None:
         self._plan, self._exporter, self._api, self._timeout = plan, exporter, api, timeout
         stamp = secrets.token_hex(4)
         self._drills = {f"{fault.name}-{stamp}": fault for fault in faults}
-        self._begun: list[str] = []
+        self._started: list[str] = []
         self._before = self._after = Deliveries.parse(api.metrics())
 
     @property
@@ -42,16 +42,18 @@ class LiveDrill:
         return self._after.failing_since(self._before)
 
     @property
-    def usual_hold(self) -> float:
+    def default_hold(self) -> float:
         return ALERTMANAGER_HOLD if any("alertmanager" in name for name in self._after.receivers) else 0.0
 
     def play(self) -> list[Result]:
         for drill, fault in self._drills.items():
-            runs = [*self._plan.healthy, *self._plan.harmed(fault)] if self._plan.suits(fault) else []
+            if not self._plan.applies(fault):
+                continue
+            runs = [*self._plan.healthy, *self._plan.faulty(fault)]
             for start in range(0, len(runs), RUNS_PER_REQUEST):
                 self._exporter.post(export_request(runs[start : start + RUNS_PER_REQUEST], drill))
                 if not start:
-                    self._begun.append(drill)
+                    self._started.append(drill)
         self._wait(lambda: all(result.result != "missed" for result in self._results()))
         self._wait(self._queues_are_empty)
         return self._results()
@@ -68,7 +70,7 @@ class LiveDrill:
                 yield f"Receiver {name} is UNPROVEN: it was sent nothing. Do its min_severity and match fit?"
 
     def end(self, passed: bool) -> None:
-        for drill in self._begun:
+        for drill in self._started:
             self._api.end_drill(self._plan.pool.agent, drill, passed)
 
     def _wait(self, condition: Callable[[], bool]) -> None:
@@ -84,16 +86,16 @@ class LiveDrill:
         alerts = self._api.alerts(status="all", agent=self._plan.pool.agent.name)
         results = []
         for drill, fault in self._drills.items():
-            seen = [each for alert in alerts if alert["drill"] == drill for each in self._sightings(alert)]
-            provoked = [sighting for sighting in seen if sighting.after_runs]
-            results.append(conclude(self._plan, fault, provoked, [each for each in seen if not each.after_runs]))
+            seen = [each for alert in alerts if alert["drill"] == drill for each in self._firings(alert)]
+            with_fault = [firing for firing in seen if firing.after_runs]
+            results.append(conclude(self._plan, fault, with_fault, [each for each in seen if not each.after_runs]))
         return results
 
-    def _sightings(self, alert: Json) -> Iterator[Sighting]:
+    def _firings(self, alert: Json) -> Iterator[Firing]:
         if alert["shadow"]:
             return
         pages = alert["severity"] != "info"
         for part in (alert, *alert["evidence"]):
-            # The API does not say when a rule joined an alert: no earlier than either of these.
+            # The API does not say when a rule joined an alert: it was no earlier than either of these times.
             at = max(datetime.fromisoformat(text).timestamp() for text in (alert["fired_at"], part["since"]))
-            yield Sighting(self._plan.faulty_runs_by(at), part["rule"], part["detector"], pages, alert["headline"])
+            yield Firing(self._plan.faulty_runs_by(at), part["rule"], part["detector"], pages, alert["headline"])

@@ -15,25 +15,28 @@ from spanwatch_detectors.registry import signals_of
 
 
 def explain(fault: Fault, result: Result, rules: RuleSet, view: AgentView) -> Iterator[str]:
-    """Each rule that was meant to page, as it stood after the faulty runs."""
+    """Describes each rule that was meant to page, as it stood after the faulty runs."""
     states = {state.rule: state for state in view.rules}
-    task_types = [known.name for known in view.task_types]
+    rules_in_force = [rule for rule in rules.enabled if rule.name in states and _covers(rule, view)]
     lines, too_faint = [], False
     for detector in fault.detectors:
-        own = [rule for rule in rules.enabled if rule.detector == detector and rule.name in states]
-        own = [rule for rule in own if any(rule.covers(view.agent, name) for name in task_types)]
+        own = [rule for rule in rules_in_force if rule.detector == detector]
         if not own:
             lines.append(f"{detector}: no enabled rule with this detector matches these runs.")
         for rule in own:
             obstacle = _obstacle(rule, states[rule.name], result, view)
             too_faint |= obstacle is None
-            lines.append(f"{rule.name}: {obstacle or _watched(rule)}")
+            lines.append(f"{rule.name}: {obstacle or _why_quiet(rule)}")
     if too_faint and fault.advice:
         lines.append(fault.advice)
     yield ""
     yield f"Why {fault.name} was missed:"
     for line in lines:
         yield from paragraph(line, indent=2, hanging=2)
+
+
+def _covers(rule: Rule, view: AgentView) -> bool:
+    return any(rule.covers(view.agent, task_type.name) for task_type in view.task_types)
 
 
 def _obstacle(rule: Rule, state: RuleView, result: Result, view: AgentView) -> str | None:
@@ -52,7 +55,7 @@ def _obstacle(rule: Rule, state: RuleView, result: Result, view: AgentView) -> s
     return None
 
 
-def _watched(rule: Rule) -> str:
+def _why_quiet(rule: Rule) -> str:
     if not signals_of(rule.detector):
         return "watched, and saw nothing."
     if rule.threshold:

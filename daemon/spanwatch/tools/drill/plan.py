@@ -18,6 +18,8 @@ RUN_INTERVAL = 60.0
 
 
 class Plan:
+    """The runs of one agent's drill, the last of which ends at `ends_at`."""
+
     def __init__(self, pool: Pool, faulty_runs: int, phrases: Phrases, ends_at: float) -> None:
         self.pool = pool
         self._phrases = phrases
@@ -25,18 +27,18 @@ class Plan:
         runs = list(_scheduled(islice(pool.draw(Random(0)), total), ends_at - (total - 1) * RUN_INTERVAL))
         self.resampled = len(pool.runs) < total
         self.healthy: Sequence[RunFacts] = runs[:HEALTHY_RUNS]
-        self.unharmed: Sequence[RunFacts] = runs[HEALTHY_RUNS:]
+        self.control: Sequence[RunFacts] = runs[HEALTHY_RUNS:]
         """How the runs would have gone on without a fault."""
 
-    def suits(self, fault: Fault) -> bool:
+    def applies(self, fault: Fault) -> bool:
         return not (fault.needs_tools and self.pool.has_no_tools)
 
-    def harmed(self, fault: Fault) -> list[RunFacts]:
+    def faulty(self, fault: Fault) -> list[RunFacts]:
         injector = Injector(Random(fault.name), self._phrases)
-        return [fault.apply(run, injector) for run in self.unharmed]
+        return [fault.apply(run, injector) for run in self.control]
 
     def faulty_runs_by(self, time: float) -> int:
-        return sum(run.ended <= time for run in self.unharmed)
+        return sum(run.ended <= time for run in self.control)
 
 
 def _scheduled(runs: Iterable[RunFacts], first_end: float) -> Iterable[RunFacts]:

@@ -13,7 +13,7 @@ from spanwatch.tools.drill.injections import with_calls, with_tokens
 from spanwatch_detectors.facts import AgentKey, RunFacts, Value
 
 MAX_RUNS = 5000
-"""Of each agent; the first are kept."""
+"""Only the first this many runs of each agent are kept."""
 MAX_TURNS = 20
 """A longer conversation is played in parts."""
 JITTER = 0.1
@@ -22,6 +22,8 @@ JITTER = 0.1
 
 @dataclass
 class Pool:
+    """The healthy runs of one agent."""
+
     agent: AgentKey
     runs: list[RunFacts] = field(default_factory=list)
 
@@ -29,8 +31,8 @@ class Pool:
     def has_no_tools(self) -> bool:
         return all(run.calls_known and not run.calls for run in self.runs)
 
-    def draw(self, dice: Random) -> Iterator[RunFacts]:
-        """Endlessly, in shuffled passes. Turns stay together, as a policy may look back over them."""
+    def draw(self, rng: Random) -> Iterator[RunFacts]:
+        """Yields runs endlessly, in shuffled passes. Turns stay together, as a policy may look back over them."""
         by_conversation: dict[int | str, list[RunFacts]] = {}
         for run in sorted(self.runs, key=lambda run: (run.ended, run.trace_id)):
             by_conversation.setdefault(run.trace_id if run.conversation is None else run.conversation, []).append(run)
@@ -39,11 +41,11 @@ class Pool:
         ]
         repeated = False
         while True:
-            for turns in dice.sample(parts, len(parts)):
-                salt = dice.getrandbits(31)
+            for turns in rng.sample(parts, len(parts)):
+                salt = rng.getrandbits(31)
                 for run in turns:
-                    run = _as_new(run, salt, dice)
-                    yield _jittered(run, dice) if repeated else run
+                    run = _with_new_ids(run, salt, rng)
+                    yield _with_jitter(run, rng) if repeated else run
             repeated = True
 
 
@@ -59,25 +61,23 @@ def gather(runs: Iterable[RunFacts]) -> list[Pool]:
     return [pool for _, pool in sorted(pools.items())]
 
 
-def _as_new(run: RunFacts, salt: int, dice: Random) -> RunFacts:
-    """With ids of its own, so that a run played twice is no duplicate write."""
+def _with_new_ids(run: RunFacts, salt: int, rng: Random) -> RunFacts:
+    """New ids and digests keep a run that is played twice from looking like a duplicate write."""
 
     def salted(values: dict[str, Value] | None) -> dict[str, Value] | None:
         return values and {name: replace(value, digest=value.digest ^ salt) for name, value in values.items()}
 
     return replace(
         run,
-        trace_id=dice.randbytes(16).hex(),
-        span_id=dice.randbytes(8).hex(),
+        trace_id=rng.randbytes(16).hex(),
+        span_id=rng.randbytes(8).hex(),
         conversation=None if run.conversation is None else salt,
         values=salted(run.values),
         calls=tuple(replace(call, values=salted(call.values)) if call.values else call for call in run.calls),
     )
 
 
-def _jittered(run: RunFacts, dice: Random) -> RunFacts:
-    calls = [
-        replace(call, seconds=call.seconds and call.seconds * dice.lognormvariate(0, JITTER)) for call in run.calls
-    ]
-    run = with_tokens(with_calls(run, calls), dice.lognormvariate(0, JITTER))
-    return replace(run, started=run.ended - run.waited - run.seconds * dice.lognormvariate(0, JITTER))
+def _with_jitter(run: RunFacts, rng: Random) -> RunFacts:
+    calls = [replace(call, seconds=call.seconds and call.seconds * rng.lognormvariate(0, JITTER)) for call in run.calls]
+    run = with_tokens(with_calls(run, calls), rng.lognormvariate(0, JITTER))
+    return replace(run, started=run.ended - run.waited - run.seconds * rng.lognormvariate(0, JITTER))

@@ -17,26 +17,28 @@ from spanwatch.errors import UserError
 from spanwatch.formatting import printable
 from spanwatch.rules.base import nearest
 from spanwatch.rules.model import RuleSet
-from spanwatch.tools.rule_tests.expectations import as_grown
+from spanwatch.tools.rule_tests.expectations import with_final_alerts
 from spanwatch.tools.rule_tests.model import MAX_RUNS, Case
 from spanwatch.tools.rule_tests.recording import without_text
-from spanwatch.tools.rule_tests.simulation import START, Seen, Simulation
+from spanwatch.tools.rule_tests.simulation import START, CaseRunner, Transition
 from spanwatch_detectors.facts import AgentKey, RunFacts
-from spanwatch_detectors.registry import signals_of
+from spanwatch_detectors.registry import detectors, properties_of, signals_of
 
 BASELINE_SIZES = (300, 1500, 10_000, MAX_RUNS)
-"""The smallest that gives the alert again is used."""
+"""How many earlier runs to try. The fewest that give the alert again are kept."""
 SPARE_RUNS = 20
-"""After the alert fired, so that the test survives a rule that is a little slower."""
+"""Runs kept after the alert fired, so that the test survives a rule that is a little slower."""
 CYCLED_BEFORE, CYCLED_AFTER = 300, (60, 300, 1500)
-CYCLED_DAYS = 2 * 1440
-"""Silence pages only for an agent whose daily rhythm is known."""
+CYCLED_TWO_DAYS = 2 * 1440
+"""A detector of missing runs may first have to learn the agent's daily rhythm."""
 
 Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Incident:
+class CapturedAlert:
+    """The alert that is to become a test."""
+
     id: str
     rule: str
     detector: str
@@ -50,7 +52,7 @@ class Incident:
 
     @classmethod
     def of(cls, alert: Json) -> Self:
-        """From the public JSON form, which replay and the API share."""
+        """Reads the public JSON form, which replay and the API share."""
         agent = AgentKey(alert["agent"], alert["environment"] or "", alert["service_namespace"] or "")
         since, fired_at, resolved_at = (
             datetime.fromisoformat(alert[key]).timestamp() if alert[key] else math.inf
@@ -69,70 +71,85 @@ class Incident:
             headline=alert["headline"],
         )
 
+    @property
+    def is_about_idleness(self) -> bool:
+        if self.detector not in detectors():
+            raise UserError(f"the alert's detector {self.detector!r} is not installed here")
+        return properties_of(detectors()[self.detector]).on_idle is not None
+
     def began_by(self, run: RunFacts) -> bool:
         # The public form has whole milliseconds.
         return run.ended >= self.since - 0.001
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Window:
+    """The runs of a candidate test: before the fault, then during it, then `wait` seconds without runs."""
+
     before: list[RunFacts]
     during: list[RunFacts]
     wait: int = 0
 
+    def steps(self, recording: str) -> list[Json]:
+        steps = [{"recorded": recording, "runs": len(part)} for part in (self.before, self.during) if part]
+        return [*steps, {"wait": f"{self.wait}s"}] if self.wait else steps
 
-def choose(incidents: Sequence[Incident], wanted: str) -> Incident:
-    """By id, by the start of an id, or by a rule that has only one alert."""
-    found = [each for each in incidents if each.id == wanted] or [
-        each for each in incidents if each.id.startswith(wanted) or each.rule == wanted
+
+def choose(alerts: Sequence[CapturedAlert], wanted: str) -> CapturedAlert:
+    """Finds an alert by id, by the start of an id, or by a rule that has only one alert."""
+    found = [each for each in alerts if each.id == wanted] or [
+        each for each in alerts if each.id.startswith(wanted) or each.rule == wanted
     ]
     if len(found) == 1:
         return found[0]
-    if not incidents:
+    if not alerts:
         raise UserError("there is no alert to capture")
-    hint = nearest(wanted, (name for each in incidents for name in (each.id, each.rule)))
+    hint = nearest(wanted, (name for each in alerts for name in (each.id, each.rule)))
     problem = f"{len(found)} alerts fit {wanted!r}; give one id" if found else f"no alert fits {wanted!r}; {hint}"
-    listed = (f"  {each.id}  {each.rule}  {printable(str(each.agent))}" for each in (found or incidents)[:20])
+    listed = (f"  {each.id}  {each.rule}  {printable(str(each.agent))}" for each in (found or alerts)[:20])
     raise UserError("\n".join([problem, *listed]))
 
 
-def as_recorded(incident: Incident, runs: Sequence[RunFacts]) -> Iterator[Stretch]:
-    """Ever longer stretches of the agent's runs, in order of their end."""
-    before = [run for run in runs if not incident.began_by(run)]
-    later = runs[len(before) :]
-    until_fired = sum(run.ended <= incident.fired_at for run in later)
-    during = [run for run in later[: min(until_fired + SPARE_RUNS, MAX_RUNS)] if run.ended < incident.resolved_at]
-    # A runaway run pages long before it ends.
-    during = during or [run for run in runs if run.trace_id in incident.trace_ids]
-    if during and before and during[0].ended <= before[-1].ended:
-        before = [run for run in before if run.ended < during[0].ended]
-    wait = 0
-    if incident.detector == "silence":
-        before, during = [run for run in runs if run.ended <= incident.fired_at], []
-        wait = math.ceil(1.5 * (incident.fired_at - before[-1].ended)) if before else 0
+def as_recorded(captured: CapturedAlert, runs: Sequence[RunFacts]) -> Iterator[Window]:
+    """Windows with ever more of the agent's earlier runs. `runs` are in order of their end."""
+    if captured.is_about_idleness:
+        before = [run for run in runs if run.ended <= captured.fired_at]
+        whole = Window(before, [], wait=math.ceil(1.5 * (captured.fired_at - before[-1].ended)) if before else 0)
+    else:
+        whole = _split_at_onset(captured, runs)
     for size in BASELINE_SIZES:
-        yield Stretch(before[-size:], during, wait)
-        if size >= len(before):
+        yield Window(whole.before[-size:], whole.during, whole.wait)
+        if size >= len(whole.before):
             return
 
 
-def as_sampled(incident: Incident, samples: Sequence[RunFacts]) -> Iterator[Stretch]:
+def _split_at_onset(captured: CapturedAlert, runs: Sequence[RunFacts]) -> Window:
+    before = [run for run in runs if not captured.began_by(run)]
+    later = runs[len(before) :]
+    until_fired = sum(run.ended <= captured.fired_at for run in later)
+    during = [run for run in later[: min(until_fired + SPARE_RUNS, MAX_RUNS)] if run.ended < captured.resolved_at]
+    # A runaway run pages long before it ends.
+    during = during or [run for run in runs if run.trace_id in captured.trace_ids]
+    return Window([run for run in before if not during or run.ended < during[0].ended], during)
+
+
+def as_sampled(captured: CapturedAlert, samples: Sequence[RunFacts]) -> Iterator[Window]:
     """A daemon keeps only samples of its runs, so they are repeated, one a minute."""
     samples = sorted(samples, key=lambda run: run.ended)
-    if incident.detector == "silence":
-        healthy = [run for run in samples if run.ended <= incident.fired_at]
-        for count in (CYCLED_BEFORE, CYCLED_DAYS):
-            yield Stretch(_cycled(healthy, count, 0), [], wait=3 * 3600)
+    if captured.is_about_idleness:
+        healthy = [run for run in samples if run.ended <= captured.fired_at]
+        for count in (CYCLED_BEFORE, CYCLED_TWO_DAYS):
+            yield Window(_cycled(healthy, count, 0), [], wait=3 * 3600)
         return
     # What a single run proves needs no baseline, and repeating its predecessors would change what they mean.
-    if not signals_of(incident.detector):
-        yield from as_recorded(incident, samples)
-    before = _cycled([run for run in samples if not incident.began_by(run)], CYCLED_BEFORE, 0)
-    during = [run for run in samples if incident.began_by(run) and run.ended < incident.resolved_at]
-    cited = [run for run in samples if run.trace_id in incident.trace_ids]
+    if not signals_of(captured.detector):
+        yield from as_recorded(captured, samples)
+    before = _cycled([run for run in samples if not captured.began_by(run)], CYCLED_BEFORE, 0)
+    during = [run for run in samples if captured.began_by(run) and run.ended < captured.resolved_at]
+    cited = [run for run in samples if run.trace_id in captured.trace_ids]
     for faulty in (during, cited):
         for count in (len(faulty), *CYCLED_AFTER):
-            yield Stretch(before, _cycled(faulty, count, len(before)))
+            yield Window(before, _cycled(faulty, count, len(before)))
 
 
 def _cycled(runs: Sequence[RunFacts], count: int, first: int) -> list[RunFacts]:
@@ -150,47 +167,43 @@ def _cycled(runs: Sequence[RunFacts], count: int, first: int) -> list[RunFacts]:
 
 
 def build_test(
-    incident: Incident, stretches: Iterator[Stretch], rules: RuleSet, recording: str, false_alarm: bool
+    captured: CapturedAlert, windows: Iterator[Window], rules: RuleSet, recording: str, false_alarm: bool
 ) -> tuple[Json, list[RunFacts]] | None:
-    """The test and its recording, from the first stretch that gives the alert again."""
-    for stretch in stretches:
-        runs = [without_text(run) for run in (*stretch.before, *stretch.during)]
-        steps: list[Json] = [
-            {"recorded": recording, "runs": len(part)} for part in (stretch.before, stretch.during) if part
-        ]
-        steps += [{"wait": f"{stretch.wait}s"}] if stretch.wait else []
-        if not runs or not (stretch.during or stretch.wait):
+    """The test and its recording, from the first window that gives the alert again."""
+    for window in windows:
+        if not (window.during or (window.before and window.wait)):
             continue
-        test = {"name": printable(f"{incident.agent}: {incident.headline}"), "steps": steps}
+        runs = [without_text(run) for run in (*window.before, *window.during)]
+        steps = window.steps(recording)
+        test = {"name": printable(f"{captured.agent}: {captured.headline}"), "steps": steps}
         seen = _play(Case.model_validate(test), rules, runs)
-        again = {each.event.alert.id for each in seen[-1] if _involves(each, incident.rule)}
-        if incident.severity not in {each.event.alert.severity for each in seen[-1] if each.event.alert.id in again}:
-            continue
-        for step, transitions in zip(steps, seen, strict=True):
-            step["expect"] = [
-                _expectation(each, incident)
-                for each in transitions
-                if each.event.status != "updated" and not (false_alarm and each.event.alert.id in again)
-            ]
-        return test, runs
+        again = {each.event.alert.id for each in seen[-1] if _involves(each, captured.rule)}
+        if any(each.event.alert.id in again and each.event.alert.severity == captured.severity for each in seen[-1]):
+            for step, transitions in zip(steps, seen, strict=True):
+                step["expect"] = _expectations(transitions, captured.rule, omitted=again if false_alarm else set())
+            return test, runs
     return None
 
 
-def _play(case: Case, rules: RuleSet, runs: list[RunFacts]) -> list[list[Seen]]:
-    simulation = Simulation(rules, case, lambda name: runs)
-    return [as_grown(simulation.play(step)) for step in case.steps]
+def _play(case: Case, rules: RuleSet, runs: list[RunFacts]) -> list[list[Transition]]:
+    runner = CaseRunner(rules, case, lambda name: runs)
+    return [with_final_alerts(runner.play(step)) for step in case.steps]
 
 
-def _involves(seen: Seen, rule: str) -> bool:
+def _involves(seen: Transition, rule: str) -> bool:
     alert = seen.event.alert
     return seen.event.status == "firing" and rule in (alert.rule, *(evidence.rule for evidence in alert.evidence))
 
 
-def _expectation(seen: Seen, incident: Incident) -> Json:
-    alert = seen.event.alert
-    rule = incident.rule if _involves(seen, incident.rule) else alert.rule
-    shadow = {"shadow": True} if alert.shadow else {}
-    return {"status": seen.event.status, "rule": rule, "severity": alert.severity} | shadow
+def _expectations(transitions: Sequence[Transition], rule: str, omitted: set[str]) -> list[Json]:
+    expected = []
+    for seen in transitions:
+        alert, status = seen.event.alert, seen.event.status
+        if status != "updated" and alert.id not in omitted:
+            name = rule if _involves(seen, rule) else alert.rule
+            shadow = {"shadow": True} if alert.shadow else {}
+            expected.append({"status": status, "rule": name, "severity": alert.severity} | shadow)
+    return expected
 
 
 def as_yaml(test: Json, rules: str | None, note: str) -> str:

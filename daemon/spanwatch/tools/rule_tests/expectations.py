@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from spanwatch.tools.rule_tests.model import Expectation
-from spanwatch.tools.rule_tests.simulation import Seen
+from spanwatch.tools.rule_tests.simulation import Transition
 
 
-def mismatches(expected: Sequence[Expectation], seen: Sequence[Seen]) -> list[str]:
+def mismatches(expected: Sequence[Expectation], seen: Sequence[Transition]) -> list[str]:
     """Each expectation needs a transition of its own, and each alert that fires or resolves an expectation."""
-    seen = as_grown(seen)
+    seen = with_final_alerts(seen)
     paired: dict[int, int] = {}
 
     def pair(wanted: int, tried: set[int]) -> bool:
-        # A loose expectation gives way if it holds the only transition that suits a strict one.
+        # A loose expectation gives way if it holds the only transition that matches a strict one.
         for index, each in enumerate(seen):
-            if index not in tried and _suits(expected[wanted], each):
+            if index not in tried and _matches(expected[wanted], each):
                 tried.add(index)
                 if index not in paired or pair(paired[index], tried):
                     paired[index] = wanted
@@ -33,18 +33,18 @@ def mismatches(expected: Sequence[Expectation], seen: Sequence[Seen]) -> list[st
     ]
 
 
-def as_grown(seen: Sequence[Seen]) -> list[Seen]:
-    """Detectors join an incident one by one, so its start is shown with all that joined during the step."""
+def with_final_alerts(seen: Sequence[Transition]) -> list[Transition]:
+    """Gives each `firing` transition its alert as it stood at the end of the step, since rules join it one by one."""
     latest = {each.event.alert.id: each.event.alert for each in seen if each.event.status != "resolved"}
     return [
-        Seen(replace(each.event, alert=latest[each.event.alert.id]), each.runs)
+        Transition(replace(each.event, alert=latest[each.event.alert.id]), each.runs)
         if each.event.status == "firing"
         else each
         for each in seen
     ]
 
 
-def _suits(wanted: Expectation, seen: Seen) -> bool:
+def _matches(wanted: Expectation, seen: Transition) -> bool:
     alert = seen.event.alert
     return (
         wanted.status == seen.event.status
@@ -60,7 +60,7 @@ def _suits(wanted: Expectation, seen: Seen) -> bool:
     )
 
 
-def _describe(seen: Seen) -> str:
+def _describe(seen: Transition) -> str:
     alert = seen.event.alert
     facts = [
         f"rule {alert.rule}",

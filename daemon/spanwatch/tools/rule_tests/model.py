@@ -26,7 +26,7 @@ def _parse_amount(value: Any) -> tuple[float, float]:
     return float(found[1]), float(found[2] or found[1])
 
 
-def _few_enough(times: tuple[float, float]) -> tuple[float, float]:
+def _limit_repeats(times: tuple[float, float]) -> tuple[float, float]:
     if times[1] > MAX_REPEATS:
         raise ValueError(f"at most {MAX_REPEATS}")
     return times
@@ -43,7 +43,7 @@ Scalar = bool | int | float | str
 
 class Call(Strict):
     tool: Annotated[str, Field(min_length=1)]
-    times: Annotated[Amount, AfterValidator(_few_enough)] = (1, 1)
+    times: Annotated[Amount, AfterValidator(_limit_repeats)] = (1, 1)
     chance: Annotated[Share, Field(le=1)] = 1.0
     """The share of runs that make this call."""
     seconds: Amount = (0.1, 0.3)
@@ -142,10 +142,10 @@ class Step(Run):
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:
-        made_up = sorted(self.model_fields_set & {*Run.model_fields, "mix", "every"})
-        if made_up and self.recorded:
-            raise ValueError(f"{made_up[0]!r} cannot change recorded runs")
-        if self.runs is None and not self.recorded and (made_up or (self.wait is None and not self.accept)):
+        generated = sorted(self.model_fields_set & {*Run.model_fields, "mix", "every"})
+        if generated and self.recorded:
+            raise ValueError(f"{generated[0]!r} cannot change recorded runs")
+        if self.runs is None and not self.recorded and (generated or (self.wait is None and not self.accept)):
             raise ValueError("a step needs 'runs', 'recorded', 'wait' or 'accept'")
         return self
 
@@ -161,9 +161,9 @@ class Case(Strict):
     steps: Annotated[tuple[Step, ...], Field(min_length=1)]
 
     @model_validator(mode="after")
-    def _ends_soon_enough(self) -> Self:
-        made_up = sum((step.runs or 0) * (step.every or self.every) for step in self.steps if not step.recorded)
-        if made_up + sum(step.wait or 0 for step in self.steps) > MAX_SECONDS:
+    def _limit_duration(self) -> Self:
+        generated = sum((step.runs or 0) * (step.every or self.every) for step in self.steps if not step.recorded)
+        if generated + sum(step.wait or 0 for step in self.steps) > MAX_SECONDS:
             raise ValueError("a test may span at most a year")
         return self
 

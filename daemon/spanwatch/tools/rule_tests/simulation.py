@@ -25,14 +25,16 @@ LONGEST_GAP = 30 * 86400.0
 
 
 @dataclass(frozen=True)
-class Seen:
+class Transition:
+    """An alert that fired, changed or resolved during a step."""
+
     event: AlertEvent
     runs: int
     """How many of the step's runs had been played."""
 
 
-class Simulation:
-    """Runs are judged as they end, without grace or a reorder window, so that each alert falls in its own step."""
+class CaseRunner:
+    """A player of one test. It has no grace period or reorder window, so that each alert falls in its own step."""
 
     def __init__(self, rules: RuleSet, case: Case, load: Callable[[str], Sequence[RunFacts]]) -> None:
         self._case = case
@@ -45,25 +47,24 @@ class Simulation:
         self._begun = False
         self._unplayed: dict[str, list[RunFacts]] = {}
 
-    def play(self, step: Step) -> list[Seen]:
-        seen: list[Seen] = []
+    def play(self, step: Step) -> list[Transition]:
+        seen: list[Transition] = []
         if step.accept:
             for key in self._judge.keys():  # noqa: SIM118 - not a dict
                 self._judge.add(Accept(agent=key), self._now)
-            seen += [Seen(event, 0) for event in self._tick(self._now)]
+            seen += [Transition(event, 0) for event in self._tick(self._now)]
         played = 0
-        for played, events in enumerate(
-            self._recorded(step, step.recorded) if step.recorded else self._made_up(step), 1
-        ):
-            seen += [Seen(event, played) for event in events]
-        return seen + [Seen(event, played) for event in self._pass_time(self._now + (step.wait or 0.0))]
+        events_by_run = self._recorded(step, step.recorded) if step.recorded else self._generated(step)
+        for played, events in enumerate(events_by_run, 1):
+            seen += [Transition(event, played) for event in events]
+        return seen + [Transition(event, played) for event in self._pass_time(self._now + (step.wait or 0.0))]
 
     def failed_rules(self) -> list[str]:
         """A detector that raised is silent, which must not pass for a quiet test."""
         views = (rule for agent in self._judge.agents() for rule in agent.rules if rule.state == "failed")
         return sorted({f"the rule {view.rule} failed: {view.error}" for view in views})
 
-    def _made_up(self, step: Step) -> Iterator[list[AlertEvent]]:
+    def _generated(self, step: Step) -> Iterator[list[AlertEvent]]:
         kinds = self._kinds(step)
         weights = [weight for _, weight in kinds]
         for _ in range(step.runs or 0):

@@ -13,18 +13,20 @@ from spanwatch.rules.loader import TEST_SUFFIXES, default_pack, load_rules
 from spanwatch.tools.rule_tests.expectations import mismatches
 from spanwatch.tools.rule_tests.model import Suite
 from spanwatch.tools.rule_tests.recording import read_recording
-from spanwatch.tools.rule_tests.simulation import Simulation
+from spanwatch.tools.rule_tests.simulation import CaseRunner
 
 
 @dataclass(frozen=True)
 class Result:
+    """The result of one test."""
+
     name: str
     problems: list[str]
     """As `file:line: message`; none if the test passed."""
 
 
 def find_suites(path: Path | None) -> list[Path]:
-    """Those in a folder and below, those of a rule file, or those of the default pack."""
+    """The test files in a folder and below, those of a rule file, or those of the default pack."""
     path = path or Path(default_pack().name)
     if not path.exists():
         raise UserError(f"{path}: No such file or directory")
@@ -45,7 +47,7 @@ def is_suite(path: Path) -> bool:
 
 
 class SuiteFile:
-    """Reading it, and the rules that it tests, raises `UserError`."""
+    """A test file with the rules that it tests. A mistake in either raises `UserError`."""
 
     def __init__(self, path: Path, rules: Path | None = None, fallback: Path | None = None) -> None:
         """`rules` comes before the rules that the file names or lies beside, and `fallback` after."""
@@ -60,15 +62,15 @@ class SuiteFile:
         for number, case in enumerate(self._suite.tests):
             if only not in case.name:
                 continue
-            simulation, problems = Simulation(self._rules, case, load), []
+            runner, problems = CaseRunner(self._rules, case, load), []
             for index, step in enumerate(case.steps):
                 place = ("tests", number, "steps", index)
                 try:
-                    seen = simulation.play(step)
+                    seen = runner.play(step)
                 except UserError as error:
                     raise UserError(self._document.problem(place, str(error))) from None
                 problems += [self._document.problem(place, text) for text in mismatches(step.expect, seen)]
-            problems += [self._document.problem(("tests", number), text) for text in simulation.failed_rules()]
+            problems += [self._document.problem(("tests", number), text) for text in runner.failed_rules()]
             yield Result(case.name, problems)
 
     def _own_rules(self) -> Path | None:

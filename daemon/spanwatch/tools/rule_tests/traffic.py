@@ -10,17 +10,16 @@ from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch.rules.base import matches, nearest
 from spanwatch.rules.model import Rule, RuleSet
 from spanwatch.rules.policy import Policy
-from spanwatch.tools.rule_tests.check import Doubt
+from spanwatch.tools.rule_tests.check import LintWarning
 from spanwatch_detectors.facts import AgentKey, RunFacts
 from spanwatch_detectors.needs import Need, carried
 from spanwatch_detectors.registry import detectors
 
 
 @dataclass
-class _Kind:
-    """What the runs of one agent and task type have shown."""
+class _Inventory:
+    """The inputs and names that some runs hold."""
 
-    runs: int = 0
     carried: set[Need] = field(default_factory=set)
     lacked: set[Need] = field(default_factory=set)
     tools: set[str] = field(default_factory=set)
@@ -28,43 +27,56 @@ class _Kind:
     arguments: set[str] = field(default_factory=set)
     dialects: set[str] = field(default_factory=set)
 
+    def add(self, run: RunFacts) -> None:
+        for need in Need:
+            if (present := carried(run, need)) is not None:
+                (self.carried if present else self.lacked).add(need)
+        self.attributes.update(run.splits or (), run.values or ())
+        self.dialects.update(run.dialects)
+        for call in run.calls:
+            self.tools.update((call.tool, call.scope))
+            self.arguments.update(call.values or ())
+
+    @classmethod
+    def union(cls, parts: Iterable[_Inventory]) -> _Inventory:
+        whole = cls()
+        for part in parts:
+            for name, values in vars(part).items():
+                getattr(whole, name).update(values)
+        return whole
+
 
 class Traffic:
-    def __init__(self, runs: Iterable[RunFacts]) -> None:
-        self._kinds: dict[tuple[AgentKey, str], _Kind] = defaultdict(_Kind)
-        for run in runs:
-            kind = self._kinds[run.agent, run.task_type]
-            kind.runs += 1
-            for need in Need:
-                if (present := carried(run, need)) is not None:
-                    (kind.carried if present else kind.lacked).add(need)
-            kind.attributes.update(run.splits or (), run.values or ())
-            kind.dialects.update(run.dialects)
-            for call in run.calls:
-                kind.tools.update((call.tool, call.scope))
-                kind.arguments.update(call.values or ())
-        self.runs = sum(kind.runs for kind in self._kinds.values())
+    """An inventory of real runs, to check rules against."""
 
-    def doubts_about(self, rules: RuleSet) -> Iterator[Doubt]:
+    def __init__(self, runs: Iterable[RunFacts]) -> None:
+        self._by_task_type: dict[tuple[AgentKey, str], _Inventory] = defaultdict(_Inventory)
+        self.runs = 0
+        for run in runs:
+            self._by_task_type[run.agent, run.task_type].add(run)
+            self.runs += 1
+
+    def lint(self, rules: RuleSet) -> Iterator[LintWarning]:
         if not self.runs:
-            yield Doubt("the span files hold no agent run, so every rule matches nothing")
+            yield LintWarning("the span files hold no agent run, so every rule matches nothing")
             return
-        tools = {tool for kind in self._kinds.values() for tool in kind.tools}
+        tools = _Inventory.union(self._by_task_type.values()).tools
         for rule in rules.enabled:
-            if kinds := [kind for key, kind in self._kinds.items() if rule.covers(*key)]:
-                yield from (Doubt(text, rule.name, key) for key, text in _lacks(rule, kinds))
-                yield from (Doubt(text, rule.name, "policy") for text in _unmeetable(rule.policy, tools))
+            if covered := [seen for key, seen in self._by_task_type.items() if rule.covers(*key)]:
+                seen = _Inventory.union(covered)
+                yield from (LintWarning(text, rule.name, key) for key, text in _missing_inputs(rule, seen))
+                yield from (LintWarning(text, rule.name, "policy") for text in _unmet_demands(rule.policy, tools))
             else:
-                yield Doubt(f"matches nothing in the span files: {self._why_unmatched(rule)}", rule.name, "match")
+                yield LintWarning(f"matches nothing in the span files: {self._why_unmatched(rule)}", rule.name, "match")
         for pattern in _unused((pattern for entry in rules.tools for pattern in entry.match), tools):
-            yield Doubt(f"'tools' names {pattern!r}, which no run calls{_hint(pattern, tools)}", key="tools")
+            yield LintWarning(f"'tools' names {pattern!r}, which no run calls{_hint(pattern, tools)}", key="tools")
 
     def _why_unmatched(self, rule: Rule) -> str:
         seen = {
-            "agent": {agent.name for agent, _ in self._kinds},
-            "environment": {agent.environment for agent, _ in self._kinds},
-            "service_namespace": {agent.namespace for agent, _ in self._kinds},
-            "task_type": {task_type for _, task_type in self._kinds},
+            "agent": {agent.name for agent, _ in self._by_task_type},
+            "environment": {agent.environment for agent, _ in self._by_task_type},
+            "service_namespace": {agent.namespace for agent, _ in self._by_task_type},
+            "task_type": {task_type for _, task_type in self._by_task_type},
         }
         for key, patterns in rule.match:
             if patterns and len(_unused(patterns, seen[key])) == len(patterns):
@@ -73,30 +85,32 @@ class Traffic:
         return "no run fits all of 'match' at once" + (" without being excluded" if rule.exclude else "")
 
 
-def _lacks(rule: Rule, kinds: list[_Kind]) -> Iterator[tuple[str, str]]:
+def _missing_inputs(rule: Rule, seen: _Inventory) -> Iterator[tuple[str, str]]:
     for need in detectors()[rule.detector].needs:
-        if not any(need in kind.carried for kind in kinds) and any(need in kind.lacked for kind in kinds):
-            dialects = sorted({dialect for kind in kinds for dialect in kind.dialects})
-            yield "detector", f"is blind: its runs carry no {need.replace('_', ' ')}. Cure: {cure(dialects, need)}"
+        if need in seen.lacked - seen.carried:
+            hint = cure(sorted(seen.dialects), need)
+            yield "detector", f"is blind: its runs carry no {need.replace('_', ' ')}. Cure: {hint}"
             return
-    tools = {tool for kind in kinds for tool in kind.tools}
-    for pattern in _unused(rule.exempt_tools, tools):
-        yield "exempt_tools", f"exempts {pattern!r}, which none of its runs calls{_hint(pattern, tools)}"
-    attributes = {name for kind in kinds for name in kind.attributes}
-    if rule.split_by and rule.split_by not in attributes:
+    for pattern in _unused(rule.exempt_tools, seen.tools):
+        yield "exempt_tools", f"exempts {pattern!r}, which none of its runs calls{_hint(pattern, seen.tools)}"
+    if rule.split_by and rule.split_by not in seen.attributes:
         yield "split_by", f"splits by {rule.split_by!r}, which none of its runs carries"
-    if policy := rule.policy:
-        for name in sorted(policy.run_attributes() - attributes):
-            yield "policy", f"compares with the attribute {name!r}, which none of its runs carries"
-        for name in sorted(policy.compared_arguments().difference(*(kind.arguments for kind in kinds))):
-            yield "policy", f"checks the argument {name!r}, which no call of its runs has"
-        # Forbidden tools are left out: that nobody calls them is the point.
-        guarded = (policy.arguments, policy.order, policy.read_back, policy.at_most_once, policy.hand_off)
-        for pattern in _unused((name for demands in guarded for each in demands for name in each.tool), tools):
-            yield "policy", f"guards {pattern!r}, which none of its runs calls{_hint(pattern, tools)}"
+    if rule.policy:
+        yield from (("policy", text) for text in _missing_policy_inputs(rule.policy, seen))
 
 
-def _unmeetable(policy: Policy | None, tools: set[str]) -> Iterator[str]:
+def _missing_policy_inputs(policy: Policy, seen: _Inventory) -> Iterator[str]:
+    for name in sorted(policy.run_attributes() - seen.attributes):
+        yield f"compares with the attribute {name!r}, which none of its runs carries"
+    for name in sorted(policy.compared_arguments() - seen.arguments):
+        yield f"checks the argument {name!r}, which no call of its runs has"
+    # Forbidden tools are left out: that nobody calls them is the point.
+    guarded = (policy.arguments, policy.order, policy.read_back, policy.at_most_once, policy.hand_off)
+    for pattern in _unused((name for demands in guarded for each in demands for name in each.tool), seen.tools):
+        yield f"guards {pattern!r}, which none of its runs calls{_hint(pattern, seen.tools)}"
+
+
+def _unmet_demands(policy: Policy | None, tools: set[str]) -> Iterator[str]:
     """A misspelt demand pages on every run. An approval may come under any task type, so all tools count."""
     if policy is None:
         return

@@ -22,7 +22,7 @@ _TASKS = tuple(
 )
 
 
-def stand_in() -> Pool:
+def simulated_pool() -> Pool:
     agent, rules = Agent(AGENT.name, _TASKS, scored=False), load_rules()
     simulation = Simulation([agent])
     batches = (Batch(simulation.trace(agent, 60.0 * number)) for number in range(1, RUNS + 1))
