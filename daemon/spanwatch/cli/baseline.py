@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-from spanwatch.cli.state import Url, say
+from spanwatch.cli.inputs import settings_and_rules
+from spanwatch.cli.output import Problems, say
+from spanwatch.cli.state import Url
 from spanwatch.errors import UserError
 
 command = typer.Typer(no_args_is_help=True, help="Accept a new normal, learn afresh, or learn from span files.")
@@ -59,13 +61,11 @@ def seed(
     url: Url = None,
 ) -> None:
     """Learn baselines from span files. They replace those of the agents in the files."""
-    from spanwatch.cli.inputs import Problems, core_settings
     from spanwatch.cli.target import target
-    from spanwatch.rules.loader import load_rules
     from spanwatch.runtime.replay.runtime import Replay
 
-    settings, problems = core_settings(), Problems()
-    replay = Replay(load_rules(rules or settings.rules), settings)
+    settings, rule_set = settings_and_rules(rules)
+    replay, problems = Replay(rule_set, settings), Problems()
     with target(url, create=True) as (client, place):
         # An unreachable daemon should be reported before the files are read, not after.
         client.agents()

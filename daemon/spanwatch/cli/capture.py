@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanwatch.cli.inputs import Problems, RulesOption, batches_in, core_settings, note
+from spanwatch.cli.inputs import RulesOption, batches_in, core_settings
+from spanwatch.cli.output import Problems, note
 from spanwatch.errors import UserError
 from spanwatch.formatting import counted, printable
 

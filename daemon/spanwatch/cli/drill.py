@@ -11,16 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from spanwatch.cli.inputs import (
-    Format,
-    FormatOption,
-    Problems,
-    RulesOption,
-    core_settings,
-    note,
-    print_json,
-    seconds_in,
-)
+from spanwatch.cli.inputs import RulesOption, seconds_in, settings_and_rules
+from spanwatch.cli.output import Format, FormatOption, Problems, note, print_json
 from spanwatch.errors import UserError
 from spanwatch.formatting import printable
 
@@ -60,7 +52,6 @@ def command(
     """Inject known faults into healthy runs and report which rule catches each. Exits with 1 on a miss."""
     from spanwatch.edges.ingest.settings import IngestSettings
     from spanwatch.edges.web.client import ApiClient
-    from spanwatch.rules.loader import load_rules
     from spanwatch.runtime.replay.runtime import read_runs
     from spanwatch.settings import load_settings
     from spanwatch.tools.drill.exporter import Exporter
@@ -76,17 +67,15 @@ def command(
     if send and not any(each.pages for each in faults):
         raise UserError(f"{faults[0].name} is due no page, so by itself it proves nothing; add another --fault")
     wait_seconds, hold_seconds = seconds_in("--timeout", timeout), None if hold is None else seconds_in("--hold", hold)
-    settings = core_settings()
-    rule_set = load_rules(rules or settings.rules)
+    settings, rule_set = settings_and_rules(rules)
     problems = Problems()
     pools = gather(read_runs(files, rule_set, settings, problems)) if files else [simulated_pool()]
     passed = True
     for pool in pools:
         plan = Plan(pool, runs, rule_set.summaries, ends_at=time.time() - _CLOCK_MARGIN)
         if send:
-            live = LiveDrill(
-                plan, faults, Exporter(endpoint, load_settings(IngestSettings)), ApiClient(url), wait_seconds
-            )
+            exporter = Exporter(endpoint, load_settings(IngestSettings))
+            live = LiveDrill(plan, faults, exporter, ApiClient(url), wait_seconds)
             passed &= _send(live, plan, hold_seconds, format)
         else:
             offline = OfflineDrill(plan, rule_set)

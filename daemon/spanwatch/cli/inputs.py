@@ -1,31 +1,21 @@
-"""What the commands that read span files share: their options, a progress bar and the report of bad input."""
+"""What several commands take: span files, rules, settings and durations."""
 
 from __future__ import annotations
 
-import json
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from enum import StrEnum
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from spanwatch.cli.output import Problems, note, progress
 from spanwatch.errors import UserError
-from spanwatch.formatting import printable
 
 if TYPE_CHECKING:
     from spanwatch.pipeline.otlp.model import Batch
+    from spanwatch.rules.model import RuleSet
     from spanwatch.settings import CoreSettings
-
-MAX_PROBLEMS_SHOWN = 1000
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
 
 SpanFiles = Annotated[
     list[Path],
@@ -37,53 +27,6 @@ RulesOption = Annotated[
     Path | None,
     typer.Option("--rules", help="A rule file or folder to lay over the default pack; else SPANWATCH_RULES."),
 ]
-FormatOption = Annotated[Format, typer.Option("--format", help="JSON is one object a line.")]
-
-
-class Problems:
-    """An `on_problem` that prints, and lets the command finish its work before it exits with status 2."""
-
-    def __init__(self) -> None:
-        import structlog
-
-        self.count = 0
-        # The reader logs spans that it cannot read, and by default that would land among the results.
-        structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
-
-    def __call__(self, problem: str) -> None:
-        self.count += 1
-        if self.count <= MAX_PROBLEMS_SHOWN:
-            note(problem)
-
-    def exit_if_any(self) -> None:
-        if self.count > MAX_PROBLEMS_SHOWN:
-            note(f"and {self.count - MAX_PROBLEMS_SHOWN} more problems")
-        if self.count:
-            sys.stdout.flush()
-            raise typer.Exit(2)
-
-
-def note(text: str) -> None:
-    print(f"spanwatch: {printable(text)}", file=sys.stderr)
-
-
-def print_json(value: Any) -> None:
-    """In ASCII, which no terminal or locale can misread."""
-    print(json.dumps(value, separators=(",", ":")))
-
-
-@contextmanager
-def progress(task: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a function that advances a bar on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda amount: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=False) as bar:
-        job = bar.add_task(task, total=total)
-        yield lambda amount: bar.advance(job, amount)
 
 
 def batches_in(paths: Sequence[Path], problems: Problems) -> Iterator[Batch]:
@@ -114,6 +57,14 @@ def core_settings() -> CoreSettings:
     from spanwatch.settings import CoreSettings, load_settings
 
     return load_settings(CoreSettings)
+
+
+def settings_and_rules(path: Path | None) -> tuple[CoreSettings, RuleSet]:
+    """`path` is that of --rules, which wins over the setting."""
+    from spanwatch.rules.loader import load_rules
+
+    settings = core_settings()
+    return settings, load_rules(path or settings.rules)
 
 
 def seconds_in(option: str, text: str) -> float:

@@ -13,8 +13,8 @@ from typing import Annotated
 
 import typer
 
+from spanwatch.cli.output import note
 from spanwatch.errors import UserError
-from spanwatch.formatting import printable
 
 # Each names a module here, with a `command` (a function or a Typer group) and optionally a `Command` class to parse it.
 COMMANDS = (
@@ -73,7 +73,7 @@ def main() -> None:
         build_app(asked or COMMANDS)()
     except UserError as error:
         for line in str(error).splitlines():
-            print(f"spanwatch: {printable(line)}", file=sys.stderr)
+            note(line)
         sys.exit(2)
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.

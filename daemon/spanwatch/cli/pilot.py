@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from spanwatch.cli.inputs import Format, FormatOption, print_json
+from spanwatch.cli.output import Format, FormatOption, print_json
 
 
 def command(

@@ -10,16 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from spanwatch.cli.inputs import (
-    Format,
-    FormatOption,
-    Problems,
-    RulesOption,
-    SpanFiles,
-    core_settings,
-    note,
-    print_json,
-)
+from spanwatch.cli.inputs import RulesOption, SpanFiles, settings_and_rules
+from spanwatch.cli.output import Format, FormatOption, Problems, note, print_json
 from spanwatch.cli.variadic import with_variadic
 from spanwatch.errors import UserError
 from spanwatch.formatting import printable
@@ -47,7 +39,6 @@ def command(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Measure pass^k, consistency and cost over repeated runs of the same tasks."""
-    from spanwatch.rules.loader import load_rules
     from spanwatch.rules.prices import cost_of
     from spanwatch.runtime.replay.runtime import read_runs
     from spanwatch.tools.reliability.comparison import compare
@@ -58,8 +49,7 @@ def command(
     if tolerance and not against:
         raise UserError("--tolerance goes with --against")
     tolerances = _tolerances(tolerance or ())
-    settings = core_settings()
-    rule_set = load_rules(rules or settings.rules)
+    settings, rule_set = settings_and_rules(rules)
     problems = Problems()
     suites = gather(read_runs(files, rule_set, settings, problems), "the files")
     baselines = gather(read_runs(against, rule_set, settings, problems), "the --against files") if against else []

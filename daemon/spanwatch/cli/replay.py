@@ -7,18 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanwatch.cli.inputs import (
-    Format,
-    FormatOption,
-    Problems,
-    RulesOption,
-    SpanFiles,
-    batches_in,
-    core_settings,
-    note,
-    print_json,
-    progress,
-)
+from spanwatch.cli.inputs import RulesOption, SpanFiles, batches_in, settings_and_rules
+from spanwatch.cli.output import Format, FormatOption, Problems, note, print_json, progress
 from spanwatch.errors import UserError
 
 if TYPE_CHECKING:
@@ -47,10 +37,9 @@ def command(
     from spanwatch.settings import load_settings
     from spanwatch.tools.reports.losses import losses
 
-    settings = core_settings()
     if report and not report.parent.is_dir():
         raise UserError(f"--report: the folder {report.parent} does not exist")
-    rule_set = load_rules(rules or settings.rules)
+    settings, rule_set = settings_and_rules(rules)
     new, old = Replay(rule_set, settings), None
     if against:
         old = Replay(load_rules(None if against == Path("default") and not against.exists() else against), settings)

@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from spanwatch.cli.capture import capture
-from spanwatch.cli.inputs import Problems, batches_in, core_settings
+from spanwatch.cli.inputs import batches_in, core_settings
+from spanwatch.cli.output import Problems
 from spanwatch.cli.variadic import with_variadic
 from spanwatch.errors import UserError
 from spanwatch.formatting import counted, printable
@@ -47,10 +48,8 @@ def check(
         against = f", checked against {counted(traffic.runs, 'run')}"
     for warning in warnings:
         print(printable(warning.located(documents)))
-    name = printable(str(path or "the default pack"))
-    print(
-        f"{name}: valid, {counted(len(rules.enabled), 'rule')} in force{against}, {counted(len(warnings), 'warning')}"
-    )
+    name, in_force = printable(str(path or "the default pack")), counted(len(rules.enabled), "rule")
+    print(f"{name}: valid, {in_force} in force{against}, {counted(len(warnings), 'warning')}")
     problems.exit_if_any()
     if strict and warnings:
         raise typer.Exit(1)

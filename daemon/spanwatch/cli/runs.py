@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-from spanwatch.cli.inputs import (
-    Format,
-    FormatOption,
-    Problems,
-    RulesOption,
-    SpanFiles,
-    batches_in,
-    core_settings,
-    note,
-    print_json,
-)
+from spanwatch.cli.inputs import RulesOption, SpanFiles, batches_in, settings_and_rules
+from spanwatch.cli.output import Format, FormatOption, Problems, note, print_json
 
 
 def command(files: SpanFiles, rules: RulesOption = None, format: FormatOption = Format.TEXT) -> None:
     """List the agent runs in span files, and what the detectors can and cannot see in them."""
     from spanwatch.pipeline.assembly.assembler import Assembler
     from spanwatch.pipeline.extract.reader import SpanReader
-    from spanwatch.rules.loader import load_rules
     from spanwatch.runtime.replay.whole_runs import whole_runs
     from spanwatch.tools.reports.losses import losses
     from spanwatch.tools.reports.runs_json import run_as_json
     from spanwatch.tools.reports.runs_text import describe_runs
 
-    settings = core_settings()
-    rule_set = load_rules(rules or settings.rules)
+    settings, rule_set = settings_and_rules(rules)
     problems = Problems()
     reader, assembler = SpanReader(rule_set, excerpts=settings.excerpts, whole_answers=True), Assembler(rule_set)
     runs = whole_runs(batches_in(files, problems), reader, rule_set, assembler)

@@ -11,8 +11,9 @@ from typing import Annotated
 
 import typer
 
+from spanwatch.cli.output import say
 from spanwatch.errors import UserError
-from spanwatch.formatting import counted, printable
+from spanwatch.formatting import counted
 
 command = typer.Typer(no_args_is_help=True, help="Back up baselines, or carry them to another install or runtime.")
 
@@ -21,10 +22,6 @@ Url = Annotated[
     typer.Option(help="The daemon's web port. By default the local daemon, or its data directory if none runs."),
 ]
 _STREAM = Path("-")
-
-
-def say(text: str, err: bool = False) -> None:
-    typer.echo(printable(text), err=err)
 
 
 @command.command("export")

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from spanwatch.pipeline.extract.summaries.reader import SummaryReader
 from spanwatch.rules.phrases import Phrases
-from spanwatch_detectors.facts import Effect, ErrorKind, Outcome, OutcomeSource, RunFacts, ToolCall
+from spanwatch_detectors.facts import Effect, ErrorKind, ModelUse, Outcome, OutcomeSource, RunFacts, ToolCall
 
 _BLOCKED = (
     "I could not complete this request, because the call that it needs was rejected.",
@@ -26,6 +26,7 @@ _STALE = (
     "The change was accepted, but the record still shows the old value when I read it again.",
     "I sent the update, but I could not confirm that it took effect.",
 )
+_TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
 _LOOK_LONGER = "A larger --runs shows whether it pages later; a lower `min_change` or `for` makes it page sooner."
 _ADD_A_POLICY = (
     "A fifth fewer calls is hard to see where runs differ much in length. A `read_back` or `required_tools` policy "
@@ -79,19 +80,10 @@ class Fault:
 
 
 def with_tokens(run: RunFacts, factor: float) -> RunFacts:
-    def scaled(count: int | None) -> int | None:
-        return None if count is None else round(count * factor)
+    def scaled(record: RunFacts | ModelUse) -> dict[str, int]:
+        return {name: round(count * factor) for name in _TOKENS if (count := getattr(record, name, None)) is not None}
 
-    models = tuple(
-        replace(
-            use,
-            input_tokens=scaled(use.input_tokens),
-            cached_tokens=scaled(use.cached_tokens),
-            output_tokens=scaled(use.output_tokens),
-        )
-        for use in run.models
-    )
-    return replace(run, models=models, input_tokens=scaled(run.input_tokens), output_tokens=scaled(run.output_tokens))
+    return replace(run, models=tuple(replace(use, **scaled(use)) for use in run.models), **scaled(run))
 
 
 def with_calls(run: RunFacts, calls: Sequence[ToolCall]) -> RunFacts:

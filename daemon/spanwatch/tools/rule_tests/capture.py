@@ -47,29 +47,19 @@ class CapturedAlert:
     since: float
     fired_at: float
     resolved_at: float
-    trace_ids: tuple[str, ...]
+    trace_ids: Sequence[str]
     headline: str
 
     @classmethod
     def of(cls, alert: Json) -> Self:
         """Reads the public JSON form, which replay and the API share."""
         agent = AgentKey(alert["agent"], alert["environment"] or "", alert["service_namespace"] or "")
-        since, fired_at, resolved_at = (
-            datetime.fromisoformat(alert[key]).timestamp() if alert[key] else math.inf
+        times: Json = {
+            key: datetime.fromisoformat(alert[key]).timestamp() if alert[key] else math.inf
             for key in ("since", "fired_at", "resolved_at")
-        )
-        return cls(
-            id=alert["id"],
-            rule=alert["rule"],
-            detector=alert["detector"],
-            severity=alert["severity"],
-            agent=agent,
-            since=since,
-            fired_at=fired_at,
-            resolved_at=resolved_at,
-            trace_ids=tuple(alert["trace_ids"]),
-            headline=alert["headline"],
-        )
+        }
+        texts = {key: alert[key] for key in ("id", "rule", "detector", "severity", "headline")}
+        return cls(agent=agent, trace_ids=alert["trace_ids"], **texts, **times)
 
     @property
     def is_about_idleness(self) -> bool:

@@ -90,11 +90,8 @@ def _within(pattern: str, wider: Sequence[str]) -> bool:
 
 def _threshold_warnings(threshold: Threshold, detector: str) -> Iterator[str]:
     above, below, signal = threshold.above, threshold.below, signals_of(detector)[0]
-    if (
-        above is not None
-        and above >= 1
-        and (signal.unit == "share" or properties_of(detectors()[detector]).is_fraction)
-    ):
+    is_fraction = signal.unit == "share" or properties_of(detectors()[detector]).is_fraction
+    if above is not None and above >= 1 and is_fraction:
         yield f"can never pass 'above: {above:g}': the value for {signal.label} is between 0 and 1"
     if below is not None and below <= 0:
         yield f"can never pass 'below: {below:g}': the value for {signal.label} is never negative"
