@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import ExitStack
 
-from tests.support.daemon import SPANWATCH, Daemon
+from tests.support.daemon import Daemon
 from tests.support.kafka import unique_name
 from tests.support.programs import wait_for
 
@@ -22,11 +22,11 @@ rules:
 
 
 class Cluster(ExitStack):
-    """Keyword arguments are settings, as for `Daemon`."""
+    """A group of workers. Further keyword arguments are settings, as for `Daemon`."""
 
-    def __init__(self, broker, folder, **settings):
+    def __init__(self, broker, folder, prefix=None, **settings):
         super().__init__()
-        self.broker, self.folder, self.prefix = broker, folder, unique_name()
+        self.broker, self.folder, self.prefix = broker, folder, prefix or unique_name()
         self.spans, self.logs = f"{self.prefix}.spans", f"{self.prefix}.logs"
         self.workers = []
         self._started = 0
@@ -45,9 +45,9 @@ class Cluster(ExitStack):
         # Its records may be dated long ago.
         self.broker.create_topic(self.spans, SOURCE_PARTITIONS, retention_ms=-1, max_message_bytes=32 << 20)
 
-    def add_worker(self, prelude=None, **settings):
-        """Does not wait for it. `prelude` is Python for it to run first, to shorten a wait or to plant a fault."""
-        command = [sys.executable, "-c", f"{prelude}\nimport spanwatch.__main__"] if prelude else SPANWATCH
+    def add_worker(self, prelude="", python=sys.executable, **settings):
+        """Start a worker without waiting for it. It first runs `prelude`, to shorten a wait or plant a fault."""
+        command = [python, "-c", f"{prelude}\nimport spanwatch.__main__"] if prelude else [python, "-m", "spanwatch"]
         self._started += 1
         worker = Daemon(self.folder / f"worker-{self._started}", **(self.settings | settings))
         self.workers.append(self.enter_context(worker.running(ready=False, command=command)))
