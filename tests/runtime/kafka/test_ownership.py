@@ -1,5 +1,6 @@
 """A worker's parts wired together, with stand-ins for the brokers."""
 
+import json
 from itertools import chain, repeat
 from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
@@ -13,17 +14,18 @@ from spanwatch.errors import UserError
 from spanwatch.rules.loader import load_rules
 from spanwatch.runtime.kafka.connection import Connection
 from spanwatch.runtime.kafka.context import Context, Lease
-from spanwatch.runtime.kafka.faust_adapter import Fetched
+from spanwatch.runtime.kafka.faust_adapter import FetchedBatch
 from spanwatch.runtime.kafka.framing import frame
 from spanwatch.runtime.kafka.health import STUCK_AFTER, Health
-from spanwatch.runtime.kafka.messages import Marks, Question, Tick
+from spanwatch.runtime.kafka.messages import Query, Tick, Watermarks
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.snapshots import Snapshot, SnapshotStore
 from spanwatch.runtime.kafka.topics import Topics
-from spanwatch.runtime.kafka.watermarks import ClusterClock, WallClock
+from spanwatch.runtime.kafka.watermarks import ClusterWatermarks, WallClock
 from spanwatch.runtime.kafka.worker import Worker
 from spanwatch.settings import CoreSettings
+from spanwatch.state import formats
 from tests.edges.notify.alerts import alert, firing
 from tests.support.wire import START
 
@@ -52,16 +54,19 @@ async def worker(registry, health):
         settings=settings,
         topics=Topics.named("test"),
         partitions=1,
-        step_reader=Mock(),
+        span_reader=Mock(),
         dispatcher=Mock(),
         metrics=KafkaMetrics(registry),
+        health=health,
+        connection=Connection(settings),
         writer=AsyncMock(),
-        snapshot_reader=SimpleNamespace(ends=AsyncMock(side_effect=lambda asked: dict.fromkeys(asked, 0))),
+        offset_reader=Mock(),
+        snapshot_reader=AsyncMock(ends=AsyncMock(side_effect=lambda asked: dict.fromkeys(asked, 0))),
         lease=Lease(10, clock=lambda: 0.0),
-        clock=ClusterClock("me", 1),
+        watermarks=ClusterWatermarks("me", 1),
         wall=WallClock(lambda: START + 600),
     )
-    worker = Worker(context, Connection(settings), {}, Mock(), health, fail=Mock())
+    worker = Worker(context, {}, fail=Mock())
     yield worker
     worker.ownership.drop_all()
 
@@ -76,15 +81,15 @@ async def judging(worker):
 
 async def read(partition, message):
     [sent], at = frame(*partition.address, message), partition.position
-    await partition.handle(Fetched(partition.address, at, at + 1, [SimpleNamespace(**sent._asdict(), offset=at)]))
+    await partition.handle(FetchedBatch(partition.address, at, at + 1, [SimpleNamespace(**sent._asdict(), offset=at)]))
 
 
 async def test_the_delay_shows_a_judge_that_lags_behind_its_assemblers(worker, judging):
-    worker.context.clock.hear(Marks("other", START + 600, {}, {0: START + 599}))
+    worker.context.watermarks.update(Watermarks("other", START + 600, {}, {0: START + 599}))
     await read(judging, Tick(START))
-    assert worker.time.delay() == 600
+    assert worker.ticker.delay() == 600
     await read(judging, Tick(START + 599))
-    assert worker.time.delay() == 1
+    assert worker.ticker.delay() == 1
 
 
 @pytest.mark.parametrize(("unread", "connected", "stuck"), [(1, True, True), (0, True, False), (1, False, False)])
@@ -93,7 +98,7 @@ async def test_liveness_fails_only_if_records_stay_unread_while_kafka_answers(
 ):
     health.connected = lambda now: connected
     for _ in range(STUCK_AFTER):
-        worker.time._observe({RUNS: judging.position + unread})
+        worker.ticker._observe({RUNS: judging.position + unread})
     assert (health.stuck() or "").startswith("partition 0 of test-runs") == stuck
 
 
@@ -110,10 +115,10 @@ async def test_an_alert_waits_for_its_snapshot_and_that_wait_counts_as_delay(jud
     event = firing(alert())
     judging.stage.judge.tick = Mock(side_effect=chain([[event]], repeat([])))
 
-    async def save(_store, _snapshot, on_whole):
+    async def save(_store, _snapshot, on_written):
         pending.append(judging.stage.outbox.pending)
         now[0] += 3
-        on_whole()
+        on_written()
 
     monkeypatch.setattr(SnapshotStore, "save", save)
     await read(judging, Tick(START))
@@ -123,10 +128,26 @@ async def test_an_alert_waits_for_its_snapshot_and_that_wait_counts_as_delay(jud
     assert [(entry.event, entry.queued_at) for entry in judging.stage.outbox.current()] == [(event, 1000)]
 
 
-async def test_a_view_that_cannot_be_made_leaves_the_question_unanswered_and_the_worker_running(worker, judging):
+async def test_a_new_internal_format_leaves_the_version_on_the_public_topics_alone(worker, judging, monkeypatch):
+    monkeypatch.setattr(formats.KAFKA, "upgrades", [*formats.KAFKA.upgrades, lambda message: message])
+    context = worker.context
+    context.writer.write.side_effect = lambda records: list(range(len(records)))
+    judging.stage.judge.tick = Mock(side_effect=chain([[firing(alert())]], repeat([])))
+    foreign = SimpleNamespace(topic=RUNS.topic, partition=0, offset=0, value=b"not ours", headers=())
+    await judging.handle(FetchedBatch(RUNS, 0, 1, [foreign]))
+    await read(judging, Tick(START))
+    await judging.hand_over()
+
+    written = {each.topic: each for call in context.writer.write.mock_calls for each in call.args[0] if each.value}
+    assert int(dict(written[context.topics.runs_state].headers)["spanwatch-format"]) > 1
+    for topic in (context.topics.alerts, context.topics.dead_letters):
+        assert json.loads(written[topic].value)["version"] == 1
+
+
+async def test_a_view_that_cannot_be_made_leaves_the_query_unanswered_and_the_worker_running(worker, judging):
     judging.stage.judge.agents = Mock(side_effect=RuntimeError("broken"))
-    await worker.fleet.reply(Question("first", "agents", [0]))
-    await worker.fleet.reply(Question("second", "alerts", [0]))
+    await worker.queries.reply(Query("first", "agents", [0]))
+    await worker.queries.reply(Query("second", "alerts", [0]))
     assert [record.key for call in worker.context.writer.write.mock_calls for record in call.args[0]] == [b"second"]
 
 

@@ -1,4 +1,4 @@
-"""The Faust app on a real broker, with the steps of a rebalance forced into the orders in which it drops batches."""
+"""The Faust app on a real broker, with the spans of a rebalance forced into the orders in which it drops batches."""
 
 import asyncio
 import time

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiokafka.protocol.admin import CreateAclsRequest
 
 from spanwatch.errors import UserError
-from spanwatch.runtime.kafka.connection import Connection, describe, refusal
+from spanwatch.runtime.kafka.connection import Connection, as_user_error, describe
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from tests.support.wire import agent_run, as_protobuf
 
@@ -23,43 +23,43 @@ def unsigned_token(expires_in=600):
 
 
 @pytest.fixture
-def trouble(broker, certificates):
+def diagnose(broker, certificates):
     def connect(listener, **settings):
         settings = {"brokers": broker.addresses[listener], "tls_ca_file": certificates / "ca.pem"} | settings
-        return Connection(KafkaSettings(**{f"kafka_{name}": value for name, value in settings.items()})).trouble()
+        return Connection(KafkaSettings(**{f"kafka_{name}": value for name, value in settings.items()})).diagnose()
 
     return connect
 
 
-async def test_a_client_certificate_is_presented(trouble, certificates):
-    assert await trouble("TLS") is not None
+async def test_a_client_certificate_is_presented(diagnose, certificates):
+    assert await diagnose("TLS") is not None
     files = {"tls_cert_file": certificates / "worker.crt", "tls_key_file": certificates / "worker.key"}
-    assert await trouble("TLS", **files) is None
+    assert await diagnose("TLS", **files) is None
 
 
-async def test_a_broker_with_an_unknown_authority_is_refused(trouble):
-    problem = await trouble("TLS", tls=True, tls_ca_file=None)
-    assert "SPANWATCH_KAFKA_TLS_CA_FILE" in str(refusal(problem))
+async def test_a_broker_with_an_unknown_authority_is_refused(diagnose):
+    problem = await diagnose("TLS", tls=True, tls_ca_file=None)
+    assert "SPANWATCH_KAFKA_TLS_CA_FILE" in str(as_user_error(problem))
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "scram-sha-512"])
-async def test_only_the_right_password_logs_in(trouble, mechanism):
+async def test_only_the_right_password_logs_in(diagnose, mechanism):
     login = {"sasl_mechanism": mechanism, "sasl_username": "worker"}
-    assert await trouble("SASL", **login, sasl_password="sesame") is None
-    refused = refusal(await trouble("SASL", **login, sasl_password="barley"))
+    assert await diagnose("SASL", **login, sasl_password="sesame") is None
+    refused = as_user_error(await diagnose("SASL", **login, sasl_password="barley"))
     assert "refused the credentials" in str(refused)
     assert "barley" not in str(refused)
 
 
-async def test_a_token_file_logs_in_until_its_token_expires(trouble, tmp_path):
+async def test_a_token_file_logs_in_until_its_token_expires(diagnose, tmp_path):
     file = tmp_path / "token"
     file.write_text(unsigned_token() + "\n")
-    assert await trouble("SASL", sasl_mechanism="OAUTHBEARER", oauth_token_file=file) is None
+    assert await diagnose("SASL", sasl_mechanism="OAUTHBEARER", oauth_token_file=file) is None
     file.write_text(unsigned_token(expires_in=-600))
-    assert "refused" in str(refusal(await trouble("SASL", sasl_mechanism="OAUTHBEARER", oauth_token_file=file)))
+    assert "refused" in str(as_user_error(await diagnose("SASL", sasl_mechanism="OAUTHBEARER", oauth_token_file=file)))
 
 
-async def test_client_credentials_are_exchanged_for_a_token(trouble, aiohttp_server):
+async def test_client_credentials_are_exchanged_for_a_token(diagnose, aiohttp_server):
     async def grant(request):
         known = request.headers["Authorization"] == "Basic " + base64.b64encode(b"worker:sesame").decode()
         if not known or dict(await request.post()) != {"grant_type": "client_credentials", "scope": "kafka"}:
@@ -70,8 +70,8 @@ async def test_client_credentials_are_exchanged_for_a_token(trouble, aiohttp_ser
     app.router.add_post("/token", grant)
     url = str((await aiohttp_server(app)).make_url("/token"))
     login = {"sasl_mechanism": "OAUTHBEARER", "oauth_token_url": url, "oauth_scope": "kafka", "sasl_username": "worker"}
-    assert await trouble("SASL", **login, sasl_password="sesame") is None
-    assert "answered 401" in describe(await trouble("SASL", **login, sasl_password="barley"))
+    assert await diagnose("SASL", **login, sasl_password="sesame") is None
+    assert "answered 401" in describe(await diagnose("SASL", **login, sasl_password="barley"))
 
 
 async def test_msk_iam_signs_a_token_for_the_region_and_uses_tls(monkeypatch):

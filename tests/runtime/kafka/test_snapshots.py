@@ -89,10 +89,10 @@ async def test_a_snapshot_beyond_the_brokers_size_limit_replaces_the_one_before(
 @pytest.mark.parametrize(("written", "survivor"), [(3, 1), (6, 2), (8, 2)])
 async def test_an_owner_that_dies_while_saving_leaves_a_whole_snapshot_and_no_litter(topic, written, survivor):
     await (await topic.owner()).save(snapshot(1, LARGE))
-    on_whole = Mock()
+    on_written = Mock()
     with pytest.raises(InterruptedError):
-        await (await topic.owner(dies_after=written)).save(snapshot(2, LARGE), on_whole)
-    assert on_whole.called == (survivor == 2)
+        await (await topic.owner(dies_after=written)).save(snapshot(2, LARGE), on_written)
+    assert on_written.called == (survivor == 2)
     assert (await topic.recovered()).state == snapshot(survivor, LARGE).state
     await (await topic.owner()).save(snapshot(3))
     assert await topic.live_snapshots() == 1

@@ -1,7 +1,4 @@
-"""Writing that returns only when the brokers hold the records, and reading by offset. Both outlast an outage.
-
-Faust's producer is not used: it is not idempotent, and it only logs a failed write.
-"""
+"""Clients that outlast a broker outage. Faust's producer will not do: it is not idempotent, and only logs a failure."""
 
 from __future__ import annotations
 
@@ -14,7 +11,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 
 from spanwatch.errors import UserError
-from spanwatch.runtime.kafka.connection import BROKER_TROUBLE, FORBIDDEN, RETRY_SECONDS, Connection, describe, forbidden
+from spanwatch.runtime.kafka.connection import BROKER_ERRORS, RETRY_SECONDS, Connection, describe, raise_if_denied
 from spanwatch.runtime.kafka.framing import FRAGMENT_BYTES, Outgoing, Record
 
 BATCH_BYTES = FRAGMENT_BYTES + 20_000
@@ -24,13 +21,13 @@ log = structlog.get_logger()
 
 
 def _collect(future: asyncio.Future[Any]) -> None:
-    """Keeps asyncio from logging a failure that nobody needs to see."""
+    """Keep asyncio from logging the future's exception as never retrieved."""
     if not future.cancelled():
         future.exception()
 
 
 async def close_client(client: Any) -> None:
-    """aiokafka waits without limit for a broker that is away."""
+    """Stop a client with a timeout, since aiokafka waits without limit for a broker that is down."""
     closing = asyncio.ensure_future(client.stop())
     closing.add_done_callback(_collect)
     await asyncio.wait([closing], timeout=3)
@@ -38,25 +35,26 @@ async def close_client(client: Any) -> None:
 
 
 class Writer:
+    """A producer that retries each write until the brokers have acknowledged it."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._producer: Any = None
         self._starting = asyncio.Lock()
 
     async def write(self, records: Sequence[Outgoing]) -> list[int]:
-        """The records' offsets. After a failure all are sent again, so readers must bear repeats."""
+        """Return the records' offsets. After a failure all are sent again, so readers must tolerate duplicates."""
         while records:
             producer = None
             try:
                 producer = await self._started()
                 async with asyncio.timeout(WRITE_SECONDS + len(records)):
                     return await self._send(producer, records)
-            except FORBIDDEN as error:
-                raise forbidden(error) from None
             except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
                 raise UserError(f"the Kafka topic {records[0].topic} needs max.message.bytes of 1000000") from None
-            except BROKER_TROUBLE as error:
-                # After a failed batch its sequence numbers are spent, so the producer is of no more use.
+            except BROKER_ERRORS as error:
+                raise_if_denied(error)
+                # A failed batch uses up the producer's sequence numbers, so a new producer is needed.
                 if producer is not None and producer is self._producer:
                     log.warning("a write to Kafka failed and will be tried again", reason=describe(error))
                     await self.close()
@@ -104,7 +102,7 @@ class Writer:
 
 
 class Reader:
-    """Outside the consumer group. Its methods raise `BROKER_TROUBLE` for the caller to try again."""
+    """A consumer outside the group that reads by offset. The caller retries after `BROKER_ERRORS`."""
 
     def __init__(self, connection: Connection, role: str) -> None:
         self._consumer = AIOKafkaConsumer(
@@ -115,7 +113,7 @@ class Reader:
             max_partition_fetch_bytes=8 << 20,
             request_timeout_ms=10_000,
         )
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def start(self) -> None:
         await self._consumer.start()
@@ -127,9 +125,9 @@ class Reader:
         return dict(await self._consumer.end_offsets(list(partitions))) if partitions else {}
 
     async def read(self, partition: TopicPartition, start: int, end: int) -> list[Record]:
-        """Goes by position and not by the last record's offset, which compaction may have removed."""
+        """Read the offsets from `start` up to `end`. Compaction may have removed any of them, even the last."""
         records: list[Record] = []
-        async with self._turn:
+        async with self._lock:
             self._consumer.assign([partition])
             try:
                 self._consumer.seek(partition, start)

@@ -1,10 +1,13 @@
-"""The options that every Kafka client of a worker shares, and why a connection fails."""
+"""Connect to the brokers, and tell an outage from a mistake in the settings."""
 
 from __future__ import annotations
 
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import structlog
 from aiokafka import errors
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
@@ -12,22 +15,36 @@ from aiokafka.protocol.metadata import MetadataRequest
 from spanwatch.errors import UserError
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.tokens import ClientCredentials, MskIam, TokenFile
+from spanwatch.secrets import read_secret_file
 
-BROKER_TROUBLE = (errors.KafkaError, OSError)
-"""Includes timeouts."""
-FORBIDDEN = (
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.ClusterAuthorizationFailedError,
-)
+BROKER_ERRORS = (errors.KafkaError, OSError)
+"""What an outage raises, timeouts included."""
 RETRY_SECONDS = 1.0
 
+log = structlog.get_logger()
 
-def forbidden(error: Exception) -> UserError:
-    return UserError(f"Kafka denied access: {error}. The ACLs that a worker needs are listed in docs/kafka.md")
+
+def raise_if_denied(error: Exception) -> None:
+    """Turn a missing ACL, which no retry mends, into an error that stops the worker."""
+    topic, group = errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError
+    if isinstance(error, topic | group | errors.ClusterAuthorizationFailedError):
+        advice = "The ACLs that a worker needs are listed in docs/kafka.md"
+        raise UserError(f"Kafka denied access: {error}. {advice}") from None
+
+
+@contextmanager
+def ignoring_outage(message: str, **fields: object) -> Iterator[None]:
+    """Log a broker error as `message` and carry on, for a caller that will try again."""
+    try:
+        yield
+    except BROKER_ERRORS as error:
+        raise_if_denied(error)
+        log.debug(message, **fields, reason=describe(error))
 
 
 class Connection:
+    """The broker addresses and security options that all Kafka clients of a worker use."""
+
     def __init__(self, settings: KafkaSettings) -> None:
         self.brokers = list(settings.kafka_brokers)
         self._security = _security_options(settings)
@@ -39,8 +56,8 @@ class Connection:
             "retry_backoff_ms": 250,
         }
 
-    async def trouble(self) -> Exception | None:
-        """Why no broker takes a connection. aiokafka's clients only say that none did."""
+    async def diagnose(self) -> Exception | None:
+        """Return why no broker accepts a connection, or None if one does. aiokafka's clients hide the cause."""
         problem: Exception | None = None
         for host, port, _family in collect_hosts(self.brokers):
             try:
@@ -51,15 +68,15 @@ class Connection:
                         raise errors.SaslAuthenticationFailed("the token is invalid or has expired")
                 finally:
                     link.close()
-            except BROKER_TROUBLE as error:
+            except BROKER_ERRORS as error:
                 problem = error
             else:
                 return None
         return problem
 
 
-def refusal(problem: Exception) -> UserError | None:
-    """The problem as the user's to mend, if waiting will not."""
+def as_user_error(problem: Exception) -> UserError | None:
+    """Return the error to show if the problem lies in the settings, or None if a retry may help."""
     if isinstance(problem, ssl.SSLCertVerificationError):
         reason = problem.verify_message
         return UserError(f"the broker's certificate is not trusted ({reason}); check SPANWATCH_KAFKA_TLS_CA_FILE")
@@ -94,11 +111,7 @@ def _security_options(settings: KafkaSettings) -> dict[str, Any]:
 
 def _password(settings: KafkaSettings) -> str:
     if path := settings.kafka_sasl_password_file:
-        try:
-            return path.read_text().rstrip("\r\n")
-        except (OSError, UnicodeError) as error:
-            reason = error.strerror if isinstance(error, OSError) else "not text"
-            raise UserError(f"SPANWATCH_KAFKA_SASL_PASSWORD_FILE: cannot read {path}: {reason}") from None
+        return read_secret_file(path, f"SPANWATCH_KAFKA_SASL_PASSWORD_FILE: {path}")
     return settings.kafka_sasl_password.get_secret_value() if settings.kafka_sasl_password else ""
 
 

@@ -1,4 +1,4 @@
-"""The Faust app. It holds the group membership and hands each partition's records, in batches, to a stream agent.
+"""The only module that imports Faust. It holds the group membership, and passes batches of records to the worker.
 
 The worker, not Faust, knows where each partition stands: every fetch starts from the position that the worker names.
 So a batch that Faust drops in a rebalance is fetched again, and no offset is committed before its work is safe.
@@ -21,7 +21,7 @@ from mode.threads import WorkerThread
 
 from spanwatch.errors import UserError
 from spanwatch.runtime.kafka.clients import close_client
-from spanwatch.runtime.kafka.connection import BROKER_TROUBLE, FORBIDDEN, RETRY_SECONDS, Connection, describe, forbidden
+from spanwatch.runtime.kafka.connection import BROKER_ERRORS, RETRY_SECONDS, Connection, describe, raise_if_denied
 from spanwatch.runtime.kafka.framing import Record
 from spanwatch.runtime.kafka.settings import KafkaSettings
 
@@ -35,23 +35,27 @@ log = structlog.get_logger()
 
 
 @dataclass
-class Fetched:
+class FetchedBatch:
+    """The records of one partition from offset `start` up to `end`."""
+
     partition: TopicPartition
     start: int
     end: int
     records: list[Record]
     expired: int = 0
-    """Records that retention removed before they were read."""
+    """The number of records that retention removed before they were read."""
     taken: bool = False
-    """An agent has begun on it."""
+    """Whether a Faust agent has begun to handle the batch."""
     handled: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Member(Protocol):
+    """The worker, as the Faust app sees it."""
+
     def wanted(self) -> dict[TopicPartition, int]:
         """The partitions to read now, and from where."""
 
-    async def handle(self, batch: Fetched) -> None: ...
+    async def handle(self, batch: FetchedBatch) -> None: ...
 
     async def revoked(self) -> None: ...
 
@@ -67,7 +71,7 @@ class _DaemonThread(WorkerThread):
 
 
 class _GroupThread(driver.AIOKafkaConsumerThread):
-    """Runs the group's consumer, so that heartbeats go on while the main loop computes."""
+    """The thread of the group's consumer, so that heartbeats go on while the main loop computes."""
 
     Worker = _DaemonThread
     app: App
@@ -84,7 +88,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
             partition_assignment_strategy=[self.app.assignor],
             enable_auto_commit=False,
             auto_offset_reset="earliest",
-            # A fetch leaves out the partitions in hand, which must wait until it returns.
+            # A fetch leaves out the partitions that are being processed, and they must wait until it returns.
             fetch_max_wait_ms=200,
             metadata_max_age_ms=5000,
             session_timeout_ms=int(session * 1000),
@@ -101,7 +105,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
         while not self.app.should_stop:
             try:
                 return await super().on_start()
-            except BROKER_TROUBLE:
+            except BROKER_ERRORS:
                 await close_client(self._consumer)
                 await asyncio.sleep(RETRY_SECONDS)
         return None
@@ -112,7 +116,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
         if consumer is not None:
             await close_client(consumer)
 
-    async def fetch(self, wanted: Mapping[TopicPartition, int]) -> list[Fetched]:
+    async def fetch(self, wanted: Mapping[TopicPartition, int]) -> list[FetchedBatch]:
         consumer, subscription = self._consumer, self._consumer._subscription
         if subscription.reassignment_in_progress:
             with subscription.fetch_context():
@@ -131,11 +135,13 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
         # A failure from here on may follow a move of some position, so all are sought again.
         positions, self._positions = self._positions, {}
         records = await consumer.getmany(*reading, timeout_ms=250)
+        if not assignment.active:
+            return []
         batches = []
-        for partition in reading if assignment.active else ():
-            state = assignment.state_value(partition)
-            if state.has_valid_position and state.position != positions[partition]:
-                batches.append(Fetched(partition, positions[partition], state.position, records.get(partition, [])))
+        for partition in reading:
+            start, state = positions[partition], assignment.state_value(partition)
+            if state.has_valid_position and state.position != start:
+                batches.append(FetchedBatch(partition, start, state.position, records.get(partition, [])))
                 positions[partition] = state.position
         for batch in batches:
             if not batch.records or batch.records[0].offset > batch.start:
@@ -163,9 +169,6 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
         ask = self._consumer.end_offsets if latest else self._consumer.beginning_offsets
         return int((await ask([partition]))[partition])
 
-    def partitions_of(self, topic: str) -> Collection[int]:
-        return (self._consumer and self._consumer.partitions_for_topic(topic)) or ()
-
     async def call(self, work: Coroutine[Any, Any, Result]) -> Result:
         """Unlike `call_thread`, this can be cancelled, and does not queue behind a call that waits for the broker."""
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
@@ -182,21 +185,21 @@ class _Consumer(driver.Consumer):
         return {}
 
     async def verify_all_partitions_active(self) -> None:
-        """It judges progress by Faust's own commits, of which there are none."""
+        """Do nothing: Faust would measure progress by its own commits, and it makes none."""
 
     async def _drain_messages(self, fetcher: Any) -> None:
-        # Also during a rebalance: aiokafka does not rejoin for a consumer that has not fetched for five minutes.
+        # Fetch during a rebalance too: aiokafka does not rejoin for a consumer that has not fetched for five minutes.
         while not (self.should_stop or fetcher.should_stop):
             try:
                 batches = await self._thread.call(self._thread.fetch(self.app.member.wanted()))
-            except BROKER_TROUBLE as error:
-                _raise_if_lasting(error)
+            except BROKER_ERRORS as error:
+                _raise_if_fatal(error)
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
-            await self._hand_over(batches)
+            await self._dispatch(batches)
 
-    async def _hand_over(self, batches: list[Fetched]) -> None:
-        """Returns when the agents are done with them, or with all that reached them.
+    async def _dispatch(self, batches: list[FetchedBatch]) -> None:
+        """Pass the batches to the Faust agents, and return once all that reached an agent have been handled.
 
         Around a rebalance Faust empties the agents' queues and skips messages, and no flag or counter of its own shows
         every such case. So a batch that idle agents do not take counts as dropped. If it was only late, its partition
@@ -221,9 +224,8 @@ def _ignore_abandoned_requests(loop: asyncio.AbstractEventLoop, context: dict[st
         loop.default_exception_handler(context)
 
 
-def _raise_if_lasting(error: Exception) -> None:
-    if isinstance(error, FORBIDDEN):
-        raise forbidden(error) from None
+def _raise_if_fatal(error: Exception) -> None:
+    raise_if_denied(error)
     if isinstance(error, errors.InconsistentGroupProtocolError | errors.InvalidSessionTimeoutError):
         raise UserError(f"cannot join the consumer group: {error}; check SPANWATCH_KAFKA_GROUP_ID and SESSION_TIMEOUT")
     # aiokafka raises the base class when one of its own tasks has died.
@@ -232,7 +234,7 @@ def _raise_if_lasting(error: Exception) -> None:
     log.warning("reading from Kafka failed and will be tried again", reason=describe(error))
 
 
-def _as_message(batch: Fetched, generation: int) -> ConsumerMessage:
+def _as_message(batch: FetchedBatch, generation: int) -> ConsumerMessage:
     topic, number = batch.partition
     return ConsumerMessage(
         topic,
@@ -263,6 +265,8 @@ class _WithoutProducer(BootStrategy):
 
 
 class App(faust.App):
+    """A Faust app without tables, producer, commits or web server, which fetches what its member wants."""
+
     BootStrategy = _WithoutProducer
 
     def __init__(self, settings: KafkaSettings, connection: Connection, member: Member) -> None:
@@ -282,7 +286,7 @@ class App(faust.App):
         self.on_partitions_assigned.connect(self._assigned, weak=False)
 
     def consume(self, name: str, *topics: str) -> None:
-        """Add a stream agent for these topics."""
+        """Add a Faust agent that passes the batches of these topics to the member."""
 
         async def work(stream: Any) -> None:
             async for batch in stream:
@@ -306,18 +310,19 @@ class App(faust.App):
         try:
             if self._consumer is not None and self._group.connected:
                 await self._group.call(self._group.check_membership())
-        except BROKER_TROUBLE as error:
-            _raise_if_lasting(error)
+        except BROKER_ERRORS as error:
+            _raise_if_fatal(error)
 
     async def commit_positions(self, positions: Mapping[TopicPartition, int], generation: int) -> bool:
-        """True proves that this worker was still a member in that generation."""
+        """Return True only if the group accepted the commit, and so still had this worker in that generation."""
         return await self._group.call(self._group.commit_positions(positions, generation))
 
     async def first_position(self, partition: TopicPartition, latest: bool) -> int:
         return await self._group.call(self._group.first_position(partition, latest))
 
     def partitions_of(self, topic: str) -> Collection[int]:
-        return self._group.partitions_of(topic)
+        consumer = self._group._consumer
+        return (consumer and consumer.partitions_for_topic(topic)) or ()
 
     @property
     def _group(self) -> _GroupThread:
@@ -339,4 +344,4 @@ class App(faust.App):
         return _Transport(self.conf.broker_consumer, self)
 
     def _create_directories(self) -> None:
-        """A worker needs no disk."""
+        """Create none, since a worker needs no disk."""

@@ -1,4 +1,4 @@
-"""A message as Kafka records: MessagePack, compressed with zstd, versioned, and cut to fit a broker's size limit."""
+"""Turn a message into Kafka records and back: versioned MessagePack under zstd, in fragments that fit a broker."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ import zstandard
 
 from spanwatch.state import formats
 
-PUBLIC_VERSION = 1
-"""The `version` of the JSON on the alert and dead-letter topics. It does not follow the internal format."""
 FRAGMENT_BYTES = 480_000
 MAX_UNFINISHED = 16
 """Only a writer that died leaves a message unfinished for long."""
@@ -25,7 +23,7 @@ Unfinished = dict[str, dict[int, bytes]]
 
 
 class Record(Protocol):
-    """What aiokafka's consumer gives."""
+    """A record as aiokafka's consumer returns it."""
 
     topic: str
     partition: int
@@ -45,7 +43,7 @@ class Outgoing(NamedTuple):
 
 
 class Unreadable(Exception):
-    """Not something that spanwatch wrote."""
+    """The record is damaged, or is not one that spanwatch wrote."""
 
 
 def frame(topic: str, partition: int, message: object, key: bytes | None = None) -> list[Outgoing]:
@@ -67,7 +65,7 @@ def frame(topic: str, partition: int, message: object, key: bytes | None = None)
 
 
 def unframe(record: Record, decoder: msgspec.msgpack.Decoder[Message], unfinished: Unfinished) -> Message | None:
-    """None until a message's last fragment; the earlier ones wait in `unfinished`."""
+    """Return the message, or None if fragments are still to come. The earlier fragments wait in `unfinished`."""
     headers = dict(record.headers)
     version = headers.get(_FORMAT_HEADER) or b""
     if not version.isdigit() or not record.value:
@@ -89,6 +87,6 @@ def _joined(header: bytes, value: bytes, unfinished: Unfinished) -> bytes | None
         del unfinished[name]
         return b"".join(fragments[number] for number in range(int(count)))
     if len(unfinished) > MAX_UNFINISHED:
-        # Never acknowledged, so its writer's successor sends the content again.
+        # The oldest message was never acknowledged, so the next owner of its input sends the content again.
         del unfinished[next(iter(unfinished))]
     return None

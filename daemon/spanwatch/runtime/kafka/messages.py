@@ -1,41 +1,47 @@
-"""What workers send each other. All of it is stored, so a new field needs a default."""
+"""What workers write to Kafka. All of it is stored, so a new field needs a default."""
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 from zlib import crc32
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch.runtime.kafka.framing import Outgoing
 from spanwatch_detectors.facts import AgentKey
+
+PUBLIC_VERSION = 1
+"""The `version` on the alert and dead-letter topics. Users read it, so it never follows a private format."""
+
+Subject = Literal["agents", "agent", "alerts", "export"]
 
 
 class Tick(Struct, tag="tick"):
-    """Everything that arrived before `at` is earlier in this partition."""
+    """A promise that everything that arrived before `at` lies earlier in this partition."""
 
     at: int
 
 
 class Arrival(Struct, array_like=True):
-    """One partition's share of a source record or of an OTLP request."""
+    """The spans of one source record or OTLP request that belong to one partition."""
 
     at: float
-    steps: list[ReducedSpan]
+    spans: list[ReducedSpan]
     offset: int = 0
     timestamp: int = 0
-    """The source record's own, which tells a repeat from a new record in a topic that was created again."""
+    """The source record's timestamp. It tells a duplicate from a new record in a topic that was created again."""
 
 
-class Steps(Struct, tag="steps"):
+class SpanBatch(Struct, tag="steps"):
     arrivals: list[Arrival]
     source: str | None = None
     """The source partition, as `topic:number`."""
 
 
-class Closed(Struct, tag="closed"):
-    """What an assembler gave, each with the time of the tick that gave it."""
+class RunBatch(Struct, tag="closed"):
+    """The closed runs and other outputs of an assembler, each with the time of the tick that produced it."""
 
     inputs: list[tuple[int, JudgeInput]]
 
@@ -44,8 +50,8 @@ class Command(Struct, tag="command"):
     input: JudgeInput
 
 
-class Marks(Struct, tag="marks"):
-    """How far a worker has come: up to each mark, the output of that partition is safely in the next topic."""
+class Watermarks(Struct, tag="marks"):
+    """A worker's progress: for each of its partitions, the time up to which the output is in the next topic."""
 
     worker: str
     at: int
@@ -53,17 +59,21 @@ class Marks(Struct, tag="marks"):
     assemblers: dict[int, int]
 
 
-class Question(Struct, tag="question"):
+class Query(Struct, tag="question"):
     id: str
-    about: Literal["agents", "agent", "alerts", "export"]
+    about: Subject
     partitions: list[int]
     agent: AgentKey | None = None
     task_types: list[str] | None = None
 
 
-class Answer(Struct, tag="answer"):
+class Reply(Struct, tag="answer"):
     partition: int
     value: Raw
+
+
+def public_record(topic: str, key: str, document: dict[str, Any]) -> Outgoing:
+    return Outgoing(topic, None, json.encode({"version": PUBLIC_VERSION} | document), key.encode())
 
 
 def partition_of_trace(trace_id: str, partitions: int) -> int:

@@ -1,4 +1,4 @@
-"""The partitions that a worker owns, through rebalances."""
+"""Keep track of the partitions that a worker owns, through rebalances."""
 
 from __future__ import annotations
 
@@ -12,16 +12,15 @@ import structlog
 from aiokafka import TopicPartition
 
 from spanwatch.errors import UserError
-from spanwatch.runtime.kafka.connection import BROKER_TROUBLE, FORBIDDEN, RETRY_SECONDS, Connection, describe, forbidden
+from spanwatch.runtime.kafka.connection import RETRY_SECONDS, ignoring_outage
 from spanwatch.runtime.kafka.context import Context
-from spanwatch.runtime.kafka.faust_adapter import App, Fetched
+from spanwatch.runtime.kafka.faust_adapter import App, FetchedBatch
 from spanwatch.runtime.kafka.partition import Partition
-from spanwatch.runtime.kafka.sources import MAX_LEAD_STEPS, SourcePartition
+from spanwatch.runtime.kafka.sources import SourcePartition
 from spanwatch.runtime.kafka.stateful import AssemblyPartition, JudgingPartition
-from spanwatch.runtime.kafka.watermarks import Lead
 
 HAND_OVER_SECONDS = 5.0
-"""The whole group waits for this, and what is not stored by then is replayed."""
+"""How long a rebalance waits for snapshots. The whole group waits, and what is not stored by then is replayed."""
 DRAIN_SECONDS = 12.0
 COMMIT_SECONDS = 3.0
 
@@ -31,50 +30,41 @@ log = structlog.get_logger()
 
 
 class Ownership:
-    def __init__(
-        self,
-        context: Context,
-        connection: Connection,
-        topics_at_start: Collection[str],
-        fail: Callable[[BaseException], None],
-    ) -> None:
+    """A worker's membership in the group: it recovers assigned partitions, feeds them and hands them over."""
+
+    def __init__(self, context: Context, known_topics: Collection[str], fail: Callable[[BaseException], None]) -> None:
         self.partitions: dict[TopicPartition, Partition] = {}
-        self.lead = Lead(MAX_LEAD_STEPS)
+        self.is_member = False
+        """True from an assignment until the next rebalance."""
         self._context = context
-        self._topics_at_start = topics_at_start
+        self._topics_at_start = known_topics
         self._report = fail
         self._tasks: dict[TopicPartition, asyncio.Task[None]] = {}
         self._generation = -1
-        self._reading = False
         self._leaving = False
         self._committing = asyncio.Lock()
-        self.app = App(context.settings, connection, self)
-        if sources := (*context.settings.kafka_span_topics, *context.settings.kafka_log_topics):
+        self.app = App(context.settings, context.connection, self)
+        if sources := context.settings.source_topics:
             self.app.consume("regroup", *sources)
         self.app.consume("assemble", context.topics.steps)
         self.app.consume("judge", context.topics.runs)
-
-    @property
-    def member(self) -> bool:
-        """Between an assignment and the next rebalance."""
-        return self._reading
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [each for each in self.partitions.values() if isinstance(each, kind)]
 
     def active(self, kind: type[Kind]) -> list[Kind]:
-        """Recovered, and surely not another worker's by now."""
+        """Return the recovered partitions of this kind, or none once the lease has run out."""
         return [each for each in self.all(kind) if each.position is not None] if self._context.lease.holds() else []
 
     def wanted(self) -> dict[TopicPartition, int]:
         return {
             address: each.position
             for address, each in self.partitions.items()
-            if self._reading and each.position is not None and not each.paused
+            if self.is_member and each.position is not None and not each.paused
         }
 
-    async def handle(self, batch: Fetched) -> None:
-        if self._reading and (partition := self.partitions.get(batch.partition)):
+    async def handle(self, batch: FetchedBatch) -> None:
+        if self.is_member and (partition := self.partitions.get(batch.partition)):
             await partition.handle(batch)
 
     def assigned(self, partitions: Collection[TopicPartition], generation: int) -> None:
@@ -87,43 +77,44 @@ class Ownership:
             if address not in self.partitions:
                 partition = self.partitions[address] = self._new(address)
                 self._tasks[address] = self.spawn(self._own(partition))
-        self._generation, self._reading = generation, True
+        self._generation, self.is_member = generation, True
         self._context.lease.renew(self._context.lease.clock())
         self._context.metrics.rebalances.inc()
         log.info("Kafka partitions assigned", count=len(partitions), generation=generation)
 
-    async def revoked(self, patience: float = HAND_OVER_SECONDS) -> None:
-        """The state stays until the next assignment, which mostly gives the same partitions back."""
-        was_reading, self._reading = self._reading, False
-        if was_reading and self._context.lease.holds():
+    async def revoked(self, seconds: float = HAND_OVER_SECONDS) -> None:
+        """Store snapshots, but keep the state in memory: the next assignment mostly returns the same partitions."""
+        was_member, self.is_member = self.is_member, False
+        if was_member and self._context.lease.holds():
             work = [self.spawn(partition.hand_over()) for partition in self.partitions.values()]
             if work:
-                await asyncio.wait(work, timeout=patience)
+                await asyncio.wait(work, timeout=seconds)
             await self._commit()
 
     async def leave(self) -> None:
         self._leaving = True
         await self.revoked(DRAIN_SECONDS)
+        self.drop_all()
 
     def drop_all(self) -> None:
-        self._leaving, self._reading = True, False
+        self._leaving, self.is_member = True, False
         self._drop(list(self.partitions))
 
     def fail(self, error: BaseException) -> None:
-        """Nothing more is stored, since the state may be half changed."""
+        """Stop the worker without storing anything more, since the state may be half changed."""
         self.drop_all()
         self._report(error)
 
     async def keep_committing(self) -> None:
         while True:
             await asyncio.sleep(1)
-            if self._reading:
+            if self.is_member:
                 await self._commit()
             else:
                 await self.app.check_membership()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """A task whose failure stops the worker."""
+        """Start a task whose failure stops the worker."""
 
         def check(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()):
@@ -134,25 +125,21 @@ class Ownership:
         return task
 
     async def _commit(self) -> None:
-        """Only the offsets of source topics are ever read back. The others show lag, and all renew the lease."""
+        """Commit all offsets, which renews the lease. Those of source topics are read back; the rest show lag."""
         async with self._committing:
             positions = {key: each.position for key, each in self.partitions.items() if each.position is not None}
             asked_at = self._context.lease.clock()
-            try:
+            with ignoring_outage("Kafka offsets were not committed"):
                 async with asyncio.timeout(COMMIT_SECONDS):
                     if positions and await self.app.commit_positions(positions, self._generation):
                         self._context.lease.renew(asked_at)
-            except FORBIDDEN as error:
-                raise forbidden(error) from None
-            except BROKER_TROUBLE as error:
-                log.debug("Kafka offsets were not committed", reason=describe(error))
 
     def _new(self, address: TopicPartition) -> Partition:
         context = self._context
         if address.topic not in (context.topics.steps, context.topics.runs):
             # A topic that appeared since the start holds nothing old.
             latest = context.settings.kafka_starting_offset == "latest" and address.topic in self._topics_at_start
-            return SourcePartition(context, address, self.lead, partial(self.app.first_position, address, latest))
+            return SourcePartition(context, address, partial(self.app.first_position, address, latest))
         if address.partition >= context.partitions:
             raise UserError(f"{address.topic} has gained partitions; docs/kafka.md says how to change their number")
         return (AssemblyPartition if address.topic == context.topics.steps else JudgingPartition)(context, address)
@@ -160,15 +147,12 @@ class Ownership:
     async def _own(self, partition: Partition) -> None:
         began = time.monotonic()
         while partition.position is None:
-            try:
+            with ignoring_outage("a recovery will be tried again", topic=partition.address.topic):
                 await partition.recover()
-            except FORBIDDEN as error:
-                raise forbidden(error) from None
-            except BROKER_TROUBLE as error:
-                log.debug("a recovery will be tried again", topic=partition.address.topic, reason=describe(error))
+            if partition.position is None:
                 await asyncio.sleep(RETRY_SECONDS)
         self._context.metrics.recovery.observe(time.monotonic() - began)
-        await partition.keep()
+        await partition.maintain()
 
     def _drop(self, addresses: Collection[TopicPartition]) -> None:
         for address in addresses:

@@ -1,4 +1,4 @@
-"""Answer for all agents by asking their owners over the control topic, so workers need not reach each other."""
+"""Answer API requests for all agents. Queries travel on the control topic, so workers need not reach each other."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import asyncio
 import secrets
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import structlog
@@ -17,37 +17,37 @@ from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.runtime.kafka.context import Context
 from spanwatch.runtime.kafka.framing import frame
-from spanwatch.runtime.kafka.messages import Answer, Question, partition_of_agent
+from spanwatch.runtime.kafka.messages import Query, Reply, Subject, partition_of_agent
 from spanwatch.runtime.kafka.ownership import Ownership
 from spanwatch.runtime.kafka.stateful import JudgingPartition
 from spanwatch_detectors.facts import AgentKey
 
-ANSWER_SECONDS = 20.0
-"""Long enough for a dead worker's partitions to find a new owner."""
+REPLY_SECONDS = 20.0
+"""This is long enough for a dead worker's partitions to find a new owner."""
 ASK_AGAIN_SECONDS = 2.0
-
-About = Literal["agents", "agent", "alerts", "export"]
 
 log = structlog.get_logger()
 
 
-class _Inquiry:
+class _PendingQuery:
     def __init__(self, partitions: Iterable[int]) -> None:
         self.missing = set(partitions)
-        self.answers: dict[int, msgspec.Raw] = {}
+        self.replies: dict[int, msgspec.Raw] = {}
         self.complete = asyncio.Event()
 
-    def add(self, answer: Answer) -> None:
-        self.missing.discard(answer.partition)
-        self.answers[answer.partition] = answer.value
+    def add(self, reply: Reply) -> None:
+        self.missing.discard(reply.partition)
+        self.replies[reply.partition] = reply.value
         if not self.missing:
             self.complete.set()
 
 
-class KafkaFleet:
+class FleetQueries:
+    """The `Fleet` on Kafka: it queries the owner of each judging partition, and replies for its own."""
+
     def __init__(self, context: Context, ownership: Ownership) -> None:
-        self.inquiries: dict[bytes, _Inquiry] = {}
-        """By the key of the records that answer them."""
+        self.pending: dict[bytes, _PendingQuery] = {}
+        """The queries that await replies, by the key of those replies."""
         self._context = context
         self._ownership = ownership
 
@@ -68,53 +68,53 @@ class KafkaFleet:
         state: bytes | None = (await self._ask("export", bytes | None, key))[0]
         return state
 
-    async def reply(self, question: Question) -> None:
-        topic, key = self._context.topics.control, question.id.encode()
+    async def reply(self, query: Query) -> None:
+        topic, key = self._context.topics.control, query.id.encode()
         try:
-            records = [record for answer in self._answers(question) for record in frame(topic, 0, answer, key)]
+            records = [record for reply in self._replies(query) for record in frame(topic, 0, reply, key)]
         except Exception:
-            # It changed nothing, and the question is repeated to each next owner.
-            log.exception("a question from another worker could not be answered", about=question.about)
+            # A query changes no state, and stopping here would stop each next owner too, as the query is repeated.
+            log.exception("a query from another worker could not be answered", about=query.about)
             return
         await self._context.writer.write(records)
 
     async def _ask(
-        self, about: About, shape: Any, agent: AgentKey | None = None, task_types: list[str] | None = None
+        self, about: Subject, shape: Any, agent: AgentKey | None = None, task_types: list[str] | None = None
     ) -> list[Any]:
-        """All partitions answer or none: a list without some agents would pass for the whole."""
+        """Return the reply of each partition concerned. Raise if one is missing, so no list lacks agents."""
         context = self._context
-        inquiry = _Inquiry([partition_of_agent(agent, context.partitions)] if agent else range(context.partitions))
+        pending = _PendingQuery([partition_of_agent(agent, context.partitions)] if agent else range(context.partitions))
         name = secrets.token_hex(8)
-        self.inquiries[name.encode()] = inquiry
+        self.pending[name.encode()] = pending
         try:
-            async with asyncio.timeout(ANSWER_SECONDS):
-                while inquiry.missing:
-                    for answer in self._answers(Question(name, about, sorted(inquiry.missing), agent, task_types)):
-                        inquiry.add(answer)
-                    if inquiry.missing:
-                        question = Question(name, about, sorted(inquiry.missing), agent, task_types)
-                        await context.writer.write(frame(context.topics.control, 0, question))
+            async with asyncio.timeout(REPLY_SECONDS):
+                while pending.missing:
+                    for reply in self._replies(Query(name, about, sorted(pending.missing), agent, task_types)):
+                        pending.add(reply)
+                    if pending.missing:
+                        query = Query(name, about, sorted(pending.missing), agent, task_types)
+                        await context.writer.write(frame(context.topics.control, 0, query))
                     with suppress(TimeoutError):
                         async with asyncio.timeout(ASK_AGAIN_SECONDS):
-                            await inquiry.complete.wait()
+                            await pending.complete.wait()
         except TimeoutError:
-            missing = ", ".join(map(str, sorted(inquiry.missing)))
+            missing = ", ".join(map(str, sorted(pending.missing)))
             raise Overloaded(f"no worker answers for these partitions of {context.topics.runs}: {missing}", 5) from None
         finally:
-            del self.inquiries[name.encode()]
-        return [msgspec.msgpack.decode(value, type=shape) for _, value in sorted(inquiry.answers.items())]
+            del self.pending[name.encode()]
+        return [msgspec.msgpack.decode(value, type=shape) for _, value in sorted(pending.replies.items())]
 
-    def _answers(self, question: Question) -> list[Answer]:
+    def _replies(self, query: Query) -> list[Reply]:
         return [
-            Answer(each.address.partition, msgspec.Raw(msgspec.msgpack.encode(_look_up(each.stage.judge, question))))
+            Reply(each.address.partition, msgspec.Raw(msgspec.msgpack.encode(_look_up(each.stage.judge, query))))
             for each in self._ownership.active(JudgingPartition)
-            if each.address.partition in question.partitions
+            if each.address.partition in query.partitions
         ]
 
 
-def _look_up(judge: Judge, question: Question) -> object:
-    if question.agent is None:
-        return judge.agents() if question.about == "agents" else judge.alerts()
-    if question.about == "agent":
-        return judge.agent(question.agent, question.task_types)
-    return judge.export_agent(question.agent)
+def _look_up(judge: Judge, query: Query) -> object:
+    if query.agent is None:
+        return judge.agents() if query.about == "agents" else judge.alerts()
+    if query.about == "agent":
+        return judge.agent(query.agent, query.task_types)
+    return judge.export_agent(query.agent)

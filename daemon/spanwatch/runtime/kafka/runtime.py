@@ -1,4 +1,4 @@
-"""`ports.Runtime` on Kafka: wait for the brokers, run a worker, and say how it is doing."""
+"""Wait for the brokers, run a worker, and report its health."""
 
 from __future__ import annotations
 
@@ -23,26 +23,28 @@ from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.clients import Reader, Writer
-from spanwatch.runtime.kafka.connection import BROKER_TROUBLE, RETRY_SECONDS, Connection, describe, refusal
+from spanwatch.runtime.kafka.connection import BROKER_ERRORS, RETRY_SECONDS, Connection, as_user_error, describe
 from spanwatch.runtime.kafka.context import Context, Lease
 from spanwatch.runtime.kafka.health import Health
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
 from spanwatch.runtime.kafka.settings import KafkaSettings
-from spanwatch.runtime.kafka.stateful import AssemblyPartition, JudgingPartition
+from spanwatch.runtime.kafka.stateful import AssemblyPartition, JudgingPartition, StatefulPartition
 from spanwatch.runtime.kafka.topics import NotVisibleYet, Topics, prepare_topics
-from spanwatch.runtime.kafka.watermarks import ClusterClock
+from spanwatch.runtime.kafka.watermarks import ClusterWatermarks
 from spanwatch.runtime.kafka.worker import Worker
 from spanwatch.settings import CoreSettings, load_settings
 from spanwatch_detectors.facts import AgentKey
 
-COMPLAIN_EVERY = 30.0
-PATIENCE_CHECKS = 4
+WARN_EVERY = 30.0
+MAX_MISSED_CHECKS = 4
 """A worker that has just started, or was frozen, needs a moment for its first record to come back."""
 
 log = structlog.get_logger()
 
 
 class KafkaRuntime:
+    """The `Runtime` on Kafka. It exists before the brokers can be reached, and creates its `Worker` once they can."""
+
     def __init__(
         self,
         rules: RuleSet,
@@ -54,14 +56,14 @@ class KafkaRuntime:
         self._rules = rules
         self._core = core
         self._dispatcher = dispatcher
-        self._step_reader = reader
+        self._span_reader = reader
         self._settings = load_settings(KafkaSettings)
         self._connection = Connection(self._settings)
         self._health = Health()
         self._worker: Worker | None = None
         self._stopping = asyncio.Event()
         self._failure: BaseException | None = None
-        self._complained_at: float | None = None
+        self._warned_at: float | None = None
         self._metrics = KafkaMetrics(registry)
         self._metrics.connected.set_function(lambda: self._health.connected(time.monotonic()))
         self._metrics.delay.set_function(self._delay)
@@ -88,13 +90,12 @@ class KafkaRuntime:
         self._rules = rules
         if worker := self._worker:
             worker.context.rules = rules
-            for assembling in worker.ownership.all(AssemblyPartition):
-                assembling.set_rules(rules)
-            for judging in worker.ownership.all(JudgingPartition):
-                judging.set_rules(rules)
+            for partition in worker.ownership.partitions.values():
+                if isinstance(partition, StatefulPartition):
+                    partition.set_rules(rules)
 
     def unready(self) -> str | None:
-        """Not a matter of owning partitions, or a rolling update could wait for a worker that gets none."""
+        """Owning partitions is not required, or a rolling update could wait for a worker that gets none."""
         if self._stopping.is_set():
             return "shutting down"
         return None if self._health.connected(time.monotonic()) else "not connected to Kafka"
@@ -110,23 +111,23 @@ class KafkaRuntime:
         owned = self._worker.ownership.active(JudgingPartition) if self._worker else []
         return [partition.stage.judge for partition in owned]
 
-    async def submit(self, steps: Sequence[ReducedSpan]) -> None:
-        await self._ready_worker().submit(steps)
+    async def submit(self, spans: Sequence[ReducedSpan]) -> None:
+        await self._ready_worker().submit(spans)
 
     async def send_command(self, message: JudgeInput) -> None:
         await self._ready_worker().send_command(message)
 
     async def agents(self) -> list[AgentView]:
-        return await self._ready_worker().fleet.agents()
+        return await self._ready_worker().queries.agents()
 
     async def agent(self, key: AgentKey, task_types: Collection[str] | None = None) -> AgentView | None:
-        return await self._ready_worker().fleet.agent(key, task_types)
+        return await self._ready_worker().queries.agent(key, task_types)
 
     async def alerts(self) -> list[Alert]:
-        return await self._ready_worker().fleet.alerts()
+        return await self._ready_worker().queries.alerts()
 
     async def export_agent(self, key: AgentKey) -> bytes | None:
-        return await self._ready_worker().fleet.export_agent(key)
+        return await self._ready_worker().queries.export_agent(key)
 
     def _ready_worker(self) -> Worker:
         if (reason := self.unready()) or self._worker is None:
@@ -144,10 +145,10 @@ class KafkaRuntime:
                 self._worker = await self._connect(cleanup)
             except NotVisibleYet:
                 await asyncio.sleep(0.2)
-            except BROKER_TROUBLE as problem:
-                if refused := refusal(problem):
-                    raise refused from None
-                self._complain(problem)
+            except BROKER_ERRORS as problem:
+                if mistake := as_user_error(problem):
+                    raise mistake from None
+                self._warn_unreachable(problem)
                 await asyncio.sleep(RETRY_SECONDS)
         self._worker.start()
         cleanup.push_async_callback(self._worker.stop)
@@ -155,7 +156,7 @@ class KafkaRuntime:
 
     async def _connect(self, cleanup: AsyncExitStack) -> Worker:
         settings, connection = self._settings, self._connection
-        if problem := await connection.trouble():
+        if problem := await connection.diagnose():
             raise problem
         topics = Topics.named(settings.kafka_topic_prefix)
         found = await prepare_topics(connection, settings, topics)
@@ -174,18 +175,21 @@ class KafkaRuntime:
             settings=settings,
             topics=topics,
             partitions=partitions,
-            step_reader=self._step_reader,
+            span_reader=self._span_reader,
             dispatcher=self._dispatcher,
             metrics=self._metrics,
+            health=self._health,
+            connection=connection,
             writer=writer,
             snapshot_reader=snapshots,
+            offset_reader=offsets,
             lease=Lease(settings.kafka_session_timeout),
-            clock=ClusterClock(name, partitions),
+            watermarks=ClusterWatermarks(name, partitions),
         )
-        for topic in (*settings.kafka_span_topics, *settings.kafka_log_topics, topics.steps, topics.runs):
+        for topic in (*settings.source_topics, topics.steps, topics.runs):
             self._metrics.dead_letters.labels(topic)
             self._metrics.expired.labels(topic)
-        return Worker(context, connection, found, offsets, self._health, self._fail)
+        return Worker(context, found, self._fail)
 
     async def _watch_connection(self) -> None:
         was_connected, misses = False, 0
@@ -193,21 +197,22 @@ class KafkaRuntime:
             await asyncio.sleep(RETRY_SECONDS)
             connected = self._health.connected(time.monotonic())
             misses = 0 if connected else misses + 1
-            self._dispatcher.keep_firing(misses > PATIENCE_CHECKS)
+            self._dispatcher.keep_firing(misses > MAX_MISSED_CHECKS)
             if connected and not was_connected:
-                self._complained_at = None
+                self._warned_at = None
                 log.info("connected to Kafka", brokers=self._connection.brokers, group=self._settings.group_id)
-            elif misses > PATIENCE_CHECKS:
-                self._complain(await self._connection.trouble() or TimeoutError("what is written does not come back"))
+            elif misses > MAX_MISSED_CHECKS:
+                problem = await self._connection.diagnose()
+                self._warn_unreachable(problem or TimeoutError("what is written does not come back"))
             was_connected = connected
 
-    def _complain(self, problem: BaseException) -> None:
-        if self._complained_at is None or time.monotonic() - self._complained_at >= COMPLAIN_EVERY:
-            self._complained_at = time.monotonic()
+    def _warn_unreachable(self, problem: BaseException) -> None:
+        if self._warned_at is None or time.monotonic() - self._warned_at >= WARN_EVERY:
+            self._warned_at = time.monotonic()
             log.warning("Kafka is not reachable; retrying", brokers=self._connection.brokers, reason=describe(problem))
 
     def _delay(self) -> float:
-        return self._worker.time.delay() if self._worker else float("nan")
+        return self._worker.ticker.delay() if self._worker else float("nan")
 
     def _count_partitions(self, recovered: bool) -> int:
         worker = self._worker
@@ -216,7 +221,7 @@ class KafkaRuntime:
 
 
 def _quieten_libraries() -> None:
-    """In an outage they log several errors a second. What matters of that is logged here, once."""
+    """Silence aiokafka and Faust, which log several errors a second in an outage. The runtime logs it once."""
     if not logging.getLogger().isEnabledFor(logging.INFO):
         for name in ("aiokafka", "faust", "mode", "spanwatch.runtime.kafka.faust_adapter"):
             logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -86,17 +86,25 @@ class KafkaSettings(EnvironmentSettings):
     def group_id(self) -> str:
         return self.kafka_group_id or self.kafka_topic_prefix
 
+    @property
+    def source_topics(self) -> tuple[str, ...]:
+        return *self.kafka_span_topics, *self.kafka_log_topics
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        mechanism = self.kafka_sasl_mechanism
-        login = self.kafka_sasl_username and (self.kafka_sasl_password or self.kafka_sasl_password_file)
-        login_names = "SPANWATCH_KAFKA_SASL_USERNAME and SPANWATCH_KAFKA_SASL_PASSWORD"
         if both := set(self.kafka_span_topics) & set(self.kafka_log_topics):
             raise ValueError(f"{min(both)} is in both SPANWATCH_KAFKA_SPAN_TOPICS and SPANWATCH_KAFKA_LOG_TOPICS")
         if self.kafka_tls_key_file and not self.kafka_tls_cert_file:
             raise ValueError("SPANWATCH_KAFKA_TLS_KEY_FILE needs SPANWATCH_KAFKA_TLS_CERT_FILE")
         if self.kafka_sasl_password and self.kafka_sasl_password_file:
             raise ValueError("set SPANWATCH_KAFKA_SASL_PASSWORD or SPANWATCH_KAFKA_SASL_PASSWORD_FILE, not both")
+        self._check_sasl()
+        return self
+
+    def _check_sasl(self) -> None:
+        mechanism = self.kafka_sasl_mechanism
+        login = self.kafka_sasl_username and (self.kafka_sasl_password or self.kafka_sasl_password_file)
+        login_names = "SPANWATCH_KAFKA_SASL_USERNAME and SPANWATCH_KAFKA_SASL_PASSWORD"
         if mechanism is None:
             if self.kafka_sasl_username or self.kafka_oauth_token_file or self.kafka_oauth_token_url:
                 raise ValueError("Kafka credentials are set, but SPANWATCH_KAFKA_SASL_MECHANISM is not")
@@ -111,4 +119,3 @@ class KafkaSettings(EnvironmentSettings):
                 )
         elif not login:
             raise ValueError(f"{mechanism} needs {login_names}")
-        return self

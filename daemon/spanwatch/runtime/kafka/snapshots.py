@@ -1,4 +1,4 @@
-"""A partition's snapshots in a compacted topic.
+"""Store a partition's snapshots in a compacted topic.
 
 Each fragment has a key of its own, and a writer deletes only keys that it knew of before it began a snapshot, after
 that snapshot is whole. So one whole snapshot always remains, also when a worker that has lost the partition writes
@@ -18,24 +18,26 @@ from msgspec import Struct, field
 
 from spanwatch.errors import UserError
 from spanwatch.runtime.kafka.clients import Reader, Writer
-from spanwatch.runtime.kafka.connection import BROKER_TROUBLE
+from spanwatch.runtime.kafka.connection import BROKER_ERRORS
 from spanwatch.runtime.kafka.framing import FRAGMENT_BYTES, Outgoing, Record, Unfinished, Unreadable, frame, unframe
 
 
 class Snapshot(Struct, kw_only=True):
     offset: int
-    """Of the next input record."""
+    """The offset of the next input record."""
     partitions: int
     state: bytes
     unfinished: Unfinished = field(default_factory=dict)
     replaces: list[bytes] = field(default_factory=list)
-    """Keys to delete, should the writer die before it does."""
+    """The keys of older snapshots, which the next owner deletes if this writer dies first."""
 
 
 _decoder = msgspec.msgpack.Decoder(Snapshot)
 
 
 class SnapshotStore:
+    """The snapshots of one partition, as its owner loads and saves them."""
+
     def __init__(self, partition: TopicPartition, reader: Reader, writer: Writer) -> None:
         self._partition = partition
         self._reader = reader
@@ -44,15 +46,15 @@ class SnapshotStore:
         self._end = 0
 
     async def load(self) -> Snapshot | None:
-        """Reads backwards, so the time it takes does not depend on how far compaction has come."""
+        """Find the newest whole snapshot. Reading backwards makes the time independent of compaction."""
         start = self._end = (await self._reader.ends([self._partition]))[self._partition]
         records: list[Record] = []
-        span, snapshot = 4, None
+        window, snapshot = 4, None
         while start > 0 and snapshot is None:
-            start, end = max(0, start - span), start
+            start, end = max(0, start - window), start
             records = await self._reader.read(self._partition, start, end) + records
-            snapshot = await asyncio.to_thread(self._furthest, records)
-            span *= 2
+            snapshot = await asyncio.to_thread(self._newest, records)
+            window *= 2
         if snapshot is None and (await self._reader.ends([self._partition]))[self._partition] > self._end:
             return await self.load()
         self._keys = {record.key for record in records if record.key and record.value}
@@ -60,8 +62,8 @@ class SnapshotStore:
         self._keys -= {record.key for record in records if record.value is None}
         return snapshot
 
-    async def save(self, snapshot: Snapshot, on_whole: Callable[[], None] = lambda: None) -> None:
-        """`on_whole` is called as soon as a successor would find it, before the older ones are cleared away."""
+    async def save(self, snapshot: Snapshot, on_written: Callable[[], None] = lambda: None) -> None:
+        """Write a snapshot, call `on_written` as soon as the next owner would find it, then delete the older ones."""
         topic, number = self._partition
         snapshot.replaces = sorted(self._keys)
         name = secrets.token_hex(8)
@@ -72,18 +74,18 @@ class SnapshotStore:
         keys = [f"{name}/{index}".encode() for index in range(len(fragments))]
         self._keys.update(keys)
         offsets = await self._writer.write([each._replace(key=key) for each, key in zip(fragments, keys, strict=True)])
-        on_whole()
+        on_written()
         offsets += await self._writer.write([Outgoing(topic, number, None, key) for key in snapshot.replaces])
         self._keys.difference_update(snapshot.replaces)
         end = max(offsets) + 1
-        # Someone else wrote in between, and nobody else will delete that.
-        with suppress(*BROKER_TROUBLE):
+        # Records between ours are a former owner's, and only this worker is left to delete them.
+        with suppress(*BROKER_ERRORS):
             if end - self._end > len(offsets):
                 others = await self._reader.read(self._partition, self._end, end)
                 self._keys.update(record.key for record in others if record.key and record.value)
             self._end = end
 
-    def _furthest(self, records: list[Record]) -> Snapshot | None:
+    def _newest(self, records: list[Record]) -> Snapshot | None:
         unfinished: Unfinished = {}
         best = None
         for record in records:

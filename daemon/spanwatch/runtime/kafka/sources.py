@@ -1,4 +1,4 @@
-"""Reduce the Collector's records to steps and regroup them by trace."""
+"""Reduce the Collector's records to spans without content, and regroup those by trace."""
 
 from __future__ import annotations
 
@@ -13,27 +13,25 @@ from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.otlp.decode import decode
 from spanwatch.pipeline.otlp.model import Batch, DecodeError, Signal
 from spanwatch.runtime.kafka.context import Context
-from spanwatch.runtime.kafka.faust_adapter import Fetched
+from spanwatch.runtime.kafka.faust_adapter import FetchedBatch
 from spanwatch.runtime.kafka.framing import Outgoing, frame
-from spanwatch.runtime.kafka.messages import Arrival, Steps, partition_of_trace
+from spanwatch.runtime.kafka.messages import Arrival, SpanBatch, partition_of_trace
 from spanwatch.runtime.kafka.partition import Partition
-from spanwatch.runtime.kafka.watermarks import Lead, SourceClock
+from spanwatch.runtime.kafka.watermarks import SourceWatermark
 
-MAX_LEAD_STEPS = 100_000
-"""That one worker sends ahead of the slowest partition, from Kafka and again from its own OTLP ports."""
 SPANS_PER_SLICE = 1000
 
 
-def by_trace(steps: Sequence[ReducedSpan], partitions: int) -> dict[int, list[ReducedSpan]]:
+def by_trace(spans: Sequence[ReducedSpan], partitions: int) -> dict[int, list[ReducedSpan]]:
     traces: defaultdict[str, list[ReducedSpan]] = defaultdict(list)
-    for step in steps:
-        traces[step.trace_id].append(step)
-    shares: defaultdict[int, list[ReducedSpan]] = defaultdict(list)
+    for span in spans:
+        traces[span.trace_id].append(span)
+    routed: defaultdict[int, list[ReducedSpan]] = defaultdict(list)
     for trace_id, of_trace in traces.items():
         # An outcome that names only a response may belong to any partition's run.
         for number in (partition_of_trace(trace_id, partitions),) if trace_id else range(partitions):
-            shares[number] += of_trace
-    return shares
+            routed[number] += of_trace
+    return routed
 
 
 def source_name(topic: str, number: int) -> str:
@@ -41,70 +39,69 @@ def source_name(topic: str, number: int) -> str:
 
 
 class SourcePartition(Partition):
-    def __init__(
-        self, context: Context, address: TopicPartition, lead: Lead, first_position: Callable[[], Awaitable[int]]
-    ) -> None:
+    """A partition of a span or log topic. Its only state is the committed offset."""
+
+    def __init__(self, context: Context, address: TopicPartition, first_position: Callable[[], Awaitable[int]]) -> None:
         super().__init__(context, address)
         self.name = source_name(*address)
-        self.clock = SourceClock(context.clock.sources.get(self.name, 0))
+        self.watermark = SourceWatermark(context.watermarks.sources.get(self.name, 0))
         self._signal: Signal = "logs" if address.topic in context.settings.kafka_log_topics else "traces"
-        self._lead = lead
         self._first_position = first_position
 
     async def recover(self) -> None:
         self.position = await self._first_position()
 
     def saw_end(self, end: int, asked_at: float) -> None:
-        self.clock.saw_end(end, asked_at)
+        self.watermark.saw_end(end, asked_at)
         if self.position is not None:
             self._reached(self.position)
 
     @property
     def paused(self) -> bool:
-        """Never the slowest partition, for which all others wait."""
-        return self._lead.too_long and int(self.clock.mark) > self._context.clock.judging
+        """Pause under backpressure, unless this is the slowest partition, for which all others wait."""
+        return self._context.backpressure.exceeded and int(self.watermark.time) > self._context.watermarks.judging
 
-    async def _process(self, batch: Fetched) -> None:
+    async def _process(self, batch: FetchedBatch) -> None:
         context = self._context
         arrivals: defaultdict[int, list[Arrival]] = defaultdict(list)
         records: list[Outgoing] = []
-        at = self.clock.mark
+        at = self.watermark.time
         now = context.wall.now()
         for record in batch.records:
-            at = SourceClock.arrival(record.timestamp, at, now)
+            at = SourceWatermark.arrival(record.timestamp, at, now)
             try:
-                steps = await self._read(record.value or b"")
-                shares = {number: _encoded(share) for number, share in by_trace(steps, context.partitions).items()}
+                spans = await self._read(record.value or b"")
+                routed = {number: _encoded(part) for number, part in by_trace(spans, context.partitions).items()}
             except Exception as error:
                 # Whatever one record does to the reader, it must not stop its partition for good.
                 reason = str(error) if isinstance(error, DecodeError) else f"reading it raised {type(error).__name__}"
                 records.append(context.dead_letter(record, reason))
                 continue
-            self._lead.add(at, len(steps))
-            for number, share in shares.items():
-                arrivals[number].append(Arrival(at, share, record.offset, record.timestamp))
+            context.backpressure.add(at, len(spans))
+            for number, encoded in routed.items():
+                arrivals[number].append(Arrival(at, encoded, record.offset, record.timestamp))
         # One message for each partition, so that a failed write cannot leave a later offset ahead of an earlier one.
-        for number, share_of_batch in arrivals.items():
-            records += frame(context.topics.steps, number, Steps(share_of_batch, self.name))
+        for number, of_partition in arrivals.items():
+            records += frame(context.topics.steps, number, SpanBatch(of_partition, self.name))
         await context.writer.write(records)
         self._reached(batch.end, at)
 
     async def _read(self, body: bytes) -> list[ReducedSpan]:
-        batch, reader = decode(body, self._signal), self._context.step_reader()
-        steps: list[ReducedSpan] = []
+        batch, reader = decode(body, self._signal), self._context.span_reader()
+        spans: list[ReducedSpan] = []
         for start in range(0, max(len(batch.spans), len(batch.logs)), SPANS_PER_SLICE):
             part = slice(start, start + SPANS_PER_SLICE)
-            steps += reader.read(Batch(batch.spans[part], batch.logs[part]))
-            await self._share_the_loop()
-        return steps
+            spans += reader.read(Batch(batch.spans[part], batch.logs[part]))
+            await self._yield_if_due()
+        return spans
 
     def _reached(self, position: int, arrival: float = 0.0) -> None:
-        before = int(self.clock.mark)
-        self.clock.reached(position, arrival)
-        if int(self.clock.mark) > before:
-            self._context.moved()
+        before = int(self.watermark.time)
+        self.watermark.reached(position, arrival)
+        if int(self.watermark.time) > before:
+            self._context.watermark_advanced.set()
 
 
-def _encoded(steps: list[ReducedSpan]) -> list[ReducedSpan]:
-    """Encoded now, while a failure can still be laid to one record."""
-    return cast(list[ReducedSpan], msgspec.Raw(msgspec.msgpack.encode(steps)))
+def _encoded(spans: list[ReducedSpan]) -> list[ReducedSpan]:
+    """Encode the spans early, while a failure can still be traced to one source record."""
+    return cast(list[ReducedSpan], msgspec.Raw(msgspec.msgpack.encode(spans)))

@@ -1,6 +1,7 @@
 """The state of one partition and what a message does to it. No I/O: the same log always gives the same output.
 
-One tick can release a large backlog, so `slices` pauses now and then. Take no snapshot until it has ended.
+One tick can release a large backlog, so `apply` is a generator that pauses. Take no snapshot until it has ended.
+An input that raises is skipped and listed in `failures`, since it would otherwise stop each next owner in turn.
 """
 
 from __future__ import annotations
@@ -19,30 +20,14 @@ from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
-from spanwatch.runtime.kafka.messages import Arrival, Closed, Command, Steps, Tick
+from spanwatch.runtime.kafka.messages import Arrival, Command, RunBatch, SpanBatch, Tick
 from spanwatch.runtime.kafka.timeline import Timeline
 from spanwatch.settings import CoreSettings
 from spanwatch_detectors.facts import RunFacts
 
 REMEMBER_RUNS = 120
-"""A run that closed before the judge's clock has been seen already. The margin is for workers whose settings differ."""
+"""A run that closed before the judge's clock is a duplicate. This margin, in seconds, allows for unequal settings."""
 RUNS_PER_SLICE = 20
-
-
-class _Skipping:
-    """An input that raises would do so for each next owner, and stop all workers in turn."""
-
-    def __init__(self, failures: list[Exception]) -> None:
-        self._failures = failures
-
-    def __enter__(self) -> None:
-        return
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not isinstance(error, Exception) or isinstance(error, MemoryError):
-            return False
-        self._failures.append(error)
-        return True
 
 
 class _StoredAssembly(Struct):
@@ -52,24 +37,26 @@ class _StoredAssembly(Struct):
 
 
 class AssemblyStage:
-    decoder = msgspec.msgpack.Decoder(Steps | Tick)
+    """An assembler with its partition's timeline. It drops source records that it has seen before."""
+
+    decoder = msgspec.msgpack.Decoder(SpanBatch | Tick)
 
     def __init__(self, rules: RuleSet, settings: CoreSettings) -> None:
         self.assembler = Assembler(
             rules, grace=settings.grace, idle_timeout=settings.idle_timeout, outcome_window=settings.outcome_window
         )
         self.timeline: Timeline[list[ReducedSpan]] = Timeline()
-        self.counters: Counter[str] = Counter()
+        self.duplicates: Counter[str] = Counter()
         self.failures: list[Exception] = []
         self.closed: list[tuple[int, JudgeInput]] = []
-        """For the caller to send on and clear, before any snapshot."""
+        """The assembler's output. The caller sends it on and clears it before any snapshot."""
         self._seen: dict[str, tuple[int, int]] = {}
         self._settings = settings
 
-    def slices(self, message: Steps | Tick) -> Iterator[None]:
-        if isinstance(message, Steps):
-            fresh = [arrival for arrival in message.arrivals if not self._repeats(message.source, arrival)]
-            self.timeline.held += [(arrival.at, arrival.steps) for arrival in fresh]
+    def apply(self, message: SpanBatch | Tick) -> Iterator[None]:
+        if isinstance(message, SpanBatch):
+            fresh = [arrival for arrival in message.arrivals if not self._is_duplicate(message.source, arrival)]
+            self.timeline.held += [(arrival.at, arrival.spans) for arrival in fresh]
             if any(arrival.at <= self.timeline.clock for arrival in fresh):
                 yield from self._advance(self.timeline.clock)
         else:
@@ -87,21 +74,24 @@ class AssemblyStage:
         self.timeline, self._seen = stored.timeline, stored.seen
 
     def _advance(self, to: int) -> Iterator[None]:
-        skipping = _Skipping(self.failures)
-        for now, steps in self.timeline.advance(to, self._settings.grace + 1, self._settings.idle_timeout + 1):
-            with skipping:
-                if steps is None:
+        for now, spans in self.timeline.advance(to, self._settings.grace + 1, self._settings.idle_timeout + 1):
+            try:
+                if spans is None:
                     self.closed += [(int(now), closed) for closed in self.assembler.tick(now)]
                 else:
-                    self.assembler.add(steps, now)
+                    self.assembler.add(spans, now)
+            except MemoryError:
+                raise
+            except Exception as error:
+                self.failures.append(error)
             yield
 
-    def _repeats(self, source: str | None, arrival: Arrival) -> bool:
+    def _is_duplicate(self, source: str | None, arrival: Arrival) -> bool:
         if source is None:
             return False
         offset, timestamp = self._seen.get(source, (-1, arrival.timestamp))
         if arrival.offset <= offset and arrival.timestamp <= timestamp:
-            self.counters["steps"] += len(arrival.steps)
+            self.duplicates["steps"] += len(arrival.spans)
             return True
         self._seen[source] = arrival.offset, max(timestamp, arrival.timestamp)
         return False
@@ -116,22 +106,24 @@ class _StoredJudging(Struct):
 
 
 class JudgingStage:
-    decoder = msgspec.msgpack.Decoder(Closed | Command | Tick)
+    """A judge and its outbox with their partition's timeline. It drops runs that it has seen before."""
+
+    decoder = msgspec.msgpack.Decoder(RunBatch | Command | Tick)
 
     def __init__(self, rules: RuleSet, settings: CoreSettings) -> None:
         self.judge = Judge(rules, grace=settings.grace, reorder_window=settings.reorder_window)
         self.outbox = Outbox()
         self.timeline: Timeline[JudgeInput] = Timeline()
-        self.counters: Counter[str] = Counter()
+        self.duplicates: Counter[str] = Counter()
         self.failures: list[Exception] = []
         self.unsent: list[AlertEvent] = []
-        """They go out once a snapshot holds them, so that no receiver knows an alert that a successor does not."""
+        """Alert events wait here for a snapshot, so that no receiver knows an alert that the next owner does not."""
         self._seen: dict[int, int] = {}
         self._settle = settings.reorder_window + 1
 
-    def slices(self, message: Closed | Command | Tick) -> Iterator[None]:
-        if isinstance(message, Closed):
-            self.timeline.held += [entry for entry in message.inputs if not self._repeats(*entry)]
+    def apply(self, message: RunBatch | Command | Tick) -> Iterator[None]:
+        if isinstance(message, RunBatch):
+            self.timeline.held += [entry for entry in message.inputs if not self._is_duplicate(*entry)]
         elif isinstance(message, Command):
             self.timeline.held.append((self.timeline.clock, message.input))
         else:
@@ -153,23 +145,26 @@ class JudgingStage:
     def _advance(self, to: int) -> Iterator[None]:
         if to // REMEMBER_RUNS > self.timeline.clock // REMEMBER_RUNS:
             self._seen = {identity: at for identity, at in self._seen.items() if at > to - REMEMBER_RUNS}
-        skipping = _Skipping(self.failures)
-        # A longer gap is leapt, which the judge takes for a time when nobody watched, and not for silence.
+        # The clock jumps over a longer gap, which the judge then counts as downtime and not as silence.
         for now, item in self.timeline.advance(to, self._settle, self._settle):
-            with skipping:
+            try:
                 if item is None:
                     while self.judge.process_batch(now, RUNS_PER_SLICE):
                         yield
                     self.unsent += self.judge.tick(now)
                 else:
                     self.judge.add(item, now)
+            except MemoryError:
+                raise
+            except Exception as error:
+                self.failures.append(error)
             yield
 
-    def _repeats(self, at: int, item: JudgeInput) -> bool:
+    def _is_duplicate(self, at: int, item: JudgeInput) -> bool:
         known_by = (item.trace_id, item.span_id) if isinstance(item, RunFacts) else item
         identity = int.from_bytes(blake2b(msgspec.msgpack.encode(known_by), digest_size=8).digest())
         if at <= self.timeline.clock - REMEMBER_RUNS or identity in self._seen:
-            self.counters["runs"] += 1
+            self.duplicates["runs"] += 1
             return True
         self._seen[identity] = at
         return False

@@ -17,9 +17,9 @@ from spanwatch.pipeline.alerts.model import event_as_json
 from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.context import Context
-from spanwatch.runtime.kafka.faust_adapter import Fetched
-from spanwatch.runtime.kafka.framing import PUBLIC_VERSION, Outgoing, Unfinished, Unreadable, frame, unframe
-from spanwatch.runtime.kafka.messages import Closed, Tick, partition_of_agent
+from spanwatch.runtime.kafka.faust_adapter import FetchedBatch
+from spanwatch.runtime.kafka.framing import Outgoing, Unfinished, Unreadable, frame, unframe
+from spanwatch.runtime.kafka.messages import RunBatch, Tick, partition_of_agent, public_record
 from spanwatch.runtime.kafka.partition import Partition
 from spanwatch.runtime.kafka.snapshots import Snapshot, SnapshotStore
 from spanwatch.runtime.kafka.stages import AssemblyStage, JudgingStage
@@ -27,8 +27,8 @@ from spanwatch.runtime.kafka.stages import AssemblyStage, JudgingStage
 SNAPSHOT_EVERY = 10.0
 SLOWEST_SNAPSHOT_EVERY = 60.0
 IDLE_SNAPSHOT_EVERY = 600.0
+# A large state is stored less often, to keep within this share of a worker's time and this rate of writing.
 SNAPSHOT_SHARE = 0.05
-"""Of a worker's time. By this and the next, large states are stored less often."""
 SNAPSHOT_BYTES_PER_SECOND = 250_000
 
 Stage = TypeVar("Stage", AssemblyStage, JudgingStage)
@@ -37,6 +37,8 @@ log = structlog.get_logger()
 
 
 class StatefulPartition(Partition, Generic[Stage]):
+    """A partition whose stage is stored in snapshots, each with the input offset at which it was taken."""
+
     def __init__(self, context: Context, address: TopicPartition, stage: Stage, state_topic: str) -> None:
         super().__init__(context, address)
         self.stage: Stage = stage
@@ -70,11 +72,11 @@ class StatefulPartition(Partition, Generic[Stage]):
         self.position = snapshot.offset if snapshot else 0
 
     def set_rules(self, rules: RuleSet) -> None:
-        """A snapshot follows at once, so that a successor does not judge by new rules what the old ones judged."""
+        """Change the rules and store a snapshot at once, so that the next owner replays nothing under other rules."""
         self.stage.set_rules(rules)
         self._urgent.set()
 
-    async def keep(self) -> None:
+    async def maintain(self) -> None:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
@@ -88,7 +90,7 @@ class StatefulPartition(Partition, Generic[Stage]):
         await super().hand_over()
         async with self._storing:
             pass
-        # An alert that the first lets out is in the outbox of the second.
+        # The first snapshot releases unsent alerts to the outbox, and the second stores that outbox.
         for _ in range(2):
             if self.position is not None and self._due(self._interval) and self._context.lease.holds():
                 await self._checkpoint()
@@ -98,7 +100,7 @@ class StatefulPartition(Partition, Generic[Stage]):
 
     async def _checkpoint(self) -> None:
         async with self._storing:
-            async with self._turn:
+            async with self._lock:
                 if self.position is None:
                     return
                 began = time.monotonic()
@@ -113,29 +115,29 @@ class StatefulPartition(Partition, Generic[Stage]):
                 for_time = (time.monotonic() - began) * 2 * self._context.partitions / SNAPSHOT_SHARE
                 for_size = len(snapshot.state) / SNAPSHOT_BYTES_PER_SECOND
                 self._interval = min(max(SNAPSHOT_EVERY, for_time, for_size), SLOWEST_SNAPSHOT_EVERY)
-            await self._store.save(snapshot, self._safe)
+            await self._store.save(snapshot, self._on_written)
             self._stored_at = time.monotonic()
             self._context.metrics.snapshots.observe(self._stored_at - began)
             self._context.metrics.snapshot_bytes.inc(len(snapshot.state))
-            await self._stored()
+            await self._after_checkpoint()
 
     def _snapshot(self) -> bytes:
         return self.stage.snapshot()
 
-    def _safe(self) -> None:
+    def _on_written(self) -> None:
         return
 
-    async def _stored(self) -> None:
+    async def _after_checkpoint(self) -> None:
         return
 
-    async def _take(self, message: Any) -> None:
+    async def _apply_message(self, message: Any) -> None:
         self._changed |= not isinstance(message, Tick)
-        for _ in self.stage.slices(message):
-            await self._share_the_loop()
-        await self._share_the_loop()
+        for _ in self.stage.apply(message):
+            await self._yield_if_due()
+        await self._yield_if_due()
 
-    async def _apply(self, batch: Fetched) -> list[Outgoing]:
-        """Gives the dead letters."""
+    async def _apply(self, batch: FetchedBatch) -> list[Outgoing]:
+        """Feed a batch to the stage, and return the dead letters for its unreadable records."""
         letters = []
         for record in batch.records:
             try:
@@ -144,10 +146,10 @@ class StatefulPartition(Partition, Generic[Stage]):
                 letters.append(self._context.dead_letter(record, str(error)))
                 continue
             if message is not None:
-                await self._take(message)
-        for kind, count in self.stage.counters.items():
+                await self._apply_message(message)
+        for kind, count in self.stage.duplicates.items():
             self._context.metrics.repeats.labels(kind).inc(count)
-        self.stage.counters.clear()
+        self.stage.duplicates.clear()
         if failures := self.stage.failures:
             self._context.metrics.skipped.inc(len(failures))
             place = {"topic": self.address.topic, "partition": self.address.partition, "count": len(failures)}
@@ -157,38 +159,42 @@ class StatefulPartition(Partition, Generic[Stage]):
 
 
 class AssemblyPartition(StatefulPartition[AssemblyStage]):
+    """A partition of the steps topic. It sends each closed run to the partition of its agent."""
+
     def __init__(self, context: Context, address: TopicPartition) -> None:
         super().__init__(context, address, AssemblyStage(context.rules, context.core), context.topics.steps_state)
-        self.mark = 0
-        """All runs that closed until then are in the next topic."""
+        self.watermark = 0
+        """All runs that closed up to this time are in the runs topic."""
 
     async def recover(self) -> None:
         await super().recover()
-        self.mark = self.stage.timeline.clock
+        self.watermark = self.stage.timeline.clock
 
-    async def _process(self, batch: Fetched) -> None:
+    async def _process(self, batch: FetchedBatch) -> None:
         context = self._context
         records = await self._apply(batch)
-        shares: defaultdict[int, list[tuple[int, JudgeInput]]] = defaultdict(list)
+        routed: defaultdict[int, list[tuple[int, JudgeInput]]] = defaultdict(list)
         for entry in self.stage.closed:
-            shares[partition_of_agent(entry[1].agent, context.partitions)].append(entry)
-        self._changed |= bool(shares)
+            routed[partition_of_agent(entry[1].agent, context.partitions)].append(entry)
+        self._changed |= bool(routed)
         self.stage.closed.clear()
-        for number, share in shares.items():
-            records += frame(context.topics.runs, number, Closed(share))
+        for number, inputs in routed.items():
+            records += frame(context.topics.runs, number, RunBatch(inputs))
         await context.writer.write(records)
-        if self.stage.timeline.clock > self.mark:
-            self.mark = self.stage.timeline.clock
-            context.moved()
+        if self.stage.timeline.clock > self.watermark:
+            self.watermark = self.stage.timeline.clock
+            context.watermark_advanced.set()
 
 
 class JudgingPartition(StatefulPartition[JudgingStage]):
+    """A partition of the runs topic. It releases alert events once a snapshot holds them."""
+
     def __init__(self, context: Context, address: TopicPartition) -> None:
         super().__init__(context, address, JudgingStage(context.rules, context.core), context.topics.runs_state)
         self._stored_revision = 0
         self._stored_events = 0
         self._judged_at: list[float] = []
-        """Of each unsent event, on the wall clock."""
+        """When each unsent event was judged, on the wall clock."""
 
     async def recover(self) -> None:
         await super().recover()
@@ -200,14 +206,14 @@ class JudgingPartition(StatefulPartition[JudgingStage]):
         super().drop()
         self._context.dispatcher.detach(self.stage.outbox)
 
-    async def _process(self, batch: Fetched) -> None:
+    async def _process(self, batch: FetchedBatch) -> None:
         await self._context.writer.write(await self._apply(batch))
         if len(self.stage.unsent) > self._stored_events:
             self._urgent.set()
 
-    async def _take(self, message: Any) -> None:
+    async def _apply_message(self, message: Any) -> None:
         began = time.time()
-        await super()._take(message)
+        await super()._apply_message(message)
         self._judged_at += [began] * (len(self.stage.unsent) - len(self._judged_at))
 
     def _due(self, age: float) -> bool:
@@ -217,20 +223,15 @@ class JudgingPartition(StatefulPartition[JudgingStage]):
         self._stored_revision, self._stored_events = self.stage.outbox.revision, len(self.stage.unsent)
         return super()._snapshot()
 
-    def _safe(self) -> None:
-        """The receivers need not wait for the alerts topic. No further snapshot is taken until both have the events."""
+    def _on_written(self) -> None:
+        """Queue the events without waiting for the alerts topic. No snapshot is taken until both have them."""
         for event, judged_at in zip(self.stage.unsent[: self._stored_events], self._judged_at, strict=False):
             self.stage.outbox.add([event], judged_at)
 
-    async def _stored(self) -> None:
+    async def _after_checkpoint(self) -> None:
         events = self.stage.unsent[: self._stored_events]
         records = [
-            Outgoing(
-                self._context.topics.alerts,
-                None,
-                msgspec.json.encode({"version": PUBLIC_VERSION} | event_as_json(event)),
-                event.alert.id.encode(),
-            )
+            public_record(self._context.topics.alerts, event.alert.id, event_as_json(event))
             for event in events
             if not event.alert.shadow
         ]

@@ -16,17 +16,17 @@ Item = TypeVar("Item")
 
 
 class Timeline(Struct, Generic[Item]):
-    """The clock counts whole seconds. Inputs wait until it passes them."""
+    """A reorder buffer with a clock in whole seconds. Each input is held until the clock passes its arrival."""
 
     clock: int = 0
     last_input: float = 0.0
     held: list[tuple[float, Item]] = field(default_factory=list)
 
     def advance(self, to: int, fine: float, coarse: float) -> Iterator[tuple[float, Item | None]]:
-        """Each input that is due with its time, and None with the time of each tick.
+        """Yield `(time, input)` for each input that is due, and `(time, None)` for each tick.
 
         One call can cross hours of a backlog. It ticks each second for `fine` seconds after an input, less often
-        until `coarse` seconds after it, and then leaps.
+        until `coarse` seconds after it, and then jumps to `to`.
         """
         to = max(to, self.clock)
         self.held.sort(key=itemgetter(0))

@@ -13,18 +13,22 @@ import msgspec
 from aiokafka.abc import AbstractTokenProvider
 
 from spanwatch.errors import UserError
+from spanwatch.secrets import read_secret_file
 
 
 class TokenUnavailable(OSError):
-    """An OSError, which aiokafka takes for a failed connection and tries again."""
+    """No token could be had. It is an OSError, so that aiokafka retries it as a failed connection."""
 
 
 class TokenFile(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._origin = path, f"SPANWATCH_KAFKA_OAUTH_TOKEN_FILE: {path}"
 
     async def token(self) -> str:
-        return (await asyncio.to_thread(self._path.read_text, errors="replace")).strip()
+        try:
+            return (await asyncio.to_thread(read_secret_file, self._path, self._origin)).strip()
+        except UserError as error:
+            raise TokenUnavailable(str(error)) from None
 
 
 class _Grant(msgspec.Struct):
@@ -63,7 +67,7 @@ class ClientCredentials(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class MskIam(AbstractTokenProvider):  # type: ignore[misc]
-    """Signs with the credentials that the AWS SDK finds."""
+    """Tokens for Amazon MSK, signed with the credentials that the AWS SDK finds."""
 
     def __init__(self, region: str) -> None:
         try:

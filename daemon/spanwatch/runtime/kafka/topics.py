@@ -67,7 +67,7 @@ class Topics:
 
 
 async def prepare_topics(connection: Connection, settings: KafkaSettings, topics: Topics) -> dict[str, int]:
-    """Each topic's number of partitions, once all of ours are there. After a KafkaError it is worth asking again."""
+    """Create or check our topics, and return the number of partitions of each topic. Retry after a KafkaError."""
     admin = AIOKafkaAdminClient(**connection.options("admin"), request_timeout_ms=15_000)
     try:
         await admin.start()
@@ -138,7 +138,7 @@ async def _check_compaction(admin: Any, topics: Topics) -> None:
 
 
 async def _check_sources(admin: Any, settings: KafkaSettings, found: dict[str, int]) -> None:
-    unseen = [name for name in (*settings.kafka_span_topics, *settings.kafka_log_topics) if name not in found]
+    unseen = [name for name in settings.source_topics if name not in found]
     for topic in await admin.describe_topics(unseen) if unseen else ():
         name = topic["topic"]
         if errors.for_code(topic["error_code"]) is errors.TopicAuthorizationFailedError:

@@ -1,4 +1,4 @@
-"""Time on Kafka is the time at which spans arrived, and it follows the slowest partition. No I/O."""
+"""A watermark is the arrival time up to which a partition has been processed. Ticks follow the lowest. No I/O."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from spanwatch.runtime.kafka.messages import Marks
+from spanwatch.runtime.kafka.messages import Watermarks
 
+MAX_SPANS_AHEAD = 100_000
+"""How many spans a worker may send ahead of the slowest partition, from Kafka and again from its OTLP ports."""
 CLOCK_SKEW = 5.0
 BROKER_SKEW = 60.0
 FORGET_SOURCE_AFTER = 120
-"""In this worker's own marks, so that an outage does not count."""
+"""Seconds, counted by this worker's own reports so that an outage does not count."""
 
 
 class WallClock:
@@ -22,7 +24,7 @@ class WallClock:
         self._steady = steady
         self._broker_offset: float | None = None
 
-    def hear_broker(self, timestamp_ms: int) -> None:
+    def sync(self, timestamp_ms: int) -> None:
         self._broker_offset = timestamp_ms / 1000 - self._steady()
 
     def now(self) -> float:
@@ -32,64 +34,64 @@ class WallClock:
         return min(max(self._wall(), broker - BROKER_SKEW), broker + BROKER_SKEW)
 
 
-class SourceClock:
-    """Of one source partition. All that arrived there before `mark` has been passed on."""
+class SourceWatermark:
+    """The watermark of one source partition: all that arrived there before `time` has been passed on."""
 
-    def __init__(self, mark: float = 0.0) -> None:
-        self.mark = mark
+    def __init__(self, start: float = 0.0) -> None:
+        self.time = start
         self._ends: deque[tuple[int, float]] = deque(maxlen=600)
 
     @staticmethod
     def arrival(timestamp_ms: int, previous: float, now: float) -> float:
-        """Never before the previous record's. A date in the future says nothing, and must not skip a backlog."""
+        """Return a record's arrival time, which never goes back. A future date would skip a backlog, and is ignored."""
         written = timestamp_ms / 1000
         if written <= 0 or written > now + CLOCK_SKEW:
             return previous or now
         return max(previous, min(written, now))
 
     def saw_end(self, end: int, asked_at: float) -> None:
-        """Once `end` is reached, the partition is as good as up to `asked_at`, however old its last record."""
+        """Note the end offset. Reaching it moves the watermark to `asked_at`, however old the last record is."""
         self._ends.append((end, asked_at))
 
     def reached(self, position: int, arrival: float = 0.0) -> None:
-        self.mark = max(self.mark, arrival)
+        self.time = max(self.time, arrival)
         while self._ends and self._ends[0][0] <= position:
-            self.mark = max(self.mark, self._ends.popleft()[1])
+            self.time = max(self.time, self._ends.popleft()[1])
 
 
-class ClusterClock:
-    """The marks of all workers, and from them the times that may be ticked."""
+class ClusterWatermarks:
+    """The watermarks of all workers, and the times up to which they let each stage tick."""
 
     def __init__(self, worker: str, partitions: int) -> None:
         self.sources: dict[str, int] = {}
         self._worker = worker
         self._own_time = 0
-        self._beats = 0
-        self._mentioned: dict[str, int] = {}
+        self._seconds = 0
+        self._last_seen: dict[str, int] = {}
         self._assemblers = [0] * partitions
 
     def expect(self, sources: Iterable[str]) -> None:
-        """A partition that exists holds time back until its owner reports."""
+        """Note source partitions that exist. Each holds time back until its owner reports."""
         for name in sources:
             self.sources.setdefault(name, 0)
-            self._mentioned[name] = self._beats
+            self._last_seen[name] = self._seconds
 
-    def hear(self, marks: Marks) -> None:
-        self.expect(marks.sources)
-        for name, mark in marks.sources.items():
-            self.sources[name] = max(self.sources[name], mark)
-        for number, mark in marks.assemblers.items():
+    def update(self, watermarks: Watermarks) -> None:
+        self.expect(watermarks.sources)
+        for name, at in watermarks.sources.items():
+            self.sources[name] = max(self.sources[name], at)
+        for number, at in watermarks.assemblers.items():
             if number < len(self._assemblers):
-                self._assemblers[number] = max(self._assemblers[number], mark)
-        if marks.worker == self._worker and marks.at != self._own_time:
-            self._own_time = marks.at
-            self._beats += 1
-            for name in [name for name, beat in self._mentioned.items() if self._beats - beat > FORGET_SOURCE_AFTER]:
-                del self.sources[name], self._mentioned[name]
+                self._assemblers[number] = max(self._assemblers[number], at)
+        if watermarks.worker == self._worker and watermarks.at != self._own_time:
+            self._own_time = watermarks.at
+            self._seconds += 1
+            for name in [name for name, seen in self._last_seen.items() if self._seconds - seen > FORGET_SOURCE_AFTER]:
+                del self.sources[name], self._last_seen[name]
 
     @property
     def assembling(self) -> int:
-        """Zero while unknown."""
+        """The time up to which assemblers may tick, or zero while it is unknown."""
         return min([self._own_time, *self.sources.values()])
 
     @property
@@ -97,26 +99,26 @@ class ClusterClock:
         return min(self._assemblers)
 
 
-class Lead:
-    """Steps that were sent ahead of the clock. They wait in memory further on, so their number is limited."""
+class Backpressure:
+    """A limit on the spans sent ahead of the judges' clock, since those wait in the memory of the next stage."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int = MAX_SPANS_AHEAD) -> None:
         self._limit = limit
         self._by_second: dict[int, int] = {}
-        self._steps = 0
+        self._spans = 0
         self._clock = 0
 
-    def add(self, at: float, steps: int) -> None:
+    def add(self, at: float, spans: int) -> None:
         if int(at) > self._clock:
-            self._by_second[int(at)] = self._by_second.get(int(at), 0) + steps
-            self._steps += steps
+            self._by_second[int(at)] = self._by_second.get(int(at), 0) + spans
+            self._spans += spans
 
     @property
-    def too_long(self) -> bool:
-        return self._steps > self._limit
+    def exceeded(self) -> bool:
+        return self._spans > self._limit
 
     def release(self, clock: int) -> None:
         if clock > self._clock:
             self._clock = clock
-            self._by_second = {second: steps for second, steps in self._by_second.items() if second > clock}
-            self._steps = sum(self._by_second.values())
+            self._by_second = {second: spans for second, spans in self._by_second.items() if second > clock}
+            self._spans = sum(self._by_second.values())
