@@ -21,7 +21,7 @@ from spanwatch_detectors.features.nearest import Specimen
 from spanwatch_detectors.needs import Need
 
 if TYPE_CHECKING:
-    from spanwatch_detectors.stats.arrays import Array
+    from spanwatch_detectors.arrays import Array
 
 
 class Direction(Enum):
@@ -209,3 +209,27 @@ class ShiftDetector:
     attributes: tuple[Attribute, ...] = ()
     """The span attributes that it wants to find on each run."""
     properties: Properties = field(default_factory=Properties)
+
+
+class Verdict(Struct, frozen=True):
+    """A run's verified result."""
+
+    success: bool
+    claimed: bool | None
+    """Whether the agent claimed success."""
+    tokens: float | None = None
+    cost: float | None = None
+    """Tokens and cost come only with a success, and include those of the failures since the last one."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OutcomeDetector:
+    """A shift detector that measures verdicts and scores, whenever they arrive. It is not open to plug-ins."""
+
+    name: str
+    signals: tuple[Signal, ...]
+    measure: Callable[[Verdict], Sequence[float | None]]
+    score: Signal
+    """Each named score is tested as this signal."""
+    needs: tuple[Need, ...]
+    properties: Properties

@@ -10,9 +10,8 @@ from typing import Any
 
 from msgspec import msgpack
 
-from spanwatch_detectors.api import Direction, Properties, Sentinel, ShiftDetector, Signal
+from spanwatch_detectors.api import Direction, OutcomeDetector, Properties, Sentinel, ShiftDetector, Signal
 from spanwatch_detectors.attributes import Attribute
-from spanwatch_detectors.builtin.outcome import OutcomeDetector
 from spanwatch_detectors.needs import Need
 
 ENTRY_POINT_GROUP = "spanwatch.detectors"

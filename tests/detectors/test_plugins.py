@@ -8,7 +8,6 @@ import tomllib
 
 import pytest
 
-from spanwatch.pipeline.judging import plan, run_detectors
 from spanwatch_detectors import registry
 from tests.docs.test_detector_reference import blocks
 from tests.support.agent_spans import Run, write
@@ -48,15 +47,7 @@ def spanwatch(folder, *arguments):
 
 def forget_detectors():
     sys.modules.pop("my_detectors", None)
-    caches = (
-        registry.detectors,
-        plan.shift_detectors,
-        plan._layouts,
-        run_detectors._kept_by_task,
-        run_detectors._feature_places,
-    )
-    for cached in caches:
-        cached.cache_clear()
+    registry.detectors.cache_clear()
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from spanwatch.pipeline.extract.answers import MAX_ANSWER_LENGTH, MAX_PROMPT_LEN
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.summaries import prose
 from spanwatch.pipeline.judging import agent, expiry, judge
-from spanwatch.pipeline.judging.outcomes import MAX_BRIEFS, MAX_SCORES
+from spanwatch.pipeline.judging.outcomes import MAX_RUN_RECORDS, MAX_SCORES
 from spanwatch.pipeline.otlp import limits
 from spanwatch.rules.loader import load_rules
 from spanwatch.runtime.embedded import runtime
@@ -71,14 +71,14 @@ IN_CODE = {
     "Tools and steps between them, in one baseline": [frequencies.MAX_TRAITS],
     "Values of a `split_by`": [agent.MAX_SPLIT_VALUES],
     "Named scores of an agent": [MAX_SCORES],
-    "Runs of an agent whose cost and claim wait for a late outcome": [MAX_BRIEFS],
+    "Runs of an agent whose cost and claim wait for a late outcome": [MAX_RUN_RECORDS],
     "Notes of a policy on earlier runs": [memory.MAX_NOTES],
     "Runs tested for shifts": [sampling.RUNS_PER_SECOND, sampling.BURST_RUNS],
     "Agents with metric labels": [DEFAULTS["metrics_max_agents"]],
     "Task types with metric labels": [DEFAULTS["metrics_max_task_types_per_agent"], DEFAULTS["metrics_max_task_types"]],
     "Outbox": [DEFAULTS["outbox_limit"]],
     "History": [incidents.MAX_HISTORY],
-    "Evidence of an alert": [incidents.MAX_MATTERS],
+    "Evidence of an alert": [incidents.MAX_CONDITIONS],
     "Input that waits for the disk": [runtime.MAX_WAITING_BYTES],
     "State file": [DEFAULTS["max_state_size"]],
 }

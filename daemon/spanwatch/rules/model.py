@@ -11,8 +11,9 @@ from spanwatch.rules.base import Duration, Severity, Share, Strict, Texts, match
 from spanwatch.rules.phrases import Phrases
 from spanwatch.rules.policy import Policy
 from spanwatch.rules.reading import Mapping, ToolSettings
+from spanwatch_detectors.attributes import Attribute
 from spanwatch_detectors.facts import AgentKey
-from spanwatch_detectors.registry import detector_names
+from spanwatch_detectors.registry import Detector, attributes_of, detector_names, detectors, properties_of
 
 RESERVED_LABELS = frozenset(
     {
@@ -121,10 +122,11 @@ class Rule(Strict):
 
     @model_validator(mode="after")
     def _keys_suit_the_detector(self) -> Self:
-        if (self.detector == "policy") != (self.policy is not None):
-            raise ValueError("the key 'policy' and the detector 'policy' go together")
-        if self.max_repeats is not None and self.detector != "tool_loop":
-            raise ValueError("'max_repeats' is a key of the detector 'tool_loop'")
+        taken = properties_of(detectors()[self.detector]).rule_keys
+        if ("policy" in taken) != (self.policy is not None):
+            raise ValueError(f"the key 'policy' and the detector {_detectors_taking('policy')} go together")
+        if self.max_repeats is not None and "max_repeats" not in taken:
+            raise ValueError(f"'max_repeats' is a key of the detector {_detectors_taking('max_repeats')}")
         return self
 
     def covers(self, key: AgentKey, task_type: str) -> bool:
@@ -136,6 +138,10 @@ class Rule(Strict):
         if self.exclude and self.exclude.task_type == ("*",) and self.exclude.covers_agent(key):
             return False
         return self.match.covers_agent(key)
+
+
+def _detectors_taking(key: str) -> str:
+    return " or ".join(repr(name) for name, each in detectors().items() if key in properties_of(each).rule_keys)
 
 
 class Price(Strict):
@@ -164,6 +170,16 @@ class RuleSet(Strict):
     @property
     def enabled(self) -> list[Rule]:
         return [rule for rule in self.rules if rule.enabled]
+
+    @property
+    def detectors(self) -> dict[str, Detector]:
+        """The detectors that these rules can name, causes before their symptoms."""
+        return detectors()
+
+    @property
+    def attributes(self) -> list[Attribute]:
+        """The span attributes that the detectors of the enabled rules ask for."""
+        return [attribute for rule in self.enabled for attribute in attributes_of(self.detectors[rule.detector])]
 
     @property
     def policies(self) -> list[Policy]:

@@ -7,12 +7,12 @@ import math
 import numpy as np
 
 from spanwatch_detectors.api import Direction, Examples, Explanation, Properties, ShiftDetector, Signal
+from spanwatch_detectors.arrays import FLOAT, Array
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.answer_style import HABITS
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.features.nearest import Specimen
 from spanwatch_detectors.needs import Need
-from spanwatch_detectors.stats.arrays import FLOAT, Array
 
 LENGTH = Signal(
     "answer_length",

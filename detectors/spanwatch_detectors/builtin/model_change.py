@@ -20,7 +20,9 @@ _MAX_CHURN = 0.4
 _MAX_TASK_TYPES = 10_000
 
 
-class Sighting(Struct):
+class IdUsage(Struct):
+    """When, and how often, one model id has been used."""
+
     first_run: int
     last_run: int = 0
     last_at: float = 0.0
@@ -41,7 +43,7 @@ class Choices(Struct):
     """The ids seen in one place: behind an alias, or asked for by the agent."""
 
     runs: int = 0
-    ids: dict[str, Sighting] = field(default_factory=dict)
+    ids: dict[str, IdUsage] = field(default_factory=dict)
     churn: float = 0.0
     """The recent share of runs with an unseen id. Ids that name a replica or a request are new every time."""
 
@@ -146,7 +148,7 @@ def _changes(choices: Choices, names: list[str], at: float) -> Iterator[tuple[st
             usual = max(ids, key=lambda other: (ids[other].last_run, ids[other].runs), default=None)
             if len(ids) >= _MAX_IDS:
                 del ids[min(ids, key=lambda other: ids[other].last_run)]
-            seen, unseen = ids.setdefault(name, Sighting(choices.runs)), True
+            seen, unseen = ids.setdefault(name, IdUsage(choices.runs)), True
         seen.count(choices.runs, at)
         if usual and choices.runs > SETTLING_RUNS and choices.churn < _MAX_CHURN:
             yield usual, name

@@ -65,9 +65,9 @@ def runaway(world, tool):
 
 def test_an_incident_holds_only_so_much_evidence_and_stops_sending_updates():
     world = World()
-    for number in range(incidents.MAX_MATTERS + 30):
+    for number in range(incidents.MAX_CONDITIONS + 30):
         runaway(world, f"tool-{number}")
-    assert len(world.firing[0].evidence) == len(world.events) == incidents.MAX_MATTERS
+    assert len(world.firing[0].evidence) == len(world.events) == incidents.MAX_CONDITIONS
     assert world.judge.counters["evidence_overflow"] == 30
     runaway(world.wait(3600), "one")
     runaway(world, "two")
@@ -91,7 +91,7 @@ def test_tools_past_the_limit_are_counted(monkeypatch):
 
 
 def test_runs_that_are_forgotten_before_their_outcome_are_counted(monkeypatch):
-    monkeypatch.setattr(outcomes, "MAX_BRIEFS", 5)
+    monkeypatch.setattr(outcomes, "MAX_RUN_RECORDS", 5)
     world = World().play(1)
     (run,) = world.runs
     success = Outcome(success=True)

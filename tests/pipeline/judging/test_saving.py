@@ -105,7 +105,7 @@ def test_damaged_state_is_refused():
 
 def test_an_export_with_part_of_a_specimen_is_refused():
     backup = arrays.decode(warm().judge.export_agent(AGENT), Backup)
-    (monitor,) = backup.knowledge.monitors.values()
+    (monitor,) = backup.learned.monitors.values()
     monitor.baseline.tasks["faq"].specimens["answer_drift"].kept.pop()
     with pytest.raises(ValueError, match="wrong shape"):
         check_export(arrays.encode(backup))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from spanwatch.formatting import ALERT_TIME, figure, moment
 from spanwatch.pipeline.alerts.model import Change, Evidence
@@ -48,8 +48,8 @@ def _quoted(title: str, quote: str) -> str:
     return f'{title}: "{quote}"' + ("" if quote.endswith((".", "!", "?")) else ".")
 
 
-def summary(evidence: Sequence[Evidence], changes: Sequence[Change]) -> str:
-    """`evidence` has the likeliest cause first."""
+def summary(evidence: Sequence[Evidence], changes: Sequence[Change], quoted: Collection[str] = ()) -> str:
+    """`evidence` has the likeliest cause first. The detectors in `quoted` are quoted even when they do not lead."""
     # Of a detector's shifts one is enough, whereas each alarm is a fact of its own.
     distinct: dict[str, Evidence] = {}
     for item in evidence:
@@ -58,9 +58,7 @@ def summary(evidence: Sequence[Evidence], changes: Sequence[Change]) -> str:
     firing = [item for item in others if not item.recovered]
     parts = [lead.text, *(_quoted("For example", quote) for quote in lead.quotes[:1])]
     parts += _clauses("Also", firing, _MAX_OTHERS)
-    parts += [
-        _quoted("The agent said", i.quotes[0]) for i in firing if i.detector == "summary_uncertainty" and i.quotes
-    ]
+    parts += [_quoted("The agent said", item.quotes[0]) for item in firing if item.detector in quoted and item.quotes]
     parts += _clauses("Now over", [item for item in others if item.recovered], 1)
     for change in changes:
         if not any(change.text in item.text for item in evidence):

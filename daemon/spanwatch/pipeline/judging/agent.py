@@ -1,4 +1,4 @@
-"""One agent under its rules: its streams, and the way from what they show to its alerts."""
+"""One agent under its rules: its streams, and the conditions that they raise and clear."""
 
 from __future__ import annotations
 
@@ -8,51 +8,50 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from spanwatch.pipeline.alerts.incidents import Matter, Setting
+from spanwatch.pipeline.alerts.incidents import AlertContext, Condition
 from spanwatch.pipeline.alerts.model import AlertEvent, Resolution
 from spanwatch.pipeline.judging import conditions, history
-from spanwatch.pipeline.judging.plan import RUNS, Lens, Plan, layout_of
-from spanwatch.pipeline.judging.state import AgentState, RunBrief, Stream, TaskRecord
+from spanwatch.pipeline.judging.plan import RUNS, BaselineKey, Plan
+from spanwatch.pipeline.judging.state import AgentState, RunRecord, Stream, TaskRecord
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.stats import observing
-from spanwatch_detectors.stats.monitor import Monitor, MonitorResult
-from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
-from spanwatch_detectors.stats.shift import Shift
+from spanwatch_detectors.stats import Monitor, MonitorResult, Observation, RuleGroup, Shift
 
 OTHER = "(other)"
 MAX_TASK_TYPES = 10_000
 MAX_TASK_TYPES_IN_ALL = 20_000
 ASSURED_TASK_TYPES = 100
-"""Of each agent, however many the others have."""
+"""Each agent may have this many, however many the others have."""
 MAX_SPLIT_VALUES = 100
 
 
 @dataclass
-class Census:
-    """Of all agents of one judge."""
+class TaskTypeCount:
+    """How many task types the agents of one judge have in all."""
 
-    task_types: int = 0
+    total: int = 0
 
 
 @dataclass
 class AgentJudge:
+    """One agent's stored state with its plan. The other modules of this package act on it."""
+
     state: AgentState
     plan: Plan
     counters: Counter[str]
     events: list[AlertEvent]
-    """Shared with the judge, which empties it."""
+    """The judge's own list, which it empties at each tick."""
     delay: float
-    """From the end of a run to its being judged."""
-    census: Census
-    found: list[Matter] = field(default_factory=list)
-    """Gathered until `announce`, so that what one run shows is one event."""
+    """The seconds from the end of a run until it is judged."""
+    task_types: TaskTypeCount
+    found: list[Condition] = field(default_factory=list)
+    """New conditions wait here for `announce`, so that all that one run raises makes one event."""
 
     def announce(self, at: float) -> None:
         if not self.found:
             return
         found, self.found, incidents = self.found, [], self.state.incidents
-        for event in incidents.report(found, self._setting(at + self.delay)):
-            history.cite(self.state.kept, event.alert)
+        for event in incidents.report(found, self._context(at + self.delay)):
+            history.cite(self.state.examples, event.alert)
             self.events.append(event)
         self.count_overflow()
 
@@ -63,84 +62,83 @@ class AgentJudge:
         incidents.overflow = incidents.rolled_over = 0
 
     def clear(self, keys: Collection[str], resolution: Resolution, at: float) -> None:
-        """End matters, and with them the shifts behind them. `at` is the time that alerts will show."""
+        """End conditions, and with them the shifts behind them. `at` is the time that alerts will show."""
         if not keys:
             return
         for key, (stream, shift) in self.shifts().items():
             if key in keys:
-                self.state.knowledge.monitors[stream].close(layout_of(stream.channel), shift)
-        self.events += self.state.incidents.clear(keys, resolution, self._setting(at))
+                self.state.learned.monitors[stream].close(shift)
+        self.events += self.state.incidents.clear(keys, resolution, self._context(at))
         self.count_overflow()
 
     def clear_all(self, resolution: Resolution, at: float) -> None:
-        self.clear({matter.key for matter in self.state.incidents.matters()}, resolution, at)
+        self.clear({condition.key for condition in self.state.incidents.conditions()}, resolution, at)
 
     def shifts(self) -> dict[str, tuple[Stream, Shift]]:
-        """Those in force, by the key of their matter."""
-        pairs = ((stream, shift) for stream, m in self.state.knowledge.monitors.items() for shift in m.shifts)
+        """The shifts in force, by the key of their condition."""
+        pairs = ((stream, shift) for stream, m in self.state.learned.monitors.items() for shift in m.shifts)
         return {conditions.shift_key(stream, shift): (stream, shift) for stream, shift in pairs}
 
     def task(self, name: str) -> tuple[str, TaskRecord]:
-        """Past the limit on task types, they share one name."""
+        """A task type's name and record. Those past the limit share one."""
         tasks = self.state.tasks
-        most = ASSURED_TASK_TYPES if self.census.task_types >= MAX_TASK_TYPES_IN_ALL else MAX_TASK_TYPES
+        most = ASSURED_TASK_TYPES if self.task_types.total >= MAX_TASK_TYPES_IN_ALL else MAX_TASK_TYPES
         if name not in tasks and len(tasks) >= most:
             self.counters["task_types_overflow"] += 1
             name = OTHER
         if name not in tasks:
             tasks[name] = TaskRecord()
-            self.census.task_types += 1
+            self.task_types.total += 1
         record = tasks[name]
-        record.heard = self.state.heard
+        record.last_input_uptime = self.state.last_input_uptime
         return name, record
 
-    def stream_of(self, lens: Lens, source: RunFacts | RunBrief, channel: str = RUNS) -> Stream:
-        split = (source.splits or {}).get(lens.split_by, "(none)") if lens.split_by else ""
-        return Stream(lens, split, self.state.knowledge.rollouts.lineage_of(source.version), channel)
+    def stream_of(self, baseline_key: BaselineKey, source: RunFacts | RunRecord, channel: str = RUNS) -> Stream:
+        split = (source.splits or {}).get(baseline_key.split_by, "(none)") if baseline_key.split_by else ""
+        return Stream(baseline_key, split, self.state.learned.rollouts.baseline_version_of(source.version), channel)
 
     def monitor(self, stream: Stream) -> tuple[Stream, Monitor]:
-        """Past the limit on split values, they share one stream."""
-        monitors = self.state.knowledge.monitors
+        """A stream and its monitor, which is made on first use. Split values past the limit share one stream."""
+        monitors = self.state.learned.monitors
         if (monitor := monitors.get(stream)) is not None:
             return stream, monitor
-        values = {known.split for known in monitors if known.lens == stream.lens}
+        values = {known.split for known in monitors if known.baseline_key == stream.baseline_key}
         if stream.split not in values and len(values) >= MAX_SPLIT_VALUES:
             self.counters["split_values_overflow"] += 1
             stream = replace(stream, split=OTHER)
         if stream not in monitors:
-            twin = monitors.get(stream.twin())
-            monitors[stream] = twin.fork() if twin else Monitor.empty(layout_of(stream.channel))
+            twin = monitors.get(stream.in_other_mode())
+            monitors[stream] = twin.fork() if twin else Monitor.empty(self.plan.detectors.layout(stream.channel))
         return stream, monitors[stream]
 
     def observe(
-        self, stream: Stream, run: Observation, watches: Sequence[RuleGroup], deploy: str | None, at: float
+        self, stream: Stream, run: Observation, groups: Sequence[RuleGroup], deploy: str | None, at: float
     ) -> MonitorResult:
-        """`at` is when it became known, which for a late outcome is after the run."""
-        knowledge = self.state.knowledge
-        if trial := knowledge.rollouts.trials.get(deploy or ""):
+        """`at` is when the values became known, which for a late outcome is after the run."""
+        learned = self.state.learned
+        if trial := learned.rollouts.trials.get(deploy or ""):
             run.deploy, run.canary = deploy, trial.is_canary
-        monitor = knowledge.monitors[stream]
-        news = observing.observe(monitor, layout_of(stream.channel), run, watches, self._budget(stream))
-        if monitor.baseline.pruned:
-            self.counters["tools_overflow"] += monitor.baseline.pruned
-            monitor.baseline.pruned = 0
-        if news.closed:
-            self.clear({conditions.shift_key(stream, shift) for shift in news.closed}, "recovered", at + self.delay)
-        for shift in news.opened:
-            self.found.append(conditions.from_shift(self.state, self.plan.rules[shift.rule], stream, shift, at))
-        return news
+        result = learned.monitors[stream].observe(run, groups, self._budget(stream))
+        self.counters["tools_overflow"] += result.traits_dropped
+        if result.closed:
+            self.clear({conditions.shift_key(stream, shift) for shift in result.closed}, "recovered", at + self.delay)
+        for shift in result.opened:
+            self.found.append(conditions.from_shift(self.state, self.plan, stream, shift, at))
+        return result
 
     def _budget(self, stream: Stream) -> float:
-        """A watch's false pages a year are shared by its streams: one for each split value, verdict and score."""
+        """A rule group's false pages a year are shared by its streams: one for each split value, verdict and score."""
         if not stream.split and stream.channel == RUNS:
-            return self.plan.budget_per_watch
+            return self.plan.budget_per_group
         peers = (
-            other.lens == stream.lens and other.lineage == stream.lineage
-            for other in self.state.knowledge.monitors
+            other.baseline_key == stream.baseline_key and other.baseline_version == stream.baseline_version
+            for other in self.state.learned.monitors
             if (other.channel == RUNS) == (stream.channel == RUNS)
         )
-        return self.plan.budget_per_watch / sum(peers)
+        return self.plan.budget_per_group / sum(peers)
 
-    def _setting(self, at: float) -> Setting:
+    def _context(self, at: float) -> AlertContext:
         state = self.state
-        return Setting(state.agent, state.drill, at, state.runs, state.knowledge.changes)
+        return AlertContext(
+            state.agent, state.drill, at, state.runs, state.learned.changes, self.plan.detectors.properties
+        )

@@ -1,145 +1,187 @@
-"""Adopt what an agent does now as normal: all of it, or that of one rule, task type or version."""
+"""Carry out the commands on an agent's baselines: accept, reset and import."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from msgspec.structs import replace
 
-from spanwatch.pipeline.alerts.incidents import Matter
+from spanwatch.pipeline.alerts.incidents import Condition
+from spanwatch.pipeline.judging import rule_reload
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.inputs import Accept
-from spanwatch.pipeline.judging.plan import RUNS, Lens, layout_of
-from spanwatch.pipeline.judging.run_detectors import measured, without_tools
-from spanwatch.pipeline.judging.state import Stream
+from spanwatch.pipeline.judging.plan import RUNS, BaselineKey
+from spanwatch.pipeline.judging.run_detectors import measure, without_tools
+from spanwatch.pipeline.judging.state import LearnedState, Stream, TaskRecord
 from spanwatch.rules.model import Rule
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.stats import observing
-from spanwatch_detectors.stats.shift import Shift
+from spanwatch_detectors.stats import Shift
 
-_UNPROMPTED_RUNS = 50
-_SWAPS = ("model_change", "config_change")
+_RUNS_WITHOUT_ONSET = 50
+"""How many of the latest runs are relearnt when nothing is firing that could date the change."""
+
+_Shifts = Sequence[tuple[Stream, Shift]]
 
 
-def accept(judge: AgentJudge, order: Accept, at: float) -> None:
-    if order.version is not None:
-        _accept_version(judge, order.version, at)
+def reset(judge: AgentJudge, task_type: str | None, at: float) -> None:
+    state, old = judge.state, judge.state.learned
+    if task_type is not None:
+        judge.clear({each.key for each in state.incidents.conditions() if each.is_only_in(task_type)}, "reset", at)
+        old.forget_task_type(task_type)
         return
-    rule = judge.plan.rules.get(order.rule or "")
-    if order.rule is not None and rule is None:
+    judge.clear_all("reset", at)
+    lasting = {bound.key for bound in judge.plan.sentinel_rules if bound.properties.keeps_state_on_reset}
+    sentinels = {key: own for key, own in old.sentinels.items() if key in lasting}
+    state.learned = LearnedState(sentinels=sentinels, models=old.models, changes=old.changes, dialects=old.dialects)
+
+
+def import_baseline(judge: AgentJudge, learned: LearnedState, at: float) -> None:
+    state = judge.state
+    reset(judge, None, at)
+    learned.sentinels |= state.learned.sentinels
+    state.learned = learned
+    state.last_run_uptime.clear()
+    for stream, monitor in learned.monitors.items():
+        monitor.adapt(judge.plan.detectors.layout(stream.channel))
+        # The alerts of these shifts were not exported. If the fault lasts, it fires again.
+        for shift in list(monitor.shifts):
+            monitor.close(shift)
+        for name, last_run_at in monitor.task_types().items():
+            task = state.tasks.setdefault(name, TaskRecord(last_run_at=last_run_at))
+            task.last_input_uptime = state.last_input_uptime
+    rule_reload.follow_rules(judge, at)
+
+
+def accept(judge: AgentJudge, command: Accept, at: float) -> None:
+    """Adopt what the agent does now as normal: all of it, or that of one rule, task type or version."""
+    if command.version is not None:
+        _accept_version(judge, command.version, at)
         return
-    meant = [
-        matter
-        for matter in judge.state.incidents.matters()
-        if order.rule in (None, matter.evidence.rule) and order.task_type in (None, *matter.evidence.task_types)
+    rule = judge.plan.rules.get(command.rule or "")
+    if command.rule is not None and rule is None:
+        return
+    chosen = [
+        each
+        for each in judge.state.incidents.conditions()
+        if command.rule in (None, each.evidence.rule) and command.task_type in (None, *each.evidence.task_types)
     ]
-    if rule is None and order.task_type is None and _accept_canaries(judge, at):
-        meant = judge.state.incidents.matters()
+    if rule is None and command.task_type is None and _accept_canaries(judge, at):
+        chosen = judge.state.incidents.conditions()
         if not judge.shifts():
             judge.clear_all("accepted", at)
             return
-    _settle(judge, meant + _sharing_a_baseline(judge, meant), rule, order.task_type, at)
+    _accept_conditions(judge, chosen + _sharing_a_baseline(judge, chosen), rule, command.task_type, at)
 
 
 def accept_overdue(judge: AgentJudge, at: float) -> None:
     """Carry out `accept_after`."""
 
-    def due(matter: Matter) -> float:
-        wait = judge.plan.rules[matter.evidence.rule].accept_after
-        return float("inf") if wait is None else matter.raised_at + wait
+    def due(condition: Condition) -> float:
+        wait = judge.plan.rules[condition.evidence.rule].accept_after
+        return float("inf") if wait is None else condition.raised_at + wait
 
     incidents = judge.state.incidents
-    for matter in [matter for matter in incidents.matters() if due(matter) <= at]:
-        if any(matter is active for active in incidents.matters()):
+    for condition in [each for each in incidents.conditions() if due(each) <= at]:
+        if any(condition is active for active in incidents.conditions()):
             # Relearning would also silence the other rules on this baseline, so all of them must agree.
-            meant = [matter, *_sharing_a_baseline(judge, [matter])]
-            if (last := max(map(due, meant))) <= at:
-                _settle(judge, meant, judge.plan.rules[matter.evidence.rule], None, last + judge.delay)
+            chosen = [condition, *_sharing_a_baseline(judge, [condition])]
+            if (last := max(map(due, chosen))) <= at:
+                _accept_conditions(judge, chosen, judge.plan.rules[condition.evidence.rule], None, last + judge.delay)
 
 
-def _sharing_a_baseline(judge: AgentJudge, meant: Sequence[Matter]) -> list[Matter]:
-    """The other matters that would lose their ground if the baseline of these moved."""
-    shifts = {key: pair for key, pair in judge.shifts().items() if pair[1].holds_baseline}
-    own = [shifts[matter.key] for matter in meant if matter.key in shifts]
+def _sharing_a_baseline(judge: AgentJudge, chosen: Sequence[Condition]) -> list[Condition]:
+    """The other conditions that would no longer hold if the baseline of the chosen ones moved."""
+    shifts = {key: (stream, shift) for key, (stream, shift) in judge.shifts().items() if shift.holds_baseline}
+    own = [shifts[each.key] for each in chosen if each.key in shifts]
     keys = {
         key
         for key, (stream, shift) in shifts.items()
         for own_stream, own_shift in own
         if (stream, shift.detector) == (own_stream, own_shift.detector)
         and not set(shift.task_types).isdisjoint(own_shift.task_types)
-    } - {matter.key for matter in meant}
-    return [matter for matter in judge.state.incidents.matters() if matter.key in keys]
+    } - {each.key for each in chosen}
+    return [each for each in judge.state.incidents.conditions() if each.key in keys]
 
 
-def _settle(judge: AgentJudge, meant: Sequence[Matter], rule: Rule | None, task_type: str | None, at: float) -> None:
-    knowledge, keys = judge.state.knowledge, {matter.key for matter in meant}
-    shifts = [pair for key, pair in judge.shifts().items() if key in keys]
-    for stream, shift in shifts:
-        knowledge.monitors[stream].windows.pop(shift.rule, None)
-    shifts = [(stream, shift) for stream, shift in shifts if shift.holds_baseline]
-    # A matter that names other task types too stays, until their runs show that it is over.
-    judge.clear(
-        {m.key for m in meant if task_type is None or set(m.evidence.task_types) == {task_type}}, "accepted", at
-    )
-    _end_trials(judge, (shift.scope.deploy for _, shift in shifts))
-    swaps = [matter.evidence.since for matter in meant if matter.evidence.detector in _SWAPS and rule is None]
-    onset = max([shift.since for _, shift in shifts] or swaps, default=None)
-    if meant and onset is None:
-        return
-    scopes = {shift.scope.task_type for _, shift in shifts}
-    narrow = task_type is None and scopes and None not in scopes
-    for stream in [stream for stream in knowledge.monitors if _is_touched(stream, shifts, rule)]:
-        monitor, layout = knowledge.monitors[stream], layout_of(stream.channel)
-        for name in sorted(filter(None, scopes)) if narrow else [task_type]:
-            # What another rule still holds against these runs must not be learnt.
-            held = {
-                shift.detector
-                for shift in monitor.shifts
-                if shift.holds_baseline and name in (None, *shift.task_types) and (stream, shift) not in shifts
-            }
-            if detectors := {owner for owner in layout.owners if rule is None or owner == rule.detector} - held:
-                monitor.forget(layout, detectors, name)
-                _teach(judge, stream, _runs_since(judge, stream, name, onset), detectors)
+def _accept_conditions(
+    judge: AgentJudge, chosen: Sequence[Condition], rule: Rule | None, task_type: str | None, at: float
+) -> None:
+    keys, shifts = {each.key for each in chosen}, []
+    for key, (stream, shift) in judge.shifts().items():
+        if key in keys:
+            judge.state.learned.monitors[stream].clear_window(shift.rule)
+            if shift.holds_baseline:
+                shifts.append((stream, shift))
+    # A condition that names other task types too stays, until their runs show that it is over.
+    judge.clear({each.key for each in chosen if task_type is None or each.is_only_in(task_type)}, "accepted", at)
+    _end_trials(judge, (shift.subset.deploy for _, shift in shifts))
+    onset = _onset(judge, shifts, chosen if rule is None else ())
+    if onset is not None or not chosen:
+        _relearn(judge, shifts, rule, task_type, onset)
 
 
-def _is_touched(stream: Stream, shifts: Sequence[tuple[Stream, Shift]], rule: Rule | None) -> bool:
+def _onset(judge: AgentJudge, shifts: _Shifts, chosen: Sequence[Condition]) -> float | None:
+    """When the new behaviour began: with the latest shift, or else with the latest alarm that dates a change."""
+    properties = judge.plan.detectors.properties
+    changes = [each.evidence.since for each in chosen if properties[each.evidence.detector].marks_change]
+    return max([shift.since for _, shift in shifts] or changes, default=None)
+
+
+def _relearn(judge: AgentJudge, shifts: _Shifts, rule: Rule | None, task_type: str | None, onset: float | None) -> None:
+    moved = {shift.subset.task_type for _, shift in shifts}
+    # When each shift lies in one task type, the other task types keep their baselines.
+    is_narrow = task_type is None and moved and None not in moved
+    task_types: Sequence[str | None] = sorted(filter(None, moved)) if is_narrow else [task_type]
+    for stream, monitor in list(judge.state.learned.monitors.items()):
+        if not _is_affected(stream, shifts, rule):
+            continue
+        wanted = monitor.layout.detectors if rule is None else monitor.layout.detectors & {rule.detector}
+        for name in task_types:
+            # A detector that still fires on these runs under another rule must not learn them.
+            others = (shift for shift in monitor.shifts if shift.holds_baseline and (stream, shift) not in shifts)
+            if detectors := wanted - {shift.detector for shift in others if name in (None, *shift.task_types)}:
+                monitor.forget(detectors, name)
+                _learn(judge, stream, _runs_since(judge, stream, name, onset), detectors)
+
+
+def _is_affected(stream: Stream, shifts: _Shifts, rule: Rule | None) -> bool:
     if not shifts:
-        return rule is None or stream.lens == Lens.of(rule)
+        return rule is None or stream.baseline_key == BaselineKey.of(rule)
     if rule is not None:
         return any(stream == own for own, _ in shifts)
-    return any(stream.lineage == own.lineage and own.split in ("", stream.split) for own, _ in shifts)
+    return any(stream.baseline_version == own.baseline_version and own.split in ("", stream.split) for own, _ in shifts)
 
 
 def _end_trials(judge: AgentJudge, deploys: Iterable[str | None]) -> None:
     """An accepted canary is part of what is normal, and its own test would only fire again."""
-    knowledge = judge.state.knowledge
+    learned = judge.state.learned
     for deploy in filter(None, deploys):
-        knowledge.rollouts.trials.pop(deploy, None)
-        for monitor in knowledge.monitors.values():
-            monitor.retire(set(knowledge.rollouts.trials))
+        learned.rollouts.trials.pop(deploy, None)
+        for monitor in learned.monitors.values():
+            monitor.retire(set(learned.rollouts.trials))
 
 
 def _runs_since(judge: AgentJudge, stream: Stream, task_type: str | None, onset: float | None) -> list[RunFacts]:
     runs = [
         run
-        for run in judge.state.kept.recent
-        if task_type in (None, run.task_type) and judge.stream_of(stream.lens, run) == stream
+        for run in judge.state.examples.recent
+        if task_type in (None, run.task_type) and judge.stream_of(stream.baseline_key, run) == stream
     ]
-    return runs[-_UNPROMPTED_RUNS:] if onset is None else [run for run in runs if run.ended >= onset]
+    return runs[-_RUNS_WITHOUT_ONSET:] if onset is None else [run for run in runs if run.ended >= onset]
 
 
-def _teach(judge: AgentJudge, stream: Stream, runs: Iterable[RunFacts], detectors: set[str]) -> None:
+def _learn(judge: AgentJudge, stream: Stream, runs: Iterable[RunFacts], detectors: Set[str]) -> None:
     _, monitor = judge.monitor(stream)
-    for run in runs if stream.channel == RUNS else ():
-        if not run.trap:
-            seen = measured(without_tools(run, stream.lens.exempt_tools), monitor, judge.state.failures)
-            observing.teach(monitor, layout_of(RUNS), seen, detectors)
+    for run in runs:
+        if stream.channel == RUNS and not run.trap:
+            seen = without_tools(run, stream.baseline_key.exempt_tools)
+            monitor.learn(measure(judge.plan.detectors, seen, monitor, judge.state.failures), detectors)
 
 
 def _accept_canaries(judge: AgentJudge, at: float) -> bool:
-    """A baseline of its own keeps a canary from firing again as its share grows."""
-    trials = judge.state.knowledge.rollouts.trials
-    blamed = {matter.deploy for matter in judge.state.incidents.matters() if matter.evidence.nats is not None}
+    """A baseline of its own keeps a canary from firing again as its share of the runs grows."""
+    trials = judge.state.learned.rollouts.trials
+    blamed = {each.deploy for each in judge.state.incidents.conditions() if each.evidence.nats is not None}
     versions = [name for name, trial in trials.items() if name in blamed and trial.version and trial.is_canary]
     for version in versions:
         _accept_version(judge, version, at)
@@ -147,22 +189,29 @@ def _accept_canaries(judge: AgentJudge, at: float) -> bool:
 
 
 def _accept_version(judge: AgentJudge, version: str, at: float) -> None:
-    state, knowledge = judge.state, judge.state.knowledge
-    own = {key for key, (stream, _) in judge.shifts().items() if stream.lineage == version}
-    judge.clear(own | {matter.key for matter in state.incidents.matters() if matter.deploy == version}, "accepted", at)
-    knowledge.monitors = {stream: m for stream, m in knowledge.monitors.items() if stream.lineage != version}
-    parent, held_in = knowledge.rollouts.lineage_of(version), dict[Stream, set[str]]()
-    for stream, monitor in list(knowledge.monitors.items()):
-        layout = layout_of(stream.channel)
-        monitor.withdraw(layout, version)
+    state = judge.state
+    own = {key for key, (stream, _) in judge.shifts().items() if stream.baseline_version == version}
+    judge.clear(own | {each.key for each in state.incidents.conditions() if each.deploy == version}, "accepted", at)
+    inherited = _branch_baselines(state.learned, version)
+    state.learned.rollouts.accept(version)
+    detectors = judge.plan.detectors.layout(RUNS).detectors
+    for run in state.examples.recent:
+        if run.version == version:
+            for baseline_key in judge.plan.run_groups:
+                stream = judge.stream_of(baseline_key, run)
+                _learn(judge, stream, [run], detectors - inherited.get(stream, set()))
+
+
+def _branch_baselines(learned: LearnedState, version: str) -> dict[Stream, set[str]]:
+    """Part a version from the baselines that it was judged against. Returns the detectors whose baseline it keeps."""
+    learned.monitors = {stream: m for stream, m in learned.monitors.items() if stream.baseline_version != version}
+    parent, inherited = learned.rollouts.baseline_version_of(version), {}
+    for stream, monitor in list(learned.monitors.items()):
+        monitor.withdraw(version)
         # A fault that the version did not cause is not accepted with it, so that part of the baseline is inherited.
-        held = {shift.detector for shift in monitor.shifts if shift.holds_baseline and shift.scope.deploy is None}
-        if held and stream.lineage == parent:
-            heir = replace(stream, lineage=version)
-            knowledge.monitors[heir], held_in[heir] = monitor.fork(), held
-            knowledge.monitors[heir].forget(layout, set(layout.owners) - held)
-    knowledge.rollouts.accept(version)
-    for run in state.kept.recent:
-        for lens in judge.plan.run_watches if run.version == version else ():
-            stream = judge.stream_of(lens, run)
-            _teach(judge, stream, [run], set(layout_of(RUNS).owners) - held_in.get(stream, set()))
+        firing = {shift.detector for shift in monitor.shifts if shift.holds_baseline and shift.subset.deploy is None}
+        if firing and stream.baseline_version == parent:
+            branch = replace(stream, baseline_version=version)
+            learned.monitors[branch], inherited[branch] = monitor.fork(), firing
+            learned.monitors[branch].forget(monitor.layout.detectors - firing)
+    return inherited

@@ -1,4 +1,4 @@
-"""Put a detector's shift or alarm into the words and terms of the rule that asked for it."""
+"""Turn a shift or an alarm into a condition, with its text and the settings of its rule."""
 
 from __future__ import annotations
 
@@ -7,25 +7,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from spanwatch.pipeline.alerts import wording
-from spanwatch.pipeline.alerts.incidents import MAX_TASK_TYPES, MAX_TRACES, Matter
+from spanwatch.pipeline.alerts.incidents import MAX_TASK_TYPES, MAX_TRACES, Condition
 from spanwatch.pipeline.alerts.model import Evidence
-from spanwatch.pipeline.judging.plan import LOW_SCORE, layout_of, score_name, shift_detectors
+from spanwatch.pipeline.judging.plan import LOW_SCORE, DetectorSet, Plan, score_name
 from spanwatch.pipeline.judging.run_detectors import checked, failure, without_tools
 from spanwatch.pipeline.judging.state import AgentState, Stream
 from spanwatch.rules.loader import default_rule_names
 from spanwatch.rules.model import Rule
-from spanwatch_detectors.api import Alarm, Explanation, Signal
+from spanwatch_detectors.api import Alarm, Explanation, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.registry import detector_names
-from spanwatch_detectors.stats.shift import Shift
-
-_ALONE = frozenset({"policy", "trap", "silence", "config_change"})
-"""These are no symptom of anything else, and must not be lost inside another incident."""
+from spanwatch_detectors.stats import Monitor, Shift
 
 
 def shift_key(stream: Stream, shift: Shift) -> str:
     return json.dumps(
-        [shift.rule, stream.split, stream.lineage, stream.channel, shift.scope.task_type, shift.scope.deploy]
+        [shift.rule, stream.split, stream.baseline_version, stream.channel, shift.subset.task_type, shift.subset.deploy]
     )
 
 
@@ -33,7 +29,7 @@ def alarm_key(rule: Rule, alarm: Alarm) -> str:
     return f"{rule.name} {alarm.key}"
 
 
-def from_alarm(rule: Rule, alarm: Alarm, deploy: str | None) -> Matter:
+def from_alarm(detectors: DetectorSet, rule: Rule, alarm: Alarm, deploy: str | None) -> Condition:
     task_types = (alarm.task_type,) if alarm.task_type else ()
     statement = alarm.text[:1].upper() + alarm.text[1:].removesuffix(".")
     evidence = Evidence(
@@ -47,34 +43,27 @@ def from_alarm(rule: Rule, alarm: Alarm, deploy: str | None) -> Matter:
         task_types=task_types,
         trace_ids=(alarm.trace_id,) if alarm.trace_id else (),
     )
-    matter = _matter(rule, alarm_key(rule, alarm), evidence, deploy, alarm.at)
-    matter.until, matter.severity = alarm.until, "info" if alarm.informational else matter.severity
-    return matter
+    condition = _condition(detectors, rule, alarm_key(rule, alarm), evidence, deploy, alarm.at)
+    condition.until, condition.severity = alarm.until, "info" if alarm.informational else condition.severity
+    return condition
 
 
-def from_shift(state: AgentState, rule: Rule, stream: Stream, shift: Shift, at: float) -> Matter:
-    layout = layout_of(stream.channel)
-    signal = layout.signals[layout.index[shift.signal]]
-    by_trace = {run.trace_id: run for run in state.kept.recent}
+def from_shift(state: AgentState, plan: Plan, stream: Stream, shift: Shift, at: float) -> Condition:
+    rule, detectors, monitor = plan.rules[shift.rule], plan.detectors, state.learned.monitors[stream]
+    signal = monitor.layout.signal(shift.signal)
+    by_trace = {run.trace_id: run for run in state.examples.recent}
     runs = [by_trace[trace_id] for trace_id in shift.trace_ids if trace_id in by_trace]
-    explanation = _explained(state, stream, shift, signal, runs)
+    seen = [without_tools(run, stream.baseline_key.exempt_tools) for run in runs]
+    explanation = _explain(detectors.of_runs.get(shift.detector), monitor, shift, signal, seen)
     label, before, now, rose = signal.label, shift.baseline, shift.current, shift.up
     if signal.features:
-        explanation = replace(
-            explanation, detail=f"{_leanings(state, stream, shift, signal)} {explanation.detail}".strip()
-        )
+        explanation = replace(explanation, detail=f"{_moved_features(monitor, shift)} {explanation.detail}".strip())
     if (name := score_name(stream.channel)) is not None:
         label, explanation = f"the score {name}", Explanation(name)
         if stream.channel.startswith(LOW_SCORE):
             before, now, rose = before and -before, -now, not rose
-    statement = wording.movement(label, signal.unit, before, now, rose)
-    if rule.threshold:
-        statement += f" over the last {shift.runs} runs, past the rule's limit,"
-    deploy = _deploy_before(state, shift, runs)
-    if shift.scope.deploy:
-        statement += f" on the runs of {'' if shift.scope.deploy.startswith('prompt ') else 'version '}{deploy}"
     split = f"{rule.split_by}={stream.split}" if rule.split_by else ""
-    statement += f" for {split}" if split else ""
+    statement = wording.movement(label, signal.unit, before, now, rose) + _which_runs(rule, shift, split)
     evidence = Evidence(
         rule=rule.name,
         detector=rule.detector,
@@ -92,18 +81,27 @@ def from_shift(state: AgentState, rule: Rule, stream: Stream, shift: Shift, at: 
         trace_ids=shift.trace_ids[:MAX_TRACES],
         quotes=explanation.quotes,
     )
-    matter = _matter(rule, shift_key(stream, shift), evidence, deploy, at)
-    names = detector_names()
-    matter.rank = min([matter.rank, *(2 * names.index(name) - 1 for name in explanation.explains if name in names)])
-    matter.split = split
-    matter.topic = json.dumps([rule.name, stream.channel, shift.scope.deploy, rose])
-    return matter
+    condition = _condition(detectors, rule, shift_key(stream, shift), evidence, _deploy_before(state, shift, runs), at)
+    # A shift that explains another detector's ranks just ahead of it.
+    explained = (2 * detectors.order[name] - 1 for name in explanation.explains if name in detectors.order)
+    condition.rank, condition.split = min([condition.rank, *explained]), split
+    condition.fault_key = json.dumps([rule.name, stream.channel, shift.subset.deploy, rose])
+    return condition
 
 
-def _matter(rule: Rule, key: str, evidence: Evidence, deploy: str | None, at: float) -> Matter:
+def _which_runs(rule: Rule, shift: Shift, split: str) -> str:
+    text = f" over the last {shift.runs} runs, past the rule's limit," if rule.threshold else ""
+    if deploy := shift.subset.deploy:
+        text += f" on the runs of {'' if deploy.startswith('prompt ') else 'version '}{deploy}"
+    return f"{text} for {split}" if split else text
+
+
+def _condition(
+    detectors: DetectorSet, rule: Rule, key: str, evidence: Evidence, deploy: str | None, at: float
+) -> Condition:
     # Of two rules on one detector, the user's own is the more telling.
-    rank = 2 * detector_names().index(rule.detector) + (rule.name in default_rule_names())
-    return Matter(
+    rank = 2 * detectors.order[rule.detector] + (rule.name in default_rule_names())
+    return Condition(
         key=key,
         evidence=evidence,
         severity=rule.severity_after_deploy if deploy and rule.severity_after_deploy else rule.severity,
@@ -112,20 +110,18 @@ def _matter(rule: Rule, key: str, evidence: Evidence, deploy: str | None, at: fl
         raised_at=at,
         labels=rule.labels,
         shadow=rule.mode == "shadow",
-        alone=rule.detector in _ALONE,
+        standalone=detectors.properties[rule.detector].standalone,
         runbook=rule.runbook,
         advice=rule.advice,
     )
 
 
-def _explained(
-    state: AgentState, stream: Stream, shift: Shift, signal: Signal, runs: Sequence[RunFacts]
+def _explain(
+    detector: ShiftDetector | None, monitor: Monitor, shift: Shift, signal: Signal, runs: Sequence[RunFacts]
 ) -> Explanation:
-    detector = shift_detectors().get(shift.detector)
     if detector is None or detector.explain is None or not runs:
         return Explanation()
-    baseline = state.knowledge.monitors[stream].baseline
-    examples = [(without_tools(r, stream.lens.exempt_tools), baseline.usual(detector.name, r.task_type)) for r in runs]
+    examples = [(run, monitor.usual(detector.name, run.task_type)) for run in runs]
     try:
         return checked(detector.explain(signal, shift.up, examples), Explanation)
     except Exception as error:
@@ -133,17 +129,16 @@ def _explained(
         return Explanation(detail=f"The detector could not explain it ({failure(error)}).")
 
 
-def _leanings(state: AgentState, stream: Stream, shift: Shift, signal: Signal) -> str:
-    fingerprint = state.knowledge.monitors[stream].fingerprints.get(shift.signal)
-    strongest = [(signal.features[place], up) for place, up in fingerprint.strongest(5)] if fingerprint else []
+def _moved_features(monitor: Monitor, shift: Shift) -> str:
+    strongest = monitor.moved_features(shift.signal, 5)
     text = "; ".join([f"{'more' if up else 'fewer'} of them {feature}" for feature, up in strongest if feature][:3])
     return text and f"{text[0].upper()}{text[1:]}."
 
 
 def _deploy_before(state: AgentState, shift: Shift, runs: Sequence[RunFacts]) -> str | None:
-    if shift.scope.deploy:
-        return shift.scope.deploy
-    rollouts = state.knowledge.rollouts
+    if shift.subset.deploy:
+        return shift.subset.deploy
+    rollouts = state.learned.rollouts
     names = [rollouts.trial_of(run) for run in runs]
     for name, trial in rollouts.trials.items():
         if names.count(name) > 0.7 * len(names) and (trial.settled_at is None or shift.since <= trial.settled_at):

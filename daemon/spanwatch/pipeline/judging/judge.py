@@ -10,11 +10,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
-from spanwatch.pipeline.judging import baseline_commands, expiry
-from spanwatch.pipeline.judging.agent import AgentJudge, Census
+from spanwatch.pipeline.judging import baseline_commands, clock_jumps, expiry, rule_reload
+from spanwatch.pipeline.judging.agent import AgentJudge, TaskTypeCount
 from spanwatch.pipeline.judging.events import judge_event
 from spanwatch.pipeline.judging.inputs import Accept, DrillEnded, ImportBaseline, JudgeInput, Reset
-from spanwatch.pipeline.judging.plan import layout_of, plan_for
+from spanwatch.pipeline.judging.plan import DetectorSet, plan_for
 from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_export, encoded, load_snapshot
 from spanwatch.pipeline.judging.state import AgentState, Backup
 from spanwatch.pipeline.judging.view_builder import agent_view
@@ -22,16 +22,16 @@ from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
 from spanwatch.state import formats
 from spanwatch.state.chunked import in_pieces
+from spanwatch_detectors import arrays
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, RunFacts
-from spanwatch_detectors.stats import arrays
 
 MAX_AGENTS = 5000
 STRAY_RUNS, STRAY_SECONDS = 2, 3600.0
-"""An agent with so few runs gives up its place this soon when none is free, as its name may hold an id."""
+"""At the limit on agents, one with so few runs is evicted after this idle time, as its name may hold an id."""
 MAX_DRILLS = 100
 _ENDED_DRILLS_KEPT = 1000
 GAP_SECONDS = 300.0
-"""A longer pause between ticks is time in which nobody was watching: a restart, or a jump of the clock."""
+"""A longer pause between ticks is downtime: a restart, or a jump of the clock."""
 FUTURE_SECONDS = 300.0
 DRILL_IDLE_SECONDS = 3600.0
 _STEP_BACK_SECONDS = 30.0
@@ -57,18 +57,23 @@ _COUNTERS = (
 
 
 def _is_stray(state: AgentState) -> bool:
-    learnt = max((monitor.baseline.runs for monitor in state.knowledge.monitors.values()), default=0)
+    learnt = max((monitor.baseline_runs() for monitor in state.learned.monitors.values()), default=0)
     return max(state.runs, learnt) <= STRAY_RUNS and not state.incidents.open
 
 
 class Judge:
+    """The stage that turns runs, outcomes and commands into alert events, for any number of agents.
+
+    It reads no clock: the caller gives the time, so the same inputs always give the same alerts.
+    """
+
     def __init__(self, rules: RuleSet, grace: float = 10.0, reorder_window: float = 5.0) -> None:
         self.counters: Counter[str] = Counter(dict.fromkeys(_COUNTERS, 0))
-        self._rules = rules
+        self._rules, self._detectors = rules, DetectorSet(rules.detectors)
         self._window = reorder_window
         self._delay = grace + reorder_window
         self._clock = Clock()
-        self._census = Census()
+        self._task_types = TaskTypeCount()
         self._agents: dict[Place, AgentJudge] = {}
         self._due: deque[tuple[float, Place, float]] = deque()
         self._events: list[AlertEvent] = []
@@ -76,7 +81,7 @@ class Judge:
 
     @property
     def pending(self) -> int:
-        """What a tick has yet to judge or hand over."""
+        """How many inputs and events a tick has yet to judge or hand over."""
         return len(self._due) + len(self._events)
 
     def add(self, message: JudgeInput, now: float) -> None:
@@ -84,39 +89,39 @@ class Judge:
         if isinstance(message, _EVENTS):
             self._enqueue(message, now)
         else:
-            self._obey(message, now)
+            self._apply_command(message, now)
             self._recount()
 
     def tick(self, now: float) -> list[AlertEvent]:
         self._advance(now)
         clock = self._clock
-        self._release(clock.watched)
-        if clock.watched - clock.swept >= _SWEEP_SECONDS:
-            clock.swept = clock.watched
+        self._release(clock.uptime)
+        if clock.uptime - clock.swept >= _SWEEP_SECONDS:
+            clock.swept = clock.uptime
             self._sweep(now)
         return self._hand_over()
 
     def process_batch(self, now: float, most: int) -> bool:
         """Judge up to `most` of the inputs that `tick(now)` would. Returns whether some may be left."""
         self._advance(now)
-        return self._release(self._clock.watched, most)
+        return self._release(self._clock.uptime, most)
 
     def flush(self) -> list[AlertEvent]:
         self._release(float("inf"))
         return self._hand_over()
 
     def set_rules(self, rules: RuleSet) -> None:
-        self._rules = rules
+        self._rules, self._detectors = rules, DetectorSet(rules.detectors)
         for judge in self._agents.values():
-            judge.plan = plan_for(rules, judge.state.agent)
+            judge.plan = plan_for(rules, self._detectors, judge.state.agent)
             judge.state.failures.clear()
-            expiry.follow_rules(judge, self._clock.now or 0.0)
+            rule_reload.follow_rules(judge, self._clock.now or 0.0)
 
     def snapshot(self) -> bytes:
         return b"".join(self.snapshot_pieces())
 
     def snapshot_pieces(self) -> Iterator[bytes]:
-        """Take them all before anything else happens."""
+        """The snapshot in pieces. The judge must do nothing else until the last one is taken."""
         states = [judge.state for judge in self._agents.values()]
         due, ended = list(self._due), list(self._ended_drills)
         whole = Snapshot(formats.JUDGE.number, self._clock, states, due, self._events, dict(self.counters), ended)
@@ -130,9 +135,7 @@ class Judge:
         self._ended_drills = deque(saved.ended_drills, _ENDED_DRILLS_KEPT)
         dict.update(self.counters, saved.counters)
         for state in saved.agents:
-            for stream, monitor in state.knowledge.monitors.items():
-                monitor.adapt(layout_of(stream.channel))
-            self._seat(state)
+            self._register(state)
         self._recount()
         self.set_rules(self._rules)
 
@@ -143,9 +146,9 @@ class Judge:
         return list(self.brief_views(lambda agent, task_type: False))
 
     def brief_views(self, levels: Callable[[AgentKey, str], bool]) -> Iterator[AgentView]:
-        """With levels only for the task types that `levels` asks for. The judge may work between two views."""
+        """A short view of each agent, with the levels that `levels` asks for. The judge may work between two views."""
         for (key, drill), judge in list(self._agents.items()):
-            # Drills alone make no agent.
+            # An agent that has only had drills is not listed.
             if not drill and (judge.state.tasks or judge.state.waiting or judge.state.event_at is not None):
                 yield agent_view(judge, partial(levels, key), detailed=False)
 
@@ -157,14 +160,14 @@ class Judge:
         view = agent_view(judge, lambda name: task_types is None or name in task_types, detailed=True)
         for (other, drill), scratch in self._agents.items():
             if drill and other == key:
-                view.examples += [run for runs in scratch.state.kept.cited.values() for run in runs]
+                view.examples += [run for runs in scratch.state.examples.cited.values() for run in runs]
         return view
 
     def firing(self) -> list[Alert]:
         return [incident.alert for judge in self._agents.values() for incident in judge.state.incidents.open]
 
     def alerts(self) -> list[Alert]:
-        """Firing and past, newest first."""
+        """The firing and past alerts, newest first."""
         past = [alert for judge in self._agents.values() for alert in judge.state.incidents.history]
         return sorted([*self.firing(), *past], key=lambda alert: -alert.fired_at)
 
@@ -174,21 +177,21 @@ class Judge:
 
     def export_agent(self, key: AgentKey) -> bytes | None:
         judge = self._agents.get((key, ""))
-        return None if judge is None else encoded(Backup(formats.BASELINES.number, judge.state.knowledge), judge.state)
+        return None if judge is None else encoded(Backup(formats.BASELINES.number, judge.state.learned), judge.state)
 
     def _advance(self, now: float) -> None:
         clock = self._clock
         elapsed = 0.0 if clock.now is None else now - clock.now
         if not -_STEP_BACK_SECONDS <= elapsed <= GAP_SECONDS:
-            clock.now, clock.watched = now, clock.watched + self._window
+            clock.now, clock.uptime = now, clock.uptime + self._window
             for judge in self._agents.values():
-                expiry.skip_time(judge, elapsed, now)
+                clock_jumps.skip_time(judge, elapsed, now)
         elif elapsed > 0 or clock.now is None:
-            clock.now, clock.watched = now, clock.watched + elapsed
+            clock.now, clock.uptime = now, clock.uptime + elapsed
 
-    def _seat(self, state: AgentState) -> AgentJudge:
-        plan = plan_for(self._rules, state.agent)
-        judge = AgentJudge(state, plan, self.counters, self._events, self._delay, self._census)
+    def _register(self, state: AgentState) -> AgentJudge:
+        plan = plan_for(self._rules, self._detectors, state.agent)
+        judge = AgentJudge(state, plan, self.counters, self._events, self._delay, self._task_types)
         self._agents[state.agent, state.drill or ""] = judge
         return judge
 
@@ -199,7 +202,7 @@ class Judge:
         if len(self._agents) >= MAX_AGENTS or (drill and sum(bool(d) for _, d in self._agents) >= MAX_DRILLS):
             self.counters["agents_overflow"] += 1
             return None
-        return self._seat(AgentState(key, drill or None, heard=self._clock.watched))
+        return self._register(AgentState(key, drill or None, last_input_uptime=self._clock.uptime))
 
     def _enqueue(self, event: RunFacts | OpenRun | LateOutcome, now: float) -> None:
         at = event.ended if isinstance(event, RunFacts) else event.at
@@ -216,55 +219,55 @@ class Judge:
         elif judge := self._judge_of(place):
             self._clock.inputs += 1
             heapq.heappush(judge.state.waiting, (at, event.trace_id or "", self._clock.inputs, event))
-            self._due.append((self._clock.watched + self._window, place, at))
+            self._due.append((self._clock.uptime + self._window, place, at))
 
-    def _release(self, watched: float, most: float = float("inf")) -> bool:
-        # The margin absorbs rounding, as `watched` is a sum of differences of large numbers.
-        while self._due and self._due[0][0] <= watched + 1e-4:
+    def _release(self, uptime: float, most: float = float("inf")) -> bool:
+        # The margin absorbs rounding, as `uptime` is a sum of differences of large numbers.
+        while self._due and self._due[0][0] <= uptime + 1e-4:
             due, place, at = self._due[0]
             if judge := self._agents.get(place):
-                most -= self._drain(judge, at, min(due, self._clock.watched), most)
+                most -= self._drain(judge, at, min(due, self._clock.uptime), most)
             if most <= 0:
                 return True
             self._due.popleft()
         return False
 
-    def _drain(self, judge: AgentJudge, until: float, heard: float, most: float = float("inf")) -> int:
+    def _drain(self, judge: AgentJudge, until: float, uptime: float, most: float = float("inf")) -> int:
         state, judged = judge.state, 0
         while judged < most and state.waiting and state.waiting[0][0] <= until:
             judged += 1
             at, _, _, event = heapq.heappop(state.waiting)
             if state.incidents.open:
                 expiry.lapse(judge, at)
-            judge_event(judge, event, at, heard)
-            if state.knowledge.rollouts.trials:
+            judge_event(judge, event, at, uptime)
+            if state.learned.rollouts.trials:
                 expiry.end_trials(judge, at)
         return judged
 
-    def _obey(self, order: Accept | Reset | ImportBaseline | DrillEnded, now: float) -> None:
-        if isinstance(order, DrillEnded):
-            self._end_drill((order.agent, order.drill), now)
-            self._ended_drills.append((order.agent, order.drill))
-        place = order.agent, ""
-        judge = self._agents.get(place) if isinstance(order, Accept | Reset) else self._judge_of(place)
+    def _apply_command(self, command: Accept | Reset | ImportBaseline | DrillEnded, now: float) -> None:
+        if isinstance(command, DrillEnded):
+            self._end_drill((command.agent, command.drill), now)
+            self._ended_drills.append((command.agent, command.drill))
+        place = command.agent, ""
+        judge = self._agents.get(place) if isinstance(command, Accept | Reset) else self._judge_of(place)
         if judge is None:
             return
-        if isinstance(order, DrillEnded):
-            judge.state.drill_passed_at = now if order.passed else judge.state.drill_passed_at
+        if isinstance(command, DrillEnded):
+            judge.state.drill_passed_at = now if command.passed else judge.state.drill_passed_at
             return
-        self._drain(judge, float("inf"), self._clock.watched)
-        if isinstance(order, Accept):
-            baseline_commands.accept(judge, order, now)
-        elif isinstance(order, Reset):
-            expiry.reset(judge, order.task_type, now)
+        self._drain(judge, float("inf"), self._clock.uptime)
+        if isinstance(command, Accept):
+            baseline_commands.accept(judge, command, now)
+        elif isinstance(command, Reset):
+            baseline_commands.reset(judge, command.task_type, now)
         else:
             try:
-                knowledge = check_export(order.state)
+                learned = check_export(command.state)
             except ValueError:
                 self.counters["bad_imports"] += 1
             else:
-                judge.state.heard = self._clock.watched
-                expiry.adopt(judge, knowledge, now)
+                judge.state.last_input_uptime = self._clock.uptime
+                baseline_commands.import_baseline(judge, learned, now)
 
     def _end_drill(self, place: Place, now: float) -> None:
         scratch = self._agents.pop(place, None)
@@ -276,21 +279,21 @@ class Judge:
             real.count_overflow()
 
     def _sweep(self, now: float) -> None:
-        watched, is_full = self._clock.watched, len(self._agents) >= MAX_AGENTS
+        uptime, is_full = self._clock.uptime, len(self._agents) >= MAX_AGENTS
         for place, judge in list(self._agents.items()):
-            patience = STRAY_SECONDS if is_full and _is_stray(judge.state) else expiry.EVICT_SECONDS
-            expiry.sweep(judge, watched)
-            idle = 0.0 if judge.state.waiting else watched - judge.state.heard
+            most_idle = STRAY_SECONDS if is_full and _is_stray(judge.state) else expiry.EVICT_SECONDS
+            expiry.sweep(judge, uptime)
+            idle = 0.0 if judge.state.waiting else uptime - judge.state.last_input_uptime
             if place[1] and idle > DRILL_IDLE_SECONDS:
                 self._end_drill(place, now)
-            elif idle > patience and now - (judge.state.drill_passed_at or 0) > expiry.EVICT_SECONDS:
+            elif idle > most_idle and now - (judge.state.drill_passed_at or 0) > expiry.EVICT_SECONDS:
                 judge.clear_all("expired", now)
                 del self._agents[place]
                 self.counters["agents_evicted"] += 1
         self._recount()
 
     def _recount(self) -> None:
-        self._census.task_types = sum(len(judge.state.tasks) for judge in self._agents.values())
+        self._task_types.total = sum(len(judge.state.tasks) for judge in self._agents.values())
 
     def _hand_over(self) -> list[AlertEvent]:
         events = self._events[:]

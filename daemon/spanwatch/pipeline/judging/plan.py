@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from msgspec import Struct
@@ -13,38 +13,63 @@ from msgspec import Struct
 from spanwatch.rules.base import matches
 from spanwatch.rules.model import Rule, RuleSet
 from spanwatch.rules.prices import cost_of
-from spanwatch_detectors.api import Options, Sentinel, ShiftDetector
-from spanwatch_detectors.builtin import outcome
+from spanwatch_detectors.api import Options, OutcomeDetector, Properties, Sentinel, ShiftDetector
 from spanwatch_detectors.facts import AgentKey
-from spanwatch_detectors.registry import detectors, sentinel_of, signals_of
-from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.stats.rule_group import FixedLimits, GroupedRule, RuleGroup
+from spanwatch_detectors.registry import Detector, properties_of
+from spanwatch_detectors.stats import FixedLimits, GroupedRule, Layout, RuleGroup
 
-RUNS, VERDICTS, SCORE, LOW_SCORE = "", "verdicts", "score:", "low_score:"
-"""The channels of an agent's streams. A score's name follows the last two; where lower is better, it is negated."""
+# A stream's channel says what it carries. The name of a score follows its prefix.
+RUNS, VERDICTS, SCORE = "", "verdicts", "score:"
+LOW_SCORE = "low_score:"
+"""The prefix of a score in which lower is better. Its values are negated."""
 
 
-class Lens(Struct, frozen=True, array_like=True, cache_hash=True):
-    """A way of seeing runs that needs a baseline of its own. A shadow rule must not hold back what others learn."""
+class DetectorSet:
+    """The detectors that a set of rules can name, with the layout of their signals. All agents of a judge share it."""
+
+    def __init__(self, detectors: Mapping[str, Detector]) -> None:
+        self.by_name = detectors
+        self.properties = {name: properties_of(detector) for name, detector in detectors.items()}
+        self.order = {name: place for place, name in enumerate(detectors)}
+        """Causes come before their symptoms."""
+        self.of_runs = {name: each for name, each in detectors.items() if isinstance(each, ShiftDetector)}
+        self.of_outcomes = {name: each for name, each in detectors.items() if isinstance(each, OutcomeDetector)}
+        self.traits_by_task = tuple(name for name, each in self.of_runs.items() if each.traits_by_task)
+        signals = [signal for each in self.of_runs.values() for signal in each.signals]
+        self.share_signals = [(place, signal) for place, signal in enumerate(signals) if signal.unit == "share"]
+        self._layouts = {
+            RUNS: Layout({name: each.signals for name, each in self.of_runs.items()}),
+            VERDICTS: Layout({name: each.signals for name, each in self.of_outcomes.items()}),
+            SCORE: Layout({name: [each.score] for name, each in self.of_outcomes.items()}),
+        }
+
+    def layout(self, channel: str) -> Layout:
+        return self._layouts[channel if channel in (RUNS, VERDICTS) else SCORE]
+
+
+class BaselineKey(Struct, frozen=True, array_like=True, cache_hash=True):
+    """The settings of a rule that call for a baseline of its own. Rules that agree in them share one."""
 
     exempt_tools: tuple[str, ...] = ()
     split_by: str | None = None
     shadow: bool = False
+    """A shadow rule that fires must not hold back what other rules learn."""
 
     @classmethod
-    def of(cls, rule: Rule) -> Lens:
+    def of(cls, rule: Rule) -> BaselineKey:
         return cls(tuple(sorted(rule.exempt_tools)), rule.split_by, rule.mode == "shadow")
 
 
-PLAIN = Lens()
+PLAIN = BaselineKey()
 
 
 @dataclass(frozen=True, slots=True)
-class Guard:
+class SentinelRule:
     """A rule whose detector is, or has, a sentinel."""
 
     rule: Rule
     sentinel: Sentinel[Any]
+    properties: Properties
     options: Options
     covers: Callable[[str], bool]
     key: str
@@ -53,13 +78,16 @@ class Guard:
 
 @dataclass
 class Plan:
+    """The rules of one agent, arranged for judging. It is made anew at each reload, and never stored."""
+
+    detectors: DetectorSet
     rules: dict[str, Rule]
     options: Options
-    budget_per_watch: float
-    """False pages a year."""
-    run_watches: dict[Lens, list[RuleGroup]] = field(default_factory=dict)
-    outcome_watches: dict[Lens, list[RuleGroup]] = field(default_factory=dict)
-    guards: list[Guard] = field(default_factory=list)
+    budget_per_group: float
+    """The false pages a year that each rule group may cause."""
+    run_groups: dict[BaselineKey, list[RuleGroup]] = field(default_factory=dict)
+    outcome_groups: dict[BaselineKey, list[RuleGroup]] = field(default_factory=dict)
+    sentinel_rules: list[SentinelRule] = field(default_factory=list)
     lower_is_better: list[str] = field(default_factory=list)
 
     def score_channel(self, name: str) -> str:
@@ -70,50 +98,39 @@ def score_name(channel: str) -> str | None:
     return None if channel in (RUNS, VERDICTS) else channel.partition(":")[2]
 
 
-@cache
-def shift_detectors() -> dict[str, ShiftDetector]:
-    return {name: detector for name, detector in detectors().items() if isinstance(detector, ShiftDetector)}
-
-
-@cache
-def _layouts() -> dict[str, Layout]:
-    return {
-        RUNS: Layout({name: detector.signals for name, detector in shift_detectors().items()}),
-        VERDICTS: Layout({"outcome": outcome.VERDICT_SIGNALS}),
-        SCORE: Layout({"outcome": outcome.SCORE_SIGNALS}),
-    }
-
-
-def layout_of(channel: str) -> Layout:
-    return _layouts()[channel if channel in (RUNS, VERDICTS) else SCORE]
-
-
-def plan_for(rules: RuleSet, agent: AgentKey) -> Plan:
-    mine = [rule for rule in rules.enabled if rule.covers_agent(agent)]
+def plan_for(rules: RuleSet, detectors: DetectorSet, agent: AgentKey) -> Plan:
+    own = {rule.name: rule for rule in rules.enabled if rule.covers_agent(agent)}
     cost = partial(cost_of, rules.prices)
-    # The plain lens always learns, so that a rule added later starts with a baseline.
-    plan = Plan({rule.name: rule for rule in mine}, Options(cost=cost), rules.false_pages_per_year, {PLAIN: []})
-    for rule in mine:
-        covers = lru_cache(16_384)(partial(rule.covers, agent))
-        if sentinel := sentinel_of(rule.detector):
+    # The plain baseline always learns, so that a rule added later starts with one.
+    plan = Plan(detectors, own, Options(cost=cost), rules.false_pages_per_year, {PLAIN: []})
+    for rule in own.values():
+        detector, covers = detectors.by_name[rule.detector], lru_cache(16_384)(partial(rule.covers, agent))
+        if isinstance(detector, OutcomeDetector):
+            _add_to_group(plan.outcome_groups, rule, agent, covers)
+            plan.lower_is_better += rule.lower_is_better
+            continue
+        if isinstance(detector, ShiftDetector):
+            _add_to_group(plan.run_groups, rule, agent, covers)
+        if sentinel := detector.sentinel if isinstance(detector, ShiftDetector) else detector:
             options = Options(rule.max_repeats, rule.policy.compiled() if rule.policy else None, cost)
-            plan.guards.append(Guard(rule, sentinel, options, covers, f"{rule.detector} {rule.name}"))
-        if signals_of(rule.detector):
-            watches = plan.outcome_watches if rule.detector == "outcome" else plan.run_watches
-            _enlist(watches.setdefault(Lens.of(rule), []), rule, agent, covers)
-    plan.lower_is_better = [name for rule in mine if rule.detector == "outcome" for name in rule.lower_is_better]
+            properties, key = detectors.properties[rule.detector], f"{rule.detector} {rule.name}"
+            plan.sentinel_rules.append(SentinelRule(rule, sentinel, properties, options, covers, key))
     # A shadow rule pages nobody, and must not raise the thresholds of those that do.
-    plan.budget_per_watch /= max(1, sum(len(own) for lens, own in plan.run_watches.items() if not lens.shadow))
+    plan.budget_per_group /= max(1, sum(len(groups) for key, groups in plan.run_groups.items() if not key.shadow))
     return plan
 
 
-def _enlist(watches: list[RuleGroup], rule: Rule, agent: AgentKey, covers: Callable[[str], bool]) -> None:
+def _add_to_group(
+    by_baseline: dict[BaselineKey, list[RuleGroup]], rule: Rule, agent: AgentKey, covers: Callable[[str], bool]
+) -> None:
+    groups = by_baseline.setdefault(BaselineKey.of(rule), [])
     excluded = rule.exclude.task_type if rule.exclude and rule.exclude.covers_agent(agent) else ()
     key = json.dumps([rule.match.task_type, excluded, rule.for_])
-    while (watch := next((watch for watch in watches if watch.key == key), None)) and rule.detector in watch.rules:
+    # A group has room for one rule on each detector.
+    while (group := next((group for group in groups if group.key == key), None)) and rule.detector in group.rules:
         key += "+"
-    if watch is None:
-        watches.append(watch := RuleGroup(key, {}, covers, rule.for_))
+    if group is None:
+        groups.append(group := RuleGroup(key, {}, covers, rule.for_))
     limits = FixedLimits(**rule.threshold.model_dump()) if rule.threshold else None
     audience = rule.name if rule.severity_after_deploy else json.dumps([rule.severity, sorted(rule.labels.items())])
-    watch.rules[rule.detector] = GroupedRule(rule.name, rule.min_change, limits, audience)
+    group.rules[rule.detector] = GroupedRule(rule.name, rule.min_change, limits, audience)

@@ -10,15 +10,17 @@ from spanwatch_detectors.features.deploys import Configuration, short
 
 TRIAL_RUNS = 1000
 TRIAL_SECONDS = 3600.0
-"""A trial lasts for both."""
+"""A trial ends once it has had both this many runs and this much time."""
 MAX_TRIALS = 8
 _MAX_VERSIONS = 200
 _SAME_ROLLOUT_SECONDS = 3600.0
 _CANARY_INCUMBENT_SHARE = 0.15
-_PRECEDES_RUNS = 100
+_SETTLING_RUNS = 100
 
 
 class Trial(Struct):
+    """The first runs of a new version or prompt, which are also tested apart from the rest."""
+
     began: float
     first_run: int
     last_run: int
@@ -37,13 +39,15 @@ class Trial(Struct):
 
 
 class Rollouts(Struct):
+    """The versions and prompts of one agent: which are on trial, and whose baseline each is judged against."""
+
     configuration: Configuration = field(default_factory=Configuration)
     trials: dict[str, Trial] = field(default_factory=dict)
-    lineages: dict[str, str] = field(default_factory=dict)
-    """By version, whose baseline it is judged against: empty, or a version that was accepted."""
+    baseline_versions: dict[str, str] = field(default_factory=dict, name="lineages")
+    """For each version, the accepted version whose baseline it uses. The original baseline's is empty."""
     incumbent: str = ""
-    """The lineage of most recent runs."""
-    lead: int = 0
+    """The baseline version of most of the recent runs, by a running majority vote."""
+    votes: int = field(default=0, name="lead")
     runs: int = 0
 
     def note(self, run: RunFacts) -> tuple[list[Swap], str | None]:
@@ -59,7 +63,7 @@ class Rollouts(Struct):
             trial.others += ((name != mine) - trial.others) / 10
             if name == mine:
                 trial.runs, trial.last_run, trial.last_at = trial.runs + 1, self.runs, run.ended
-                if trial.runs == _PRECEDES_RUNS:
+                if trial.runs == _SETTLING_RUNS:
                     trial.settled_at = run.ended
         return swaps, mine
 
@@ -69,11 +73,11 @@ class Rollouts(Struct):
                 return name
         return None
 
-    def lineage_of(self, version: str | None) -> str:
-        return self.incumbent if version is None else self.lineages.get(version, self.incumbent)
+    def baseline_version_of(self, version: str | None) -> str:
+        return self.incumbent if version is None else self.baseline_versions.get(version, self.incumbent)
 
     def is_withdrawn(self, name: str, at: float) -> bool:
-        """Absent for far longer than its share of runs would explain."""
+        """Whether a deploy has been absent for far longer than its share of runs would explain."""
         trial = self.trials.get(name)
         if trial is None:
             return True
@@ -97,7 +101,7 @@ class Rollouts(Struct):
 
     def accept(self, version: str) -> None:
         """Give the version, and those that come after it, a baseline of their own."""
-        self.lineages[version] = version
+        self.baseline_versions[version] = version
         trial = self.trials.pop(version, None)
         if trial and not trial.is_canary:
             self.incumbent = version
@@ -107,7 +111,7 @@ class Rollouts(Struct):
         trial = Trial(run.ended, self.runs, self.runs, run.ended)
         if "version" in kinds and run.version is not None:
             trial.version = run.version
-            if self.lineages.get(run.version) != run.version:
+            if self.baseline_versions.get(run.version) != run.version:
                 self.trials[run.version] = trial
         elif "prompt" in kinds and self.trial_of(run) is None:
             prompt = short(run.prompt or 0)
@@ -116,9 +120,9 @@ class Rollouts(Struct):
             trial.prompts.append(prompt)
 
     def _follow(self, version: str) -> None:
-        lineage = self.lineages[version] = self.lineages.pop(version, self.incumbent)
-        if len(self.lineages) > _MAX_VERSIONS:
-            del self.lineages[next(iter(self.lineages))]
-        if self.lead <= 0:
-            self.incumbent = lineage
-        self.lead = min(self.lead + 1, 20) if lineage == self.incumbent else self.lead - 1
+        own = self.baseline_versions[version] = self.baseline_versions.pop(version, self.incumbent)
+        if len(self.baseline_versions) > _MAX_VERSIONS:
+            del self.baseline_versions[next(iter(self.baseline_versions))]
+        if self.votes <= 0:
+            self.incumbent = own
+        self.votes = min(self.votes + 1, 20) if own == self.incumbent else self.votes - 1

@@ -8,10 +8,10 @@ from msgspec import Struct, field
 
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.judging import run_sentinels
-from spanwatch.pipeline.judging.state import AgentState, Backup, Knowledge
+from spanwatch.pipeline.judging.state import AgentState, Backup, LearnedState
 from spanwatch.state import formats
+from spanwatch_detectors import arrays
 from spanwatch_detectors.facts import AgentKey
-from spanwatch_detectors.stats import arrays
 
 Place = tuple[AgentKey, str]
 """An agent, and the drill whose scratch state is meant, if any."""
@@ -19,8 +19,8 @@ Place = tuple[AgentKey, str]
 
 class Clock(Struct):
     now: float | None = None
-    watched: float = 0.0
-    """Seconds spent watching. It never jumps and never goes back."""
+    uptime: float = field(default=0.0, name="watched")
+    """Seconds spent running. It never jumps and never goes back."""
     swept: float = 0.0
     inputs: int = 0
 
@@ -47,18 +47,18 @@ def load_snapshot(data: bytes) -> Snapshot:
     """Raises ValueError unless a judge could have written this."""
     snapshot = formats.JUDGE.load(data, partial(arrays.decode, kind=Snapshot))
     for state in snapshot.agents:
-        _check_shapes(state.knowledge)
+        _check_shapes(state.learned)
     return snapshot
 
 
-def check_export(state: bytes) -> Knowledge:
+def check_export(state: bytes) -> LearnedState:
     """Raises ValueError unless `export_agent` could have written this."""
-    knowledge = formats.BASELINES.load(state, partial(arrays.decode, kind=Backup)).knowledge
-    _check_shapes(knowledge)
-    return knowledge
+    learned = formats.BASELINES.load(state, partial(arrays.decode, kind=Backup)).learned
+    _check_shapes(learned)
+    return learned
 
 
-def _check_shapes(knowledge: Knowledge) -> None:
-    if not all(monitor.is_whole() for monitor in knowledge.monitors.values()):
+def _check_shapes(learned: LearnedState) -> None:
+    if not all(monitor.is_whole() for monitor in learned.monitors.values()):
         cause = ValueError("a baseline has the wrong shape")
         raise formats.Damaged(formats.JUDGE.damaged.format(cause=cause)) from cause

@@ -9,34 +9,35 @@ from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.incidents import Incidents
 from spanwatch.pipeline.alerts.model import Change
-from spanwatch.pipeline.judging.plan import PLAIN, RUNS, Lens
+from spanwatch.pipeline.judging.plan import PLAIN, RUNS, BaselineKey
 from spanwatch.pipeline.judging.rollouts import Rollouts
 from spanwatch.pipeline.judging.views import FindingView, ModelView, Totals
-from spanwatch_detectors.builtin.outcome import Spending
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, Outcome, RunFacts
-from spanwatch_detectors.stats.monitor import Monitor
+from spanwatch_detectors.stats import Monitor
 
 
 class Stream(Struct, frozen=True, array_like=True):
     """Runs, or outcomes, that share a baseline."""
 
-    lens: Lens = PLAIN
+    baseline_key: BaselineKey = field(default=PLAIN, name="lens")
     split: str = ""
-    lineage: str = ""
+    baseline_version: str = field(default="", name="lineage")
     channel: str = RUNS
 
-    def twin(self) -> Stream:
-        """The same runs, as rules of the other mode see them."""
-        return replace(self, lens=replace(self.lens, shadow=not self.lens.shadow))
+    def in_other_mode(self) -> Stream:
+        """The same runs, as shadow rules see them if this is the stream of notifying rules, and the reverse."""
+        return replace(self, baseline_key=replace(self.baseline_key, shadow=not self.baseline_key.shadow))
 
 
 class TaskRecord(Struct):
+    """The counters of one task type, and when it last ran."""
+
     totals: Totals = field(default_factory=Totals)
     last_run_at: float = 0.0
-    heard: float = 0.0
+    last_input_uptime: float = field(default=0.0, name="heard")
 
 
-class RunBrief(Struct, array_like=True, gc=False):
+class RunRecord(Struct, array_like=True, gc=False):
     """What an outcome that comes later needs to know of its run."""
 
     span_id: str = ""
@@ -50,15 +51,29 @@ class RunBrief(Struct, array_like=True, gc=False):
     conversation: int | None = None
     trap: bool = False
     verdict: Outcome | None = None
-    """The most trusted one so far."""
+    """The most trusted verdict so far."""
 
 
-class Knowledge(Struct):
+class Spending(Struct):
+    """By task type, the tokens and cost of the verified failures since the last success."""
+
+    unpaid: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def charge(self, task_type: str, success: bool, run: RunRecord) -> tuple[float | None, float | None]:
+        """Each success bears the failures before it, so the mean is total spending over successes."""
+        tokens, cost = self.unpaid.pop(task_type, (0.0, 0.0))
+        if not success:
+            self.unpaid[task_type] = tokens + (run.tokens or 0), cost + (run.cost or 0)
+            return None, None
+        return None if run.tokens is None else run.tokens + tokens, None if run.cost is None else run.cost + cost
+
+
+class LearnedState(Struct):
     """What was learnt of an agent. This is what a backup carries."""
 
     monitors: dict[Stream, Monitor] = field(default_factory=dict)
     sentinels: dict[str, Any] = field(default_factory=dict)
-    """By detector and rule. Plain data after a restore, until its sentinel first needs it."""
+    """Each sentinel's state, by detector and rule. After a restore it is plain data until it is first needed."""
     rollouts: Rollouts = field(default_factory=Rollouts)
     spending: Spending = field(default_factory=Spending)
     models: list[ModelView] = field(default_factory=list)
@@ -67,48 +82,59 @@ class Knowledge(Struct):
     lacking: dict[str, int] = field(default_factory=dict)
     """By need, how many runs in a row have not carried it."""
 
+    def forget_task_type(self, name: str) -> None:
+        self.spending.unpaid.pop(name, None)
+        for monitor in self.monitors.values():
+            monitor.evict(name)
 
-class Exhibits(Struct):
+
+class ExampleRuns(Struct):
     """Runs kept to show people."""
 
     recent: list[RunFacts] = field(default_factory=list)
     earlier: list[RunFacts] = field(default_factory=list)
     """A thin sample of the runs that have left `recent` while nothing was firing."""
     cited: dict[str, list[RunFacts]] = field(default_factory=dict)
-    """By alert."""
+    """By alert id, the runs that it names and those around its start."""
     findings: list[FindingView] = field(default_factory=list)
     finding_counts: dict[str, int] = field(default_factory=dict)
     calls: int = 0
+    """The tool calls in `recent`."""
     retired: int = 0
+    """How many runs have left `recent`."""
 
 
 class AgentState(Struct):
+    """All that is stored of one agent, or of one drill on it."""
+
     agent: AgentKey
     drill: str | None = None
-    knowledge: Knowledge = field(default_factory=Knowledge)
+    learned: LearnedState = field(default_factory=LearnedState, name="knowledge")
     incidents: Incidents = field(default_factory=Incidents)
-    kept: Exhibits = field(default_factory=Exhibits)
+    examples: ExampleRuns = field(default_factory=ExampleRuns, name="kept")
     tasks: dict[str, TaskRecord] = field(default_factory=dict)
-    briefs: dict[str, RunBrief] | None = None
-    """By trace; None until an outcome has come late."""
+    run_records: dict[str, RunRecord] | None = field(default=None, name="briefs")
+    """By trace id. It is None until an outcome has come late, so that other agents keep none."""
     waiting: list[tuple[float, str, int, RunFacts | OpenRun | LateOutcome]] = field(default_factory=list)
-    """A heap by event time."""
+    """The inputs that wait out the reorder window, as a heap by event time."""
     runs: int = 0
     last_run_at: float | None = None
     event_at: float | None = None
-    """Of the latest run, outcome or news of an open run."""
-    heard: float = 0.0
-    """On the judge's watch clock, like every `heard`."""
-    heard_by_rule: dict[str, float] = field(default_factory=dict)
-    unwatched: dict[str, float] = field(default_factory=dict)
-    """By rule, the seconds since its last run that are not on the watch clock."""
+    """The event time of the latest input."""
+    last_input_uptime: float = field(default=0.0, name="heard")
+    last_run_uptime: dict[str, float] = field(default_factory=dict, name="heard_by_rule")
+    """By rule with a sentinel, the judge's uptime at its last run."""
+    downtime: dict[str, float] = field(default_factory=dict, name="unwatched")
+    """By rule, the seconds since its last run that do not count as uptime."""
     outcome_at: float | None = None
-    tidied: float = 0.0
+    last_cleanup: float = field(default=0.0, name="tidied")
     failures: dict[str, str] = field(default_factory=dict)
     """What each broken detector raised. A restart or reload gives it another try."""
     drill_passed_at: float | None = None
 
 
 class Backup(Struct):
+    """An agent's exported baselines."""
+
     format: int
-    knowledge: Knowledge
+    learned: LearnedState = field(name="knowledge")
