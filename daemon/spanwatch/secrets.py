@@ -1,7 +1,9 @@
-"""Read passwords, tokens and keys from the environment and from files."""
+"""Read passwords, tokens and keys from the environment and from files, and check the token of a request."""
 
 from __future__ import annotations
 
+import hmac
+from base64 import b64decode
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,22 +38,37 @@ class Secret:
         """A file is read anew each time, so that a rotated secret needs no restart."""
         text = self.source if isinstance(self.source, str) else read_secret_file(self.source, self.origin)
         if not (text := text.strip()) or not text.isprintable():
-            raise UserError(f"{self.origin}: expected one line of text")
+            raise UserError(f"{self.origin}: expected one line of text that is not empty")
         return text
 
 
-def read_token(name: str, value: SecretStr | None, file: Path | None) -> str | None:
-    """Return the token that guards a port, from the variable `name` or from its `_FILE` twin."""
+def secret_of(variable: str, value: SecretStr | None, file: Path | None) -> Secret | None:
+    """Return the secret that a variable or its `_FILE` twin gives."""
     if value is not None and file is not None:
-        raise UserError(f"{name} and {name}_FILE are both set; keep one")
+        raise UserError(f"set {variable} or {variable}_FILE, not both")
     if file is not None:
-        name = f"{name}_FILE: {file}"
-        token = read_secret_file(file, name).strip()
-    elif value is not None:
-        token = value.get_secret_value().strip()
-    else:
+        return Secret(f"{variable}_FILE", file)
+    return None if value is None else Secret(variable, value.get_secret_value())
+
+
+def read_token(variable: str, value: SecretStr | None, file: Path | None) -> str | None:
+    """Return the token that guards a port. An empty one is an error, so that it cannot leave the port open."""
+    if (secret := secret_of(variable, value, file)) is None:
         return None
-    # An empty token must not quietly leave the port open.
-    if not token or not token.isascii() or not token.isprintable():
-        raise UserError(f"{name}: a token is one line of printable ASCII, and not empty")
+    if not (token := secret.read()).isascii():
+        raise UserError(f"{secret.origin}: a token is printable ASCII")
     return token
+
+
+def carries_token(authorization: str, token: str | None, allow_basic: bool = True) -> bool:
+    """Whether an Authorization header holds the token, as a bearer token or as the password of any user."""
+    scheme, _, credentials = authorization.strip().partition(" ")
+    given = credentials.strip().encode(errors="replace")
+    if scheme.lower() == "basic" and allow_basic:
+        try:
+            given = b64decode(given).partition(b":")[2]
+        except ValueError:
+            return False
+    elif scheme.lower() != "bearer":
+        return False
+    return token is not None and hmac.compare_digest(given, token.encode())

@@ -57,7 +57,10 @@ WINDOW = {
     "current": {"text": "15m", "value": "15m"},
     "options": [{"text": each, "value": each, "selected": each == "15m"} for each in ("5m", "15m", "1h", "6h", "1d")],
 }
-NEARNESS = "Evidence of a shift as a share of the threshold. Past 100% a rule fires if the shift is large and lasts."
+NEARNESS = (
+    "Evidence of a shift as a share of the threshold. Past 100% a rule fires if the shift is large and lasts. "
+    "Both are in nats, the natural logarithm of the odds of a change; see docs/detection.md#nats."
+)
 
 
 def _changes(view: View) -> list[Json]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry
 from prometheus_client.metrics import MetricWrapperBase
 
-from spanwatch.edges.ingest.receiver import OtlpReceiver
+from spanwatch.edges.ingest.handler import OtlpHandler
 from spanwatch.edges.ingest.settings import IngestSettings
 from spanwatch.edges.metrics import catalogue
 from spanwatch.edges.metrics.collector import new_registry
@@ -37,7 +37,7 @@ def sections():
         own = tuple(label for label in series.labels if label not in catalogue.AGENT)
         (daemon if own == series.labels else agents).append((series.name, series.type, own, series.help))
     shared, kafka = new_registry("embedded"), CollectorRegistry()
-    OtlpReceiver(IngestSettings(), None, None, shared)
+    OtlpHandler(IngestSettings(), None, None, shared)
     RuleWatcher(None, shared)
     DeliveryMetrics(shared)
     WebServer(WebSettings(), None, shared, None)

@@ -34,9 +34,8 @@ def test(
 
     from spanwatch.edges.notify.links import Links
     from spanwatch.edges.notify.receivers import enabling_variables, load_receivers
-    from spanwatch.edges.notify.sample_alert import sample_alert, try_receiver
+    from spanwatch.edges.notify.sample_alert import receivers_named, sample_alert, try_receiver
     from spanwatch.edges.notify.settings import NotifySettings
-    from spanwatch.rules.base import nearest
     from spanwatch.settings import load_settings
 
     seconds = seconds_in("--hold", hold)
@@ -44,13 +43,10 @@ def test(
     receivers = load_receivers(settings, Links.of(settings))
     if not receivers:
         raise UserError(f"no receiver is set up; set {', '.join(enabling_variables())} or SPANWATCH_RECEIVERS")
-    names = [each.name for each in receivers]
-    for name in receiver or ():
-        if name not in names:
-            raise UserError(f"--receiver: none is named {name!r}; {nearest(name, names)}")
+    chosen = receivers_named(receivers, receiver) if receiver else receivers
     alert = sample_alert(severity.value if severity else "warning", _labels(label or []), time.time())
-    routed = bool(severity or label)
-    chosen = [each for each in receivers if each.name in (receiver or names) and (not routed or each.wants(alert))]
+    if severity or label:
+        chosen = [each for each in chosen if each.wants(alert)]
     if not chosen:
         print("No receiver takes an alert with this severity and these labels.")
         raise typer.Exit(1)

@@ -145,8 +145,8 @@ async def test_too_many_bytes_in_flight_give_503_until_they_drain(start):
 
 
 async def test_a_backlog_of_reading_gives_503(receivers, monkeypatch):
-    monkeypatch.setattr("spanwatch.edges.ingest.receiver.MAX_QUEUE_SECONDS", 0)
-    monkeypatch.setattr("spanwatch.edges.ingest.receiver._RECORDS_PER_TURN", 1)
+    monkeypatch.setattr("spanwatch.edges.ingest.handler.MAX_QUEUE_SECONDS", 0)
+    monkeypatch.setattr("spanwatch.edges.ingest.handler._RECORDS_PER_SLICE", 1)
     responses = await asyncio.gather(*(receivers.post(BODY * 200) for _ in range(2)))
     assert sorted(response.status for response in responses) == [200, 503]
 

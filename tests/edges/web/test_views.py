@@ -108,3 +108,20 @@ def test_levels_are_computed_only_for_the_task_types_that_are_shown(port, runtim
 def test_an_alert_outlives_its_agent(port, runtime):
     runtime.views = []
     assert runtime.history[1].headline in port.get("/alerts/a0").text
+
+
+@pytest.mark.parametrize("path", ["/agent?agent=support", "/alerts/a1"])
+def test_a_page_with_evidence_links_to_what_nats_are(port, path):
+    assert 'runbook#nats"' in port.get(path).text
+    assert 'id="nats"' in port.get("/runbook").text
+
+
+@pytest.mark.parametrize(("detector", "said"), [("retry_storm", True), ("model_change", False), ("uninstalled", True)])
+def test_an_alert_about_a_change_never_says_that_none_was_seen(port, runtime, detector, said):
+    runtime.history = [alert(detector=detector, changes=())]
+    assert ("No change of model" in port.get("/alerts/a1").text) == said
+
+
+def test_a_task_type_without_a_plot_has_its_first_signal_in_a_row(port, runtime):
+    runtime.views[0].task_types += [task_type(f"t{n}", levels=[level(baseline=7.25)], runs=1) for n in range(5)]
+    assert "7.25 →" in port.get("/agent?agent=support").text.partition('class="task-types"')[2]

@@ -1,4 +1,4 @@
-"""How many connections the receivers may hold, and how many they do."""
+"""How many connections the OTLP servers may hold, and how many they do."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 MAX_CONNECTIONS = 4096
-"""Of each transport."""
+"""The limit for each transport."""
 _FILES_PER_CONNECTION = 4
 """Both transports together leave half of the open files to the state file, the web port and notifications."""
 
@@ -27,7 +27,7 @@ def connection_limit() -> int:
 
 
 def connections_to(port: int) -> int:
-    """Asks the system, for a server whose library does not say."""
+    """Count the open sockets on a port, since gRPC does not report its connections."""
     count = 0
     for file in Path("/dev/fd").iterdir():
         # A listener raises, as it has no peer.

@@ -8,10 +8,10 @@ from typing import Any
 
 import grpc
 
+from spanwatch.edges.ingest.certificate import Certificate
 from spanwatch.edges.ingest.connections import connections_to
-from spanwatch.edges.ingest.receiver import OtlpReceiver, protobuf_response
+from spanwatch.edges.ingest.handler import OtlpHandler, protobuf_response
 from spanwatch.edges.ingest.refusal import Cause, Refusal
-from spanwatch.edges.ingest.security import Certificate
 from spanwatch.pipeline.otlp.model import Signal
 from spanwatch.settings import HostPort
 
@@ -23,8 +23,8 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 class GrpcServer:
-    def __init__(self, receiver: OtlpReceiver) -> None:
-        self._receiver = receiver
+    def __init__(self, handler: OtlpHandler) -> None:
+        self._handler = handler
         self._server: grpc.aio.Server | None = None
 
     async def start(self, address: HostPort, certificate: Certificate | None) -> int:
@@ -34,10 +34,10 @@ class GrpcServer:
         options = {
             # By default a second daemon would share the port and get half of every trace.
             "grpc.so_reuseport": 0,
-            "grpc.max_receive_message_length": self._receiver.max_bytes,
-            "grpc.server_handshake_timeout_ms": int(self._receiver.timeout * 1000),
-            "grpc.max_allowed_incoming_connections": self._receiver.max_connections,
-            "grpc.max_connection_idle_ms": int(2 * self._receiver.timeout * 1000),
+            "grpc.max_receive_message_length": self._handler.max_bytes,
+            "grpc.server_handshake_timeout_ms": int(self._handler.timeout * 1000),
+            "grpc.max_allowed_incoming_connections": self._handler.max_connections,
+            "grpc.max_connection_idle_ms": int(2 * self._handler.timeout * 1000),
             # Senders that set keep-alive pings would otherwise be sent away.
             "grpc.keepalive_permit_without_calls": 1,
             "grpc.http2.min_ping_interval_without_data_ms": 5000,
@@ -57,8 +57,8 @@ class GrpcServer:
             raise OSError("gRPC cannot bind it, or cannot use the certificate") from None
         await server.start()
         self._server = server
-        most = self._receiver.max_connections
-        self._receiver.free_grpc_connections.set_function(lambda: max(0, most - connections_to(port)))
+        most = self._handler.max_connections
+        self._handler.free_grpc_connections.set_function(lambda: max(0, most - connections_to(port)))
         return port
 
     async def stop(self, grace: float) -> None:
@@ -71,21 +71,21 @@ class GrpcServer:
             (value for key, value in context.invocation_metadata() or () if key == "authorization"), ""
         )
         try:
-            with self._receiver.request("grpc", str(authorization)) as hold:
+            with self._handler.request("grpc", str(authorization)) as reserve:
                 body = await self._read(context)
-                hold(len(body))
-                return protobuf_response(await self._receiver.export(body, signal, "protobuf", None, hold), signal)
+                reserve(len(body))
+                return protobuf_response(await self._handler.export(body, signal, "protobuf", None, reserve), signal)
         except Refusal as refusal:
             details = (("grpc-status-details-bin", refusal.status()),)
             await context.abort(_CODES[refusal.cause.grpc_code], str(refusal), details)
 
     async def _read(self, context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
         try:
-            async with asyncio.timeout(self._receiver.timeout):
+            async with asyncio.timeout(self._handler.timeout):
                 body = await context.read()
         except TimeoutError:
-            raise Refusal(Cause.TOO_SLOW, f"the request took over {self._receiver.timeout:g} s") from None
+            raise Refusal(Cause.TOO_SLOW, f"the request took over {self._handler.timeout:g} s") from None
         if not isinstance(body, bytes):
             # The library has refused it already, and tells us only that nothing came.
-            raise Refusal(Cause.TOO_LARGE, f"the request is larger than {self._receiver.max_bytes} bytes, or missing")
+            raise Refusal(Cause.TOO_LARGE, f"the request is larger than {self._handler.max_bytes} bytes, or missing")
         return body

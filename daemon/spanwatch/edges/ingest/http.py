@@ -12,7 +12,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from spanwatch.edges.ingest.receiver import MAX_SCORES_BYTES, Hold, OtlpReceiver, protobuf_response
+from spanwatch.edges.ingest.handler import MAX_SCORES_BYTES, OtlpHandler, Reserve, protobuf_response
 from spanwatch.edges.ingest.refusal import Cause, Refusal
 from spanwatch.pipeline.otlp.compression import CODECS
 from spanwatch.pipeline.otlp.model import Batch, Encoding, Signal
@@ -35,8 +35,8 @@ _protocol_log.addFilter(lambda record: not (record.exc_info and isinstance(recor
 
 
 class HttpServer:
-    def __init__(self, receiver: OtlpReceiver) -> None:
-        self._receiver = receiver
+    def __init__(self, handler: OtlpHandler) -> None:
+        self._handler = handler
         self._listener: asyncio.Server | None = None
         self._busy: set[web.RequestHandler] = set()
         self._server = web.Server(
@@ -44,7 +44,7 @@ class HttpServer:
             access_log=None,
             logger=_protocol_log,
             auto_decompress=False,
-            keepalive_timeout=2 * receiver.timeout,
+            keepalive_timeout=2 * handler.timeout,
         )
 
     async def start(self, address: HostPort, tls: ssl.SSLContext | None) -> int:
@@ -60,12 +60,12 @@ class HttpServer:
             await self._server.shutdown(grace)
 
     def _accept(self) -> asyncio.Protocol:
-        """The oldest idle connections make room, so that they cannot lock a sender out. Then come the oldest busy."""
-        limit = self._receiver.max_connections
+        """At the limit, close the oldest idle connections, then the oldest busy ones, to let new senders in."""
+        limit = self._handler.max_connections
         if len(connections := self._server.connections) >= limit:
             live = [(c in self._busy, c.transport) for c in connections if c.transport and not c.transport.is_closing()]
             for _, transport in sorted(live, key=itemgetter(0))[: max(0, len(live) + 1 - limit)]:
-                self._receiver.dropped_connections.inc()
+                self._handler.dropped_connections.inc()
                 transport.abort()
         return self._server()
 
@@ -74,36 +74,38 @@ class HttpServer:
         # An endpoint that ends in a slash gives a double one.
         path = "/" + request.path.strip("/")
         try:
-            with self._receiver.request("http", request.headers.get("Authorization", "")) as hold:
+            with self._handler.request("http", request.headers.get("Authorization", "")) as reserve:
                 encoding, codec = _check(request, path)
                 if signal := _SIGNALS.get(path):
-                    body = await self._read(request, self._receiver.max_bytes, hold)
-                    return _exported(await self._receiver.export(body, signal, encoding, codec, hold), signal, encoding)
-                await self._receiver.scores(await self._read(request, MAX_SCORES_BYTES, hold), codec)
+                    body = await self._read(request, self._handler.max_bytes, reserve)
+                    return _exported(
+                        await self._handler.export(body, signal, encoding, codec, reserve), signal, encoding
+                    )
+                await self._handler.scores(await self._read(request, MAX_SCORES_BYTES, reserve), codec)
                 return _json(*_SCORES[path])
         except Refusal as refusal:
             return _refused(refusal, request)
         finally:
             self._busy.discard(request.protocol)
 
-    async def _read(self, request: web.BaseRequest, limit: int, hold: Hold) -> bytes:
-        """Bytes are charged as they arrive, so announcing a large body reserves nothing."""
+    async def _read(self, request: web.BaseRequest, limit: int, reserve: Reserve) -> bytes:
+        """Bytes are reserved as they arrive, so announcing a large body reserves nothing."""
         too_large = Refusal(Cause.TOO_LARGE, f"larger than {limit} bytes; send smaller batches")
         if (request.content_length or 0) > limit:
             raise too_large
         chunks, size = [], 0
         try:
-            async with asyncio.timeout(self._receiver.timeout):
+            async with asyncio.timeout(self._handler.timeout):
                 if request.headers.get("Expect", "").lower() == "100-continue":
                     await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                     request.writer.output_size = 0
                 while chunk := await request.content.readany():
                     if (size := size + len(chunk)) > limit:
                         raise too_large
-                    hold(len(chunk))
+                    reserve(len(chunk))
                     chunks.append(chunk)
         except TimeoutError:
-            raise Refusal(Cause.TOO_SLOW, f"the body took over {self._receiver.timeout:g} s") from None
+            raise Refusal(Cause.TOO_SLOW, f"the body took over {self._handler.timeout:g} s") from None
         except (ConnectionError, web.RequestPayloadError, HttpProcessingError):
             raise Refusal(Cause.MALFORMED, "the body is cut off, or its chunks are broken") from None
         return b"".join(chunks)

@@ -9,7 +9,7 @@ from google.rpc import code_pb2, error_details_pb2, status_pb2
 
 
 class Cause(Enum):
-    """The HTTP status and the gRPC code. The name in lower case is a metric's label."""
+    """A reason for refusal, with its HTTP status and gRPC code. Its name in lower case is a metric's label."""
 
     MALFORMED = 400, code_pb2.INVALID_ARGUMENT
     UNAUTHENTICATED = 401, code_pb2.UNAUTHENTICATED
@@ -28,7 +28,7 @@ class Cause(Enum):
 
 
 class Refusal(Exception):
-    """Nothing of the request was taken."""
+    """A refused request, of which nothing was taken."""
 
     def __init__(self, cause: Cause, message: str, retry_after: int | None = None) -> None:
         super().__init__(message)

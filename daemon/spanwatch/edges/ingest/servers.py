@@ -1,4 +1,4 @@
-"""Both OTLP receivers, started and stopped together."""
+"""Both OTLP servers, started and stopped together."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable
 
 from prometheus_client import CollectorRegistry
 
+from spanwatch.edges.ingest.certificate import Certificate
 from spanwatch.edges.ingest.grpc import GrpcServer
+from spanwatch.edges.ingest.handler import OtlpHandler
 from spanwatch.edges.ingest.http import HttpServer
-from spanwatch.edges.ingest.receiver import OtlpReceiver
-from spanwatch.edges.ingest.security import Certificate
 from spanwatch.edges.ingest.settings import IngestSettings
 from spanwatch.errors import UserError
 from spanwatch.interfaces import Intake
@@ -22,7 +22,7 @@ _STOP_GRACE = 3.0
 
 
 class OtlpServers:
-    """`reader` gives the reader of the rules now in force. Make this inside the running event loop."""
+    """The HTTP and gRPC servers, to be made inside the event loop. `reader` gives the current rules' span reader."""
 
     def __init__(
         self, settings: IngestSettings, reader: Callable[[], SpanReader], intake: Intake, registry: CollectorRegistry
@@ -32,9 +32,9 @@ class OtlpServers:
         """Once started, both have the real port in place of a 0."""
         chain, key = settings.otlp_tls_cert_file, settings.otlp_tls_key_file
         self._certificate = Certificate.load(chain, key) if chain and key else None
-        receiver = OtlpReceiver(settings, reader, intake, registry)
-        self._http = HttpServer(receiver)
-        self._grpc = GrpcServer(receiver)
+        handler = OtlpHandler(settings, reader, intake, registry)
+        self._http = HttpServer(handler)
+        self._grpc = GrpcServer(handler)
 
     async def start(self) -> None:
         http, grpc, tls = self.http_address, self.grpc_address, self._certificate

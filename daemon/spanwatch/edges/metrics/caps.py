@@ -25,7 +25,7 @@ class MetricsSettings(EnvironmentSettings):
 
 
 class LabelCaps:
-    """Whatever has a label keeps it while it exists, so a noisy newcomer displaces nobody."""
+    """The agents and task types that have a label. Each keeps it while it exists, so a newcomer displaces nobody."""
 
     def __init__(self, settings: MetricsSettings) -> None:
         self._settings = settings
@@ -56,7 +56,7 @@ class LabelCaps:
             self._task_types += 1
 
     def level_filter(self) -> Callable[[AgentKey, str], bool]:
-        """For one scrape. Levels are costly, so only labelled task types and a limited number of others get them."""
+        """Choose whose signal levels one scrape computes: labelled task types, and a limited number of others."""
         candidates = itertools.count()
 
         def wanted(agent: AgentKey, task_type: str) -> bool:

@@ -25,13 +25,13 @@ class Series:
     def type(self) -> str:
         return "counter" if self.name.endswith("_total") else "gauge"
 
-    def named(self, labels: tuple[str, ...]) -> dict[str, str]:
+    def label_dict(self, labels: tuple[str, ...]) -> dict[str, str]:
         own, further = dict(zip(self.labels, labels, strict=False)), labels[len(self.labels) :]
         return dict(zip(further[::2], further[1::2], strict=True)) | own if further else own
 
 
 class Scrape:
-    """Gathers samples. Setting a series twice keeps the later value, since Prometheus refuses duplicates."""
+    """The samples of one scrape. A series that is set twice keeps the later value, as Prometheus refuses duplicates."""
 
     def __init__(self) -> None:
         self._values: defaultdict[Series, dict[tuple[str, ...], float]] = defaultdict(dict)
@@ -41,10 +41,10 @@ class Scrape:
         self._values[series][labels] = value
 
     def families(self) -> Iterator[Metric]:
-        """Touches no other state, so any thread may take them."""
+        """This touches no other state, so any thread may call it."""
         for series, values in self._values.items():
             family = Metric(series.name.removesuffix("_total"), series.help, series.type)
-            family.samples = [Sample(series.name, series.named(labels), value) for labels, value in values.items()]
+            family.samples = [Sample(series.name, series.label_dict(labels), value) for labels, value in values.items()]
             yield family
 
 
@@ -75,8 +75,8 @@ RULE_STATE = _series(
     "rule_state", (*RULE, "state"), "1 for a rule's present state: learning, watching, blind, firing or failed."
 )
 RULE_WARMUP = _series("rule_warmup_ratio", RULE, "How much of its warm-up a rule has done, from 0 to 1.")
-RULE_EVIDENCE = _series("rule_evidence_nats", RULE, "The evidence of a shift that a rule has gathered.")
-RULE_THRESHOLD = _series("rule_threshold_nats", RULE, "The evidence at which a rule fires.")
+RULE_EVIDENCE = _series("rule_evidence_nats", RULE, "A rule's evidence of a shift: the natural logarithm of its odds.")
+RULE_THRESHOLD = _series("rule_threshold_nats", RULE, "The evidence, in nats, at which a rule fires.")
 FINDINGS = _series("findings_total", RULE, "Odd single runs, which do not page by themselves.")
 BLIND = _series(
     "detector_blind",

@@ -23,7 +23,7 @@ from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.judging.views import AgentView
 
 TURN_SECONDS = 0.05
-"""About as long as a request of spans takes, so that neither starves the other."""
+"""How long a scrape runs before it yields: about as long as a request of spans, so that neither starves the other."""
 
 
 class _Stage(Protocol):
@@ -41,7 +41,7 @@ def new_registry(runtime: str) -> CollectorRegistry:
 
 
 class PipelineCollector:
-    """Exports only what the runtime owns now, so sums across Kafka workers are right."""
+    """The source of the pipeline's series. It exports only what this process owns, so sums across workers hold."""
 
     def __init__(self, runtime: Runtime, reader: Callable[[], SpanReader], settings: MetricsSettings) -> None:
         self._runtime = runtime
@@ -72,7 +72,7 @@ class PipelineCollector:
         self._counted[stage] = counters
 
     async def scrape(self) -> Iterator[Metric]:
-        """Spans and probes get their turns meanwhile."""
+        """This yields to the event loop as it goes, so that spans and probes are served meanwhile."""
         async with self._scraping:
             return self._export(await self._views()).families()
 

@@ -7,47 +7,37 @@ from collections.abc import Sequence
 
 from spanwatch.edges.metrics import catalogue
 from spanwatch.edges.metrics.caps import OVERFLOW, LabelCaps
-from spanwatch.edges.metrics.catalogue import Scrape, Series
+from spanwatch.edges.metrics.catalogue import Scrape
 from spanwatch.pipeline.judging.views import AgentView, Totals
 from spanwatch_detectors.facts import AdmissionKind, AgentKey, ErrorKind
 
 _OTHER_AGENTS = AgentKey(OVERFLOW)
-_ERROR_KINDS = [kind.value for kind in ErrorKind]
-_ADMISSION_KINDS = [kind.value for kind in AdmissionKind]
-_OUTCOMES = ["success", "failure"]
+# For each count in `Totals`, its series and the values of that series' further labels.
+_COUNTS = {
+    "runs": (catalogue.RUNS, ()),
+    "incomplete_runs": (catalogue.INCOMPLETE_RUNS, ()),
+    "tool_calls": (catalogue.TOOL_CALLS, ()),
+    "hidden_errors": (catalogue.HIDDEN_ERRORS, ()),
+    "retries": (catalogue.RETRIES, ()),
+    "llm_calls": (catalogue.LLM_CALLS, ()),
+    "input_tokens": (catalogue.TOKENS, ("input",)),
+    "output_tokens": (catalogue.TOKENS, ("output",)),
+}
 # Every kind is exported from the start, as `rate()` misses the first increment of a series that appears with it.
-_COLUMNS: list[tuple[Series, tuple[str, ...]]] = [
-    (catalogue.RUNS, ()),
-    (catalogue.INCOMPLETE_RUNS, ()),
-    (catalogue.TOOL_CALLS, ()),
-    (catalogue.HIDDEN_ERRORS, ()),
-    (catalogue.RETRIES, ()),
-    (catalogue.LLM_CALLS, ()),
-    (catalogue.TOKENS, ("input",)),
-    (catalogue.TOKENS, ("output",)),
-    *((catalogue.TOOL_ERRORS, (kind,)) for kind in _ERROR_KINDS),
-    *((catalogue.ADMISSIONS, (kind,)) for kind in _ADMISSION_KINDS),
-    *((catalogue.OUTCOMES, (outcome,)) for outcome in _OUTCOMES),
+_COUNTS_BY_KIND = [
+    *(("tool_errors", catalogue.TOOL_ERRORS, kind.value) for kind in ErrorKind),
+    *(("admissions", catalogue.ADMISSIONS, kind.value) for kind in AdmissionKind),
+    *(("outcomes", catalogue.OUTCOMES, kind) for kind in ("success", "failure")),
 ]
+_COLUMNS = [*_COUNTS.values(), *((series, (kind,)) for _, series, kind in _COUNTS_BY_KIND)]
 _ZEROS = (0,) * len(_COLUMNS)
 
 Row = tuple[int, ...]
 
 
 def _row(totals: Totals) -> Row:
-    return (
-        totals.runs,
-        totals.incomplete_runs,
-        totals.tool_calls,
-        totals.hidden_errors,
-        totals.retries,
-        totals.llm_calls,
-        totals.input_tokens,
-        totals.output_tokens,
-        *map(totals.tool_errors.get, _ERROR_KINDS, _ZEROS),
-        *map(totals.admissions.get, _ADMISSION_KINDS, _ZEROS),
-        *map(totals.outcomes.get, _OUTCOMES, _ZEROS),
-    )
+    counts = [getattr(totals, name) for name in _COUNTS]
+    return (*counts, *[getattr(totals, name).get(kind, 0) for name, _, kind in _COUNTS_BY_KIND])
 
 
 def agent_labels(agent: AgentKey) -> tuple[str, ...]:
@@ -55,7 +45,7 @@ def agent_labels(agent: AgentKey) -> tuple[str, ...]:
 
 
 class TotalsExporter:
-    """An overflow sums increments, not totals, so it never falls when a task type is evicted or an agent moves."""
+    """The exporter of task types' counters. An overflow sums increments, so an eviction or a move never lowers it."""
 
     def __init__(self, caps: LabelCaps) -> None:
         self._caps = caps
@@ -63,7 +53,7 @@ class TotalsExporter:
         self._overflow: dict[AgentKey, Row] = {}
 
     def skip_history(self, views: Sequence[AgentView]) -> None:
-        """Restored totals are not news: an overflow that began with them would look like a burst of runs."""
+        """Note restored totals as seen, since an overflow that began with them would look like a burst of runs."""
         for view in views:
             self._seen[view.agent] = {task_type.name: _row(task_type.totals) for task_type in view.task_types}
 

@@ -17,7 +17,7 @@ from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
 from spanwatch.rules.base import Severity, Strict, Texts, matches
 from spanwatch.rules.document import Document, DocumentError
-from spanwatch.secrets import Secret
+from spanwatch.secrets import Secret, secret_of
 from spanwatch.settings import PREFIX
 
 
@@ -107,14 +107,10 @@ def _from_environment(config: type[NotifierConfig], settings: NotifySettings, li
         return None
     entry, secrets = {}, {}
     for key, name in names.items():
-        variable, value, file = PREFIX + name.upper(), values[name], values.get(f"{name}_file")
-        if value and file:
-            raise UserError(f"set {variable} or {variable}_FILE, not both")
-        if file or (value and f"{name}_file" in values):
-            secrets[key] = Secret(f"{variable}_FILE", file) if file else Secret(variable, value.get_secret_value())
-            entry[key] = {"env": variable}
-        elif value is not None:
-            entry[key] = value
+        if f"{name}_file" not in values:
+            entry[key] = values[name]
+        elif secret := secret_of(PREFIX + name.upper(), values[name], values[f"{name}_file"]):
+            secrets[key], entry[key] = secret, {"env": secret.origin}
     try:
         notifier = _build(config.model_validate(entry), secrets, links)
     except ValidationError as error:

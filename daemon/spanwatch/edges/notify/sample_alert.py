@@ -15,7 +15,7 @@ from spanwatch.edges.notify.receivers import Receiver
 from spanwatch.edges.notify.transport import DeliveryError, Transport
 from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent, Status
-from spanwatch.rules.base import Severity
+from spanwatch.rules.base import Severity, nearest
 from spanwatch_detectors.facts import AgentKey
 
 NAME = "notify-test"
@@ -41,6 +41,14 @@ def sample_alert(severity: Severity, labels: Mapping[str, str], now: float) -> A
         fired_at=now,
         drill=NAME,
     )
+
+
+def receivers_named(receivers: list[Receiver], names: list[str]) -> list[Receiver]:
+    known = [receiver.name for receiver in receivers]
+    for name in names:
+        if name not in known:
+            raise UserError(f"--receiver: none is named {name!r}; {nearest(name, known)}")
+    return [receiver for receiver in receivers if receiver.name in names]
 
 
 async def try_receiver(receiver: Receiver, alert: Alert, hold: float, request_timeout: float) -> str | None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from base64 import b64decode
-from hmac import compare_digest
 from ipaddress import ip_address
 
 from aiohttp import web
 
 from spanwatch.edges.web.problem import Problem
 from spanwatch.edges.web.settings import WebSettings
+from spanwatch.secrets import carries_token
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 # Not all of 127/8: a service mesh's sidecar passes remote callers on from 127.0.0.6.
@@ -17,6 +16,8 @@ _LOCAL_PEERS = ("127.0.0.1", "::1", "::ffff:127.0.0.1")
 
 
 class Access:
+    """The checks of a request's token and origin. Each raises a `Problem`."""
+
     def __init__(self, settings: WebSettings) -> None:
         self._change_token = settings.change_token()
         self._read_token = settings.read_token()
@@ -27,8 +28,8 @@ class Access:
         """Demands a token if reading is behind one. A browser gives it as the password of any user."""
         if self._read_token is None:
             return
-        token = _credential(request, "bearer") or _basic_password(request)
-        if not (_same(token, self._read_token) or _same(token, self._change_token)):
+        header = request.headers.get("Authorization", "")
+        if not (carries_token(header, self._read_token) or carries_token(header, self._change_token)):
             raise Problem(
                 401,
                 "reading needs SPANWATCH_WEB_READ_TOKEN, as a bearer token or as the password of any user name",
@@ -37,7 +38,7 @@ class Access:
 
     def check_read(self, request: web.Request) -> None:
         self.check_token(request)
-        if self._read_token or not self._on_loopback or _same(_credential(request, "bearer"), self._change_token):
+        if self._read_token or not self._on_loopback or self._has_change_token(request):
             return
         # A site that points its own name at 127.0.0.1 (DNS rebinding) would count as the same origin.
         host = _host_name(request.host)
@@ -48,7 +49,7 @@ class Access:
         # No page of ours changes anything, so a change that any page sends is refused. Browsers mark them all.
         if "Origin" in request.headers or "Sec-Fetch-Site" in request.headers:
             raise Problem(403, "a web page cannot change anything; use the command line or another HTTP client")
-        if _same(_credential(request, "bearer"), self._change_token):
+        if self._has_change_token(request):
             return
         if _is_local(request):
             self.check_token(request)
@@ -56,6 +57,10 @@ class Access:
         if self._change_token is None:
             raise Problem(403, "only a local caller can change anything until the daemon has a SPANWATCH_WEB_TOKEN")
         raise Problem(401, "a change needs SPANWATCH_WEB_TOKEN as a bearer token", {"WWW-Authenticate": "Bearer"})
+
+    def _has_change_token(self, request: web.Request) -> bool:
+        # A browser repeats Basic credentials by itself, so only a bearer token counts here.
+        return carries_token(request.headers.get("Authorization", ""), self._change_token, allow_basic=False)
 
 
 def is_loopback(host: str) -> bool:
@@ -78,19 +83,3 @@ def _host_name(authority: str) -> str:
 def _is_local(request: web.Request) -> bool:
     forwarded = any(name.lower().startswith(_PROXY_HEADERS) for name in request.headers)
     return request.remote in _LOCAL_PEERS and not forwarded and is_loopback(_host_name(request.headers.get("Host", "")))
-
-
-def _credential(request: web.Request, scheme: str) -> str:
-    given, _, credential = request.headers.get("Authorization", "").partition(" ")
-    return credential.strip() if given.lower() == scheme else ""
-
-
-def _basic_password(request: web.Request) -> str:
-    try:
-        return b64decode(_credential(request, "basic")).decode().partition(":")[2]
-    except ValueError:
-        return ""
-
-
-def _same(given: str, token: str | None) -> bool:
-    return token is not None and given.isascii() and compare_digest(given, token)

@@ -49,7 +49,7 @@ class ReadingApi:
         return json_response(alert_as_json(await lookup.find_alert(self._fleet, request.match_info["id"])))
 
     async def _alert_runs(self, request: web.Request) -> web.Response:
-        """For `rules capture`, which needs every fact, so these are in their stored form."""
+        """The runs are in their stored form, since `rules capture` needs every fact."""
         alert = await lookup.find_alert(self._fleet, request.match_info["id"])
         view = await self._fleet.agent(alert.agent, ())
         return json_response({"version": 1, "runs": view.examples if view else []})

@@ -33,9 +33,9 @@ def agent_as_json(view: AgentView) -> Json:
 def agent_detail_as_json(view: AgentView, task_types: list[TaskTypeView]) -> Json:
     return agent_as_json(view) | {
         "task_types": [_task_type(task_type) for task_type in task_types],
-        "rules": [{"rule": rule.rule, "detector": rule.detector} | _verdict(view, rule) for rule in view.rules],
+        "rules": [{"rule": rule.rule, "detector": rule.detector} | _rule_status(view, rule) for rule in view.rules],
         "changes": [_change(change) for change in view.changes],
-        "findings": [{"detector": odd.detector, "text": odd.text, "run": _run(odd.run)} for odd in view.findings],
+        "findings": [{"detector": each.detector, "text": each.text, "run": _run(each.run)} for each in view.findings],
         "examples": [_run(run) for run in view.examples],
     }
 
@@ -48,7 +48,7 @@ def rule_as_json(rule: Rule, agents: list[tuple[AgentView, RuleView]]) -> Json:
         "mode": rule.mode,
         "state": rule_state((seen for _, seen in agents), rule.enabled),
         "evaluated_at": _time(max((seen.evaluated_at for _, seen in agents if seen.evaluated_at), default=None)),
-        "agents": [key_as_json(view.agent) | _verdict(view, seen) for view, seen in agents],
+        "agents": [key_as_json(view.agent) | _rule_status(view, seen) for view, seen in agents],
     }
 
 
@@ -56,7 +56,7 @@ def _time(seconds: float | None) -> str | None:
     return None if seconds is None else rfc3339(seconds)
 
 
-def _verdict(view: AgentView, rule: RuleView) -> Json:
+def _rule_status(view: AgentView, rule: RuleView) -> Json:
     return {
         "state": rule.state,
         "progress": rule.progress,

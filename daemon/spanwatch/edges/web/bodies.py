@@ -23,7 +23,7 @@ class AboutAgent(Strict):
     environment: OptionalPart = None
     service_namespace: OptionalPart = None
 
-    def naming(self) -> dict[str, str]:
+    def agent_query(self) -> dict[str, str]:
         return self.model_dump(include=set(AboutAgent.model_fields), exclude_none=True)
 
 

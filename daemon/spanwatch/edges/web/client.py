@@ -27,7 +27,7 @@ class NotListening(UserError):
 
 
 class ApiClient:
-    """Every failure is a `UserError`. An environment or namespace of None means whichever the agent has."""
+    """A client of the JSON API, which raises `UserError`. An environment or namespace of None matches any."""
 
     def __init__(self, url: str | None = None, settings: WebSettings | None = None) -> None:
         settings = settings or load_settings(WebSettings)
@@ -36,7 +36,7 @@ class ApiClient:
         self._opener = opener_for(self.url)
 
     def alerts(self, **filters: str | None) -> list[Json]:
-        """Firing ones, unless `status` is `resolved` or `all`."""
+        """Return the firing alerts, unless `status` is `resolved` or `all`."""
         return list(self._json("GET", "alerts", filters)["alerts"])
 
     def alert(self, alert_id: str) -> Json:
@@ -50,7 +50,7 @@ class ApiClient:
         return [key_of(agent) for agent in self._json("GET", "agents")["agents"]]
 
     def agent(self, agent: str, environment: str | None = None, namespace: str | None = None) -> Json:
-        return self._json("GET", "agent", _naming(agent, environment, namespace))
+        return self._json("GET", "agent", _agent_query(agent, environment, namespace))
 
     def accept(
         self,
@@ -62,29 +62,28 @@ class ApiClient:
         rule: str | None = None,
         version: str | None = None,
     ) -> AgentKey:
-        body = _naming(agent, environment, namespace) | {"task_type": task_type, "rule": rule, "version": version}
+        body = _agent_query(agent, environment, namespace) | {"task_type": task_type, "rule": rule, "version": version}
         return key_of(self._json("POST", "baseline/accept", body=body))
 
     def reset(
         self, agent: str, environment: str | None = None, namespace: str | None = None, *, task_type: str | None = None
     ) -> AgentKey:
-        body = _naming(agent, environment, namespace) | {"task_type": task_type}
+        body = _agent_query(agent, environment, namespace) | {"task_type": task_type}
         return key_of(self._json("POST", "baseline/reset", body=body))
 
     def export_agent(self, key: AgentKey) -> bytes:
-        return self._call("GET", f"{_API}/state", _naming(key.name, key.environment, key.namespace))
+        return self._call("GET", f"{_API}/state", _agent_query(key.name, key.environment, key.namespace))
 
     def adopt(self, key: AgentKey, state: bytes) -> None:
-        self._call(
-            "PUT", f"{_API}/state", _naming(key.name, key.environment, key.namespace), state, "application/octet-stream"
-        )
+        query = _agent_query(key.name, key.environment, key.namespace)
+        self._call("PUT", f"{_API}/state", query, state, "application/octet-stream")
 
     def end_drill(self, key: AgentKey, drill: str, passed: bool) -> None:
-        body = _naming(key.name, key.environment, key.namespace) | {"drill": drill, "passed": passed}
+        body = _agent_query(key.name, key.environment, key.namespace) | {"drill": drill, "passed": passed}
         self._json("POST", "drill/end", body=body)
 
     def metrics(self) -> str:
-        """In Prometheus's text format."""
+        """Return the metrics in Prometheus's text format."""
         return self._call("GET", "/metrics", None).decode(errors="replace")
 
     def _json(self, method: str, path: str, query: Json | None = None, body: Json | None = None) -> Json:
@@ -123,5 +122,5 @@ def key_of(fields: Json) -> AgentKey:
     return AgentKey(fields["agent"], fields["environment"] or "", fields["service_namespace"] or "")
 
 
-def _naming(agent: str, environment: str | None, namespace: str | None) -> Json:
+def _agent_query(agent: str, environment: str | None, namespace: str | None) -> Json:
     return {"agent": agent, "environment": environment, "service_namespace": namespace}

@@ -11,7 +11,7 @@ from spanwatch.settings import HostPort
 
 
 class _NoRedirects(HTTPRedirectHandler):
-    """Following one would hand the token to whoever it names, and turn a POST into a GET."""
+    """Following a redirect would hand the token to whoever it names, and turn a POST into a GET."""
 
     def redirect_request(self, *args: Any, **kwargs: Any) -> None:
         return None

@@ -3,26 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Protocol
 from urllib.parse import quote, urlencode
 
 from spanwatch.pipeline.alerts.model import Alert
 from spanwatch_detectors.facts import AgentKey
 
 
-class Links(Protocol):
-    def page(self, name: str) -> str:
-        """`overview`, `alerts`, `rules` or `runbook`."""
-
-    def agent(self, key: AgentKey, task_type: str | None = None) -> str: ...
-
-    def alert(self, alert: Alert) -> str: ...
-
-    def runbook(self, detector: str) -> str: ...
-
-
 class ServedLinks:
-    """Relative, so that a proxy can serve the pages under any prefix."""
+    """Links between the pages that the daemon serves. They are relative, so that a proxy can add any prefix."""
 
     def __init__(self, path: str) -> None:
         self._root = "../" * (path.count("/") - 1) or "./"
@@ -44,7 +32,7 @@ class ServedLinks:
 
 
 class ReportLinks:
-    """Fragments of one file. What the report had no room for links to its list."""
+    """Links within a report file. An agent or alert that was left out links to the list of its kind."""
 
     def __init__(self, agents: Iterable[AgentKey], alerts: Iterable[Alert]) -> None:
         self._agents = {key: f"#agent-{number}" for number, key in enumerate(agents, 1)}
@@ -61,3 +49,6 @@ class ReportLinks:
 
     def runbook(self, detector: str) -> str:
         return f"#{quote(detector)}"
+
+
+Links = ServedLinks | ReportLinks

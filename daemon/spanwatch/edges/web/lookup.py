@@ -30,7 +30,7 @@ def unknown(what: str, name: str, names: Iterable[str], status: int = 404) -> Pr
 
 
 def check_names(what: str, given: Iterable[str], valid: Collection[str]) -> None:
-    """A misspelt filter would otherwise give a wrong answer that looks right."""
+    """Refuse an unknown name, since a misspelt filter would give a wrong answer that looks right."""
     for name in given:
         if name not in valid:
             raise unknown(what, name, valid, 400) if valid else Problem(400, f"unexpected {what} {name[:100]!r}")
@@ -48,7 +48,7 @@ def covered_by(key: AgentKey, query: Mapping[str, str]) -> bool:
 async def ask_about_agent(
     fleet: Fleet, query: Mapping[str, str], ask: Callable[[AgentKey], Awaitable[Answer | None]]
 ) -> Answer:
-    """What `ask` says of the one agent that is meant. A full key spares listing the fleet."""
+    """Call `ask` for the one agent that the query names. With a full key, the fleet need not be listed."""
     name, environment, namespace = (query.get(part) for part in AGENT_FILTERS)
     if name is None:
         raise Problem(400, "the parameter 'agent' is required")
@@ -63,7 +63,7 @@ async def ask_about_agent(
 
 
 async def find_agent(fleet: Fleet, query: Mapping[str, str]) -> AgentView:
-    """Without levels, which for thousands of task types would hold up the stream."""
+    """The view has no signal levels, since computing those for thousands of task types would hold up the stream."""
     return await ask_about_agent(fleet, query, lambda key: fleet.agent(key, ()))
 
 

@@ -1,4 +1,4 @@
-"""Take the verdict on a run over HTTP."""
+"""Take the outcome of a run over HTTP."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class OutcomeApi:
 
     async def _take(self, request: web.Request) -> web.Response:
         body = await read_json(request, OutcomeBody)
-        now = self._clock()
+        now, outcome = self._clock(), body.outcome()
         at = min(now, body.at.timestamp()) if body.at else now
         if body.agent and body.task_type:
             try:
@@ -41,19 +41,13 @@ class OutcomeApi:
                 if problem.status != 404 or body.trace_id is None:
                     raise
             else:
-                await self._runtime.send_command(
-                    LateOutcome(
-                        agent=key,
-                        task_type=body.task_type,
-                        at=at,
-                        outcome=body.outcome(),
-                        trace_id=body.trace_id,
-                        trap=body.trap,
-                    )
+                late = LateOutcome(
+                    agent=key, task_type=body.task_type, at=at, outcome=outcome, trace_id=body.trace_id, trap=body.trap
                 )
+                await self._runtime.send_command(late)
                 return json_response({"matched_by": "agent"}, 202)
         assert body.trace_id is not None
-        await self._runtime.submit([outcome_span(body.trace_id, body.outcome(), at)])
+        await self._runtime.submit([outcome_span(body.trace_id, outcome, at)])
         return json_response({"matched_by": "trace_id"}, 202)
 
     async def _agent(self, body: OutcomeBody, name: str, task_type: str) -> AgentKey:

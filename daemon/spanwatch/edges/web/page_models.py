@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from spanwatch.edges.web.states import STATES, agent_state, by_rule, cure_for, rule_state
@@ -15,7 +16,7 @@ from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
 from spanwatch.pipeline.judging.views import AgentView, Level, RuleView, TaskTypeView
 from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.facts import RunFacts, ToolCall
-from spanwatch_detectors.registry import detectors, signals_of
+from spanwatch_detectors.registry import detectors, properties_of, signals_of
 
 Item = TypeVar("Item")
 Content = dict[str, Any]
@@ -46,7 +47,7 @@ class Panel:
     task_type: TaskTypeView
     levels: list[Level]
     flat: list[Level]
-    """Zero in the baseline and in every recent run, so not worth a plot."""
+    """The signals that are zero in the baseline and in every recent run, and so get no plot."""
     alerting: frozenset[str]
     """The detectors that fire on it."""
 
@@ -68,7 +69,7 @@ def overview(views: list[AgentView], alerts: list[Alert], size: int, offset: int
     found = [view for view in views if search.casefold() in str(view.agent).casefold()]
     return {
         "firing": firing,
-        "loud": [alert for alert in firing if not alert.shadow],
+        "notified": [alert for alert in firing if not alert.shadow],
         "shared": _shared_causes(firing),
         "past": window([alert for alert in alerts if alert.resolved_at is not None], 5),
         "agents": window(agents_by_urgency(found), size, offset),
@@ -88,23 +89,25 @@ def agent(
     task_type: str | None = None,
     examples: int = _EXAMPLES,
 ) -> Content:
-    hot = {name for alert in view.firing for name in alert.task_types}
+    firing_task_types = {name for alert in view.firing for name in alert.task_types}
     found = sorted(
         (t for t in view.task_types if task_type in (None, t.name) and search.casefold() in t.name.casefold()),
-        key=lambda t: (t.name not in hot, -t.totals.runs, t.name),
+        key=lambda t: (t.name not in firing_task_types, -t.totals.runs, t.name),
     )
     listed = window(found, size, offset)
-    findings = [odd for odd in view.findings if task_type in (None, odd.run.task_type)]
+    summaries = [_panel(shown, view.firing) for shown in listed.shown]
+    findings = [finding for finding in view.findings if task_type in (None, finding.run.task_type)]
     runs = [run for run in view.examples if task_type in (None, run.task_type)]
     return {
         "view": view,
         "firing": by_urgency(view.firing),
         "past": window([a for a in alerts if a.agent == view.agent and a.resolved_at is not None], 10),
         "task_types": listed,
-        "panels": [_panel(shown, view.firing) for shown in listed.shown[:panels]],
-        "hot": hot,
+        "panels": summaries[:panels],
+        "unplotted": summaries[panels:],
+        "firing_task_types": firing_task_types,
         "rules": sorted(view.rules, key=lambda rule: STATES.index(rule.state)),
-        "findings": sorted(findings, key=lambda odd: -odd.run.ended)[:examples],
+        "findings": sorted(findings, key=lambda finding: -finding.run.ended)[:examples],
         "runs": sorted(runs, key=lambda run: -run.ended)[:examples],
         "search": search,
         "task_type": task_type,
@@ -113,11 +116,13 @@ def agent(
 
 def alert(shown: Alert, view: AgentView | None) -> Content:
     """`view` is None once the agent has been evicted."""
-    kept = {run.trace_id: run for run in [*(odd.run for odd in view.findings), *view.examples]} if view else {}
+    kept = {run.trace_id: run for run in [*(each.run for each in view.findings), *view.examples]} if view else {}
+    detector = detectors().get(shown.detector)
     cited = dict.fromkeys([*shown.trace_ids, *(trace for evidence in shown.evidence for trace in evidence.trace_ids)])
     return {
         "alert": shown,
         "view": view,
+        "reports_change": detector is not None and properties_of(detector).marks_change,
         "moved": _moved(shown, view) if view and shown.drill is None else [],
         "runs": [kept[trace] for trace in cited if trace in kept][:_EXAMPLES],
         "other_traces": [trace for trace in cited if trace not in kept][:_EXAMPLES],
@@ -130,15 +135,15 @@ def rules(rule_set: RuleSet | None, views: list[AgentView]) -> Content:
     defined = {rule.name: rule for rule in rule_set.rules} if rule_set else {}
     rows = []
     for name in defined or list(seen):
-        verdicts = [verdict for _, verdict in seen[name]]
+        rule_views = [rule for _, rule in seen[name]]
         rows.append(
             {
                 "name": name,
                 "rule": defined.get(name),
-                "detector": defined[name].detector if defined else verdicts[0].detector,
-                "state": rule_state(verdicts, enabled=name not in defined or defined[name].enabled),
-                "counts": Counter(verdict.state for verdict in verdicts),
-                "evaluated_at": max((v.evaluated_at for v in verdicts if v.evaluated_at), default=None),
+                "detector": defined[name].detector if defined else rule_views[0].detector,
+                "state": rule_state(rule_views, enabled=name not in defined or defined[name].enabled),
+                "counts": count_states(rule_views),
+                "evaluated_at": max((v.evaluated_at for v in rule_views if v.evaluated_at), default=None),
             }
         )
     return {"rows": sorted(rows, key=lambda row: row["state"] not in ("firing", "failed")), "cures": cures(views)}
@@ -161,8 +166,8 @@ def signal_label(level: Level) -> str:
     return next((signal.label for signal in signals if signal.name == level.signal), words(level.signal))
 
 
-def tally(verdicts: Iterable[RuleView]) -> Counter[str]:
-    return Counter(verdict.state for verdict in verdicts)
+def count_states(rule_views: Iterable[RuleView]) -> Counter[str]:
+    return Counter(rule.state for rule in rule_views)
 
 
 def steps(run: RunFacts) -> list[tuple[int, ToolCall, int]]:
@@ -200,22 +205,25 @@ def _panel(task_type: TaskTypeView, firing: list[Alert]) -> Panel:
 
 def _moved(shown: Alert, view: AgentView) -> list[tuple[str, Level]]:
     """The task types and signals that illustrate an alert; the first two of each detector come before any third."""
-    task_types = {known.name: known for known in view.task_types}
-    places = []
-    for detector in dict.fromkeys((shown.detector, *shown.detectors)):
-        named = [name for evidence in shown.evidence if evidence.detector == detector for name in evidence.task_types]
-        levels = [
-            (name, level)
-            for name in dict.fromkeys(named or shown.task_types)
-            if name in task_types
-            # A detector's firing signal comes before its main one.
-            for level in [level for level in task_types[name].levels if level.detector == detector][:1]
-            if level.points and not _is_flat(level)
-            # Recent runs say nothing about an alert that ended before the first of them.
-            if shown.resolved_at is None or level.points[0][0] < shown.resolved_at
-        ]
-        places += [(max(1, rank), name, level) for rank, (name, level) in enumerate(levels)]
-    return [(name, level) for _, name, level in sorted(places, key=lambda place: place[0])[:_PLOTS_OF_AN_ALERT]]
+    ranked = [
+        (max(1, rank), plot)
+        for detector in dict.fromkeys((shown.detector, *shown.detectors))
+        for rank, plot in enumerate(_moved_by(detector, shown, view))
+    ]
+    return [plot for _, plot in sorted(ranked, key=itemgetter(0))[:_PLOTS_OF_AN_ALERT]]
+
+
+def _moved_by(detector: str, shown: Alert, view: AgentView) -> Iterator[tuple[str, Level]]:
+    levels = {known.name: known.levels for known in view.task_types}
+    named = [name for evidence in shown.evidence if evidence.detector == detector for name in evidence.task_types]
+    for name in dict.fromkeys(named or shown.task_types):
+        # A detector's firing signal is listed before its main one.
+        level = next((level for level in levels.get(name, ()) if level.detector == detector), None)
+        if level is None or not level.points or _is_flat(level):
+            continue
+        # Recent runs say nothing about an alert that ended before the first of them.
+        if shown.resolved_at is None or level.points[0][0] < shown.resolved_at:
+            yield name, level
 
 
 def _is_flat(level: Level) -> bool:

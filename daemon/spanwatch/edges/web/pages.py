@@ -47,7 +47,7 @@ class Pages:
         views, alerts = await self._runtime.agents(), await self._runtime.alerts()
         shown = page_models.overview(views, alerts, ROWS_PER_PAGE, _offset(request), _search(request))
         shown["trouble"] = self._runtime.stuck() or self._runtime.unready()
-        title = f"{len(shown['loud'])} firing" if shown["loud"] else "Overview"
+        title = f"{len(shown['notified'])} firing" if shown["notified"] else "Overview"
         return self._page(request, "overview", title, shown)
 
     async def _alerts(self, request: web.Request) -> web.Response:

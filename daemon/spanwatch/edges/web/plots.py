@@ -14,7 +14,7 @@ from spanwatch.pipeline.judging.views import Level
 
 HEIGHT, LEFT, TOP, BOTTOM = 132, 40, 18, 112
 WIDTHS = {1: 1060, 2: 520, 3: 340}
-"""By the number of plots in a row, so that text is the same size in all."""
+"""A plot's width by the number of plots in its row, so that text is the same size in all."""
 MAX_POINTS = 200
 
 # A score can be any number, and the arithmetic here must neither overflow nor divide by nothing.
@@ -36,7 +36,7 @@ class Plot:
     width: int
     dots: str
     trend: str
-    """Both are SVG path data."""
+    """`dots` and `trend` are SVG path data."""
     band_top: float
     band_height: float
     baseline: float

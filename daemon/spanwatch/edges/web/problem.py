@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class Problem(Exception):
-    """Becomes a response: JSON under /api, a page elsewhere."""
+    """A refused request. The server turns it into a response: JSON under /api, a page elsewhere."""
 
     def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)

@@ -57,7 +57,7 @@ def _environment() -> Environment:
         shift=shift,
         signal_label=page_models.signal_label,
         steps=page_models.steps,
-        tally=page_models.tally,
+        count_states=page_models.count_states,
         cure_for=states.cure_for,
         agent_state=states.agent_state,
         STATES=states.STATES,
@@ -70,7 +70,7 @@ def template(name: str) -> Template:
 
 
 class Renderer:
-    """`now` is None in a report, which is read at some later time and so shows no ages."""
+    """The templates with their shared context. `now` is None in a report, which is read later and shows no ages."""
 
     def __init__(self, links: Links, trace_link: TraceLink | None, now: float | None) -> None:
         self._trace_link = trace_link

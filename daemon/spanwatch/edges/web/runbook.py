@@ -32,7 +32,7 @@ def render_markdown(text: str) -> Markup:
 
 
 def _without_links_to_other_docs(tokens: list[Token]) -> list[Token]:
-    """Those are not installed, so their links would be dead."""
+    """Other pages of the docs are not installed, so their links would be dead."""
     kept = []
     dead = False
     for token in tokens:

@@ -52,8 +52,9 @@ class _Collected:
 
 
 class WebServer:
-    """`rules` gives the rules now in force; `trace_link` turns a trace id into a URL, if it can.
+    """The HTTP server of the status page, the API, the metrics and the probes.
 
+    `rules` gives the rules now in force, and `trace_link` turns a trace id into a URL if it can.
     `scrape` gives the series that are not in the registry.
     """
 
@@ -68,7 +69,7 @@ class WebServer:
         scrape: Callable[[], Awaitable[Iterable[Metric]]] | None = None,
     ) -> None:
         self.address = settings.web_address
-        """Once started, it has the real port in place of a 0."""
+        """Once the server has started, this has the real port in place of a 0."""
         self._timeout = settings.web_timeout
         self._runtime = runtime
         self._registry = registry
@@ -115,7 +116,7 @@ class WebServer:
     def _connect(self) -> asyncio.Protocol:
         server = self._runner.server
         assert server is not None
-        # The oldest make room, so that idle connections cannot lock out a probe.
+        # The oldest connections make room, so that idle connections cannot lock out a probe.
         transports = [c.transport for c in server.connections if c.transport and not c.transport.is_closing()]
         for transport in transports[: max(0, len(transports) + 1 - MAX_CONNECTIONS)]:
             self._drop(transport, "too_many")

@@ -10,7 +10,7 @@ from spanwatch.pipeline.judging.views import AgentView, RuleView
 from spanwatch_detectors.needs import Need
 
 STATES = ("firing", "failed", "learning", "watching", "blind")
-"""In the order in which they claim attention."""
+"""The states of a rule, the most urgent first."""
 
 
 def agent_state(view: AgentView) -> str:
@@ -19,7 +19,7 @@ def agent_state(view: AgentView) -> str:
     states = [rule.state for rule in view.rules]
     if "failed" in states:
         return "failed"
-    # Some rules need no warm-up and some, such as `silence`, need weeks, so the majority decides.
+    # Some rules need no warm-up and some need weeks, so the majority decides.
     if states.count("learning") > states.count("watching"):
         return "learning"
     return "watching" if "watching" in states or "firing" in states else "blind"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
@@ -13,14 +12,10 @@ from spanwatch.edges.web.links import ReportLinks
 from spanwatch.edges.web.rendering import Renderer, TraceLink, template
 from spanwatch.edges.web.runbook import runbook_html
 from spanwatch.errors import UserError
-from spanwatch.pipeline.alerts.model import Alert
-from spanwatch.pipeline.judging.views import AgentView
+from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
 
-if TYPE_CHECKING:
-    from spanwatch.pipeline.judging.judge import Judge
-
-# They keep the file small enough to open quickly and to attach to a ticket. Each list says what it left out.
+# These limits keep the file quick to open and small enough for a ticket. Each list says what it left out.
 MAX_AGENTS = 500
 MAX_ALERTS_IN_FULL = 200
 MAX_ALERT_ROWS = 2000
@@ -34,15 +29,21 @@ def write_report(path: Path, judge: Judge, rules: RuleSet | None = None, trace_l
     in_full = sorted(alerts, key=lambda alert: (alert.resolved_at is not None, -alert.fired_at))[:MAX_ALERTS_IN_FULL]
     links = ReportLinks((view.agent for view in views[:MAX_AGENTS]), in_full)
     renderer = Renderer(links, trace_link, now=None)
+    # The agents divide the room for plots and rows evenly.
+    agents = max(1, min(len(views), MAX_AGENTS))
+    panels, rows = max(1, MAX_PANELS // agents), MAX_TASK_TYPE_ROWS // agents
 
     def sections() -> Iterator[tuple[str, Markup]]:
         yield "overview", renderer.view("overview", page_models.overview(views, alerts, MAX_AGENTS))
         yield "alerts", renderer.view("alerts", {"alerts": page_models.window(alerts, MAX_ALERT_ROWS)})
         yield "rules", renderer.view("rules", page_models.rules(rules, views))
         yield "runbook", renderer.view("runbook", {"runbook": runbook_html()})
-        for view, shown in _details(judge, views, alerts):
-            if shown is not None:
-                yield links.agent(view.agent)[1:], renderer.view("agent", shown)
+        for index, brief in enumerate(views):
+            # A detailed view is large, so only one is held at a time.
+            view = judge.agent(brief.agent) or brief
+            if index < MAX_AGENTS:
+                content = page_models.agent(view, alerts, panels, rows, examples=min(panels, 5))
+                yield links.agent(view.agent)[1:], renderer.view("agent", content)
             for alert in in_full:
                 if alert.agent == view.agent:
                     yield links.alert(alert)[1:], renderer.view("alert", page_models.alert(alert, view))
@@ -56,17 +57,3 @@ def write_report(path: Path, judge: Judge, rules: RuleSet | None = None, trace_l
             file.writelines(template("report").generate(renderer.shared | {"sections": sections()}))
     except OSError as error:
         raise UserError(f"{path}: cannot write the report: {error.strerror}") from None
-
-
-def _details(
-    judge: Judge, views: list[AgentView], alerts: list[Alert]
-) -> Iterator[tuple[AgentView, page_models.Content | None]]:
-    """One at a time, since a detailed view is large. Agents share the room for plots and rows evenly."""
-    agents = max(1, min(len(views), MAX_AGENTS))
-    panels = max(1, MAX_PANELS // agents)
-    for index, brief in enumerate(views):
-        view = judge.agent(brief.agent) or brief
-        if index < MAX_AGENTS:
-            yield view, page_models.agent(view, alerts, panels, MAX_TASK_TYPE_ROWS // agents, examples=min(panels, 5))
-        else:
-            yield view, None

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from spanwatch.formatting import rfc3339
-from spanwatch_detectors.facts import RunFacts
+from spanwatch_detectors.facts import Answer, RunFacts
 from spanwatch_detectors.features.verdicts import verdict
 
 
 def run_as_json(run: RunFacts) -> dict[str, Any]:
     """What the spans do not carry is null or empty."""
-    known, answer, outcome = run.calls_known, run.answer, verdict(run.outcomes)
+    outcome = verdict(run.outcomes)
+    counts = {"tool_calls": len(run.calls), "tool_errors": run.tool_errors, "retries": run.retries}
     cached = [use.cached_tokens for use in run.models if use.cached_tokens is not None]
     return {
         "trace_id": run.trace_id,
@@ -25,9 +26,7 @@ def run_as_json(run: RunFacts) -> dict[str, Any]:
         "started": rfc3339(run.started),
         "ended": rfc3339(run.ended),
         "complete": run.complete,
-        "tool_calls": len(run.calls) if known else None,
-        "tool_errors": run.tool_errors if known else None,
-        "retries": run.retries if known else None,
+        **(counts if run.calls_known else dict.fromkeys(counts)),
         "tools": [call.tool for call in run.calls],
         "llm_calls": run.llm_calls,
         "input_tokens": run.input_tokens,
@@ -35,13 +34,19 @@ def run_as_json(run: RunFacts) -> dict[str, Any]:
         "output_tokens": run.output_tokens,
         "requested_models": _distinct(use.requested for use in run.models),
         "resolved_models": _distinct(use.resolved for use in run.models),
-        "answer": None if answer is None else answer.excerpt if answer.form.length else "",
-        "admissions": _distinct(admission.kind.value for admission in answer.admissions) if answer else [],
+        **_answer(run.answer),
         "outcome": None if outcome is None else "success" if outcome.success else "failure",
         "outcome_source": outcome.source.value if outcome else None,
         "scores": {each.name: each.score for each in run.outcomes if each.name and each.score is not None},
         "dialects": list(run.dialects),
     }
+
+
+def _answer(answer: Answer | None) -> dict[str, Any]:
+    if answer is None:
+        return {"answer": None, "admissions": []}
+    admissions = _distinct(admission.kind.value for admission in answer.admissions)
+    return {"answer": answer.excerpt if answer.form.length else "", "admissions": admissions}
 
 
 def _distinct(names: Iterable[str | None]) -> list[str]:

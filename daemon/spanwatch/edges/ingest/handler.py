@@ -1,4 +1,4 @@
-"""What both transports do with a request: admit it, decode it, reduce it to steps and wait until those are safe."""
+"""What both transports do with a request: check it, decode it, reduce its spans and wait until they are stored."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from spanwatch.edges.ingest.connections import connection_limit
 from spanwatch.edges.ingest.refusal import Cause, Refusal
-from spanwatch.edges.ingest.security import grants
 from spanwatch.edges.ingest.settings import IngestSettings
 from spanwatch.interfaces import Intake, Overloaded
 from spanwatch.pipeline.extract.outcomes import langfuse_scores
@@ -24,25 +23,27 @@ from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.otlp.compression import expand_within
 from spanwatch.pipeline.otlp.decode import decode, parse_json
 from spanwatch.pipeline.otlp.model import Batch, DecodeError, Encoding, Signal, TooLarge
-from spanwatch.secrets import read_token
+from spanwatch.secrets import carries_token, read_token
 
 Transport = Literal["http", "grpc"]
-Hold = Callable[[int], None]
-"""Charges so many more bytes to the request."""
+Reserve = Callable[[int], None]
+"""Reserves more bytes of the in-flight budget for a request, or raises `Overloaded`."""
 
 REQUEST_OVERHEAD = 32 << 10
-"""What a request costs before its body, so that the budget bounds their number too."""
+"""What a request costs without its body, so that the budget also bounds the number of requests."""
 MAX_QUEUE_SECONDS = 5.0
 """Half of the exporters' default deadline, which leaves them time to retry."""
 MAX_SCORES_BYTES = 4 << 20
 _THREAD_FROM_BYTES = 1 << 20
-_RECORDS_PER_TURN = 1000
+_RECORDS_PER_SLICE = 1000
 _LOG_INTERVAL = 60.0
 
 _log = structlog.get_logger()
 
 
-class OtlpReceiver:
+class OtlpHandler:
+    """The handler of OTLP requests that the HTTP and gRPC servers share, with its limits and its counters."""
+
     def __init__(
         self, settings: IngestSettings, reader: Callable[[], SpanReader], intake: Intake, registry: CollectorRegistry
     ) -> None:
@@ -53,9 +54,9 @@ class OtlpReceiver:
         self._token = read_token("SPANWATCH_OTLP_TOKEN", settings.otlp_token, settings.otlp_token_file)
         self._reader = reader
         self._intake = intake
-        self._held = 0
-        # One request is unfolded at a time, which bounds memory and makes a backlog visible.
-        self._turn = asyncio.Lock()
+        self._reserved = 0
+        # One request is decoded at a time, which bounds memory and makes a backlog visible.
+        self._decoding = asyncio.Lock()
         self._logged_at: dict[str, float] = {}
         self._requests = Counter(
             "spanwatch_otlp_requests",
@@ -80,7 +81,7 @@ class OtlpReceiver:
             registry=registry,
         )
         in_flight = Gauge("spanwatch_otlp_in_flight_bytes", "Held by unanswered OTLP requests.", registry=registry)
-        in_flight.set_function(lambda: self._held)
+        in_flight.set_function(lambda: self._reserved)
         # A series that first appears at 1 shows no increase.
         for transport in ("http", "grpc"):
             for result in ("accepted", *(cause.name.lower() for cause in Cause)):
@@ -89,54 +90,57 @@ class OtlpReceiver:
             self._count(signal, 0, 0)
 
     @contextmanager
-    def request(self, transport: Transport, authorization: str) -> Iterator[Hold]:
+    def request(self, transport: Transport, authorization: str) -> Iterator[Reserve]:
         """Wraps the handling of one request. Whatever goes wrong inside comes out as a counted `Refusal`."""
-        own = 0
+        reserved = 0
 
-        def hold(size: int) -> None:
-            nonlocal own
-            if self._held + size > self._budget:
+        def reserve(size: int) -> None:
+            nonlocal reserved
+            if self._reserved + size > self._budget:
                 raise Overloaded("too many requests are in flight")
-            own += size
-            self._held += size
+            reserved += size
+            self._reserved += size
 
         try:
-            if self._token is not None and not grants(authorization, self._token):
+            # Langfuse's SDK can only send Basic authentication, so its secret key may be the token.
+            if self._token is not None and not carries_token(authorization, self._token):
                 raise Refusal(Cause.UNAUTHENTICATED, "send the header 'Authorization: Bearer' with the OTLP token")
-            hold(REQUEST_OVERHEAD)
-            yield hold
+            reserve(REQUEST_OVERHEAD)
+            yield reserve
         except Exception as error:
             refusal = _as_refusal(error)
             self.refused(transport, refusal)
             raise refusal from None
         finally:
-            self._held -= own
+            self._reserved -= reserved
         self._requests.labels(transport, "accepted").inc()
 
     def refused(self, transport: Transport, refusal: Refusal) -> None:
         self._requests.labels(transport, refusal.cause.name.lower()).inc()
         self._warn(refusal.cause.name, "OTLP request refused", transport=transport, cause=str(refusal))
 
-    async def export(self, body: bytes, signal: Signal, encoding: Encoding, codec: str | None, hold: Hold) -> Batch:
+    async def export(
+        self, body: bytes, signal: Signal, encoding: Encoding, codec: str | None, reserve: Reserve
+    ) -> Batch:
         """Returns a batch without records that says what was rejected."""
-        await self._wait_for_turn()
+        await self._wait_to_decode()
         try:
             # The lock only forms a queue if its holder lets others reach it.
             await asyncio.sleep(0)
             if codec:
                 packed, body = len(body), await self._expand(body, codec)
-                hold(max(0, len(body) - packed))
+                reserve(max(0, len(body) - packed))
             if len(body) < _THREAD_FROM_BYTES:
                 batch = decode(body, signal, encoding)
             else:
                 batch = await asyncio.to_thread(decode, body, signal, encoding)
-            steps = await self._reduce(batch)
+            spans = await self._reduce(batch)
         finally:
-            self._turn.release()
+            self._decoding.release()
         accepted = len(batch.spans) + len(batch.logs)
         batch = Batch(rejected=batch.rejected, rejection=batch.rejection)
-        if steps:
-            await self._intake.submit(steps)
+        if spans:
+            await self._intake.submit(spans)
         self._count(signal, accepted, batch.rejected)
         if batch.rejection:
             self._warn("rejected", "OTLP records rejected", rejected=batch.rejected, cause=batch.rejection)
@@ -146,17 +150,17 @@ class OtlpReceiver:
         if codec:
             body = expand_within(body, codec, MAX_SCORES_BYTES)
         try:
-            steps = langfuse_scores(parse_json(body), time.time())
+            spans = langfuse_scores(parse_json(body), time.time())
         except ValueError as error:
             raise Refusal(Cause.MALFORMED, str(error)) from None
-        if steps:
-            await self._intake.submit(steps)
-        self._count("scores", len(steps), 0)
+        if spans:
+            await self._intake.submit(spans)
+        self._count("scores", len(spans), 0)
 
-    async def _wait_for_turn(self) -> None:
+    async def _wait_to_decode(self) -> None:
         try:
             async with asyncio.timeout(MAX_QUEUE_SECONDS):
-                await self._turn.acquire()
+                await self._decoding.acquire()
         except TimeoutError:
             raise Overloaded("requests arrive faster than they can be read") from None
 
@@ -167,22 +171,22 @@ class OtlpReceiver:
             return await asyncio.to_thread(expand_within, body, codec, self.max_bytes)
 
     async def _reduce(self, batch: Batch) -> list[ReducedSpan]:
-        """On the event loop, whose reader it is, but in turns that let probes and ticks through."""
+        """The reader belongs to the event loop, so it works in slices that let probes and ticks through."""
         reader = self._reader()
-        steps: list[ReducedSpan] = []
-        for start in range(0, max(len(batch.spans), len(batch.logs)), _RECORDS_PER_TURN):
+        spans: list[ReducedSpan] = []
+        for start in range(0, max(len(batch.spans), len(batch.logs)), _RECORDS_PER_SLICE):
             if start:
                 await asyncio.sleep(0)
-            part = slice(start, start + _RECORDS_PER_TURN)
-            steps += reader.read(Batch(batch.spans[part], batch.logs[part]))
-        return steps
+            part = slice(start, start + _RECORDS_PER_SLICE)
+            spans += reader.read(Batch(batch.spans[part], batch.logs[part]))
+        return spans
 
     def _count(self, signal: str, accepted: int, rejected: int) -> None:
         self._records.labels(signal, "accepted").inc(accepted)
         self._records.labels(signal, "rejected").inc(rejected)
 
     def _warn(self, kind: str, event: str, **fields: object) -> None:
-        """Once a minute for each kind, since a sender repeats its mistake with every request."""
+        """Log each kind of warning once a minute, since a sender repeats its mistake with every request."""
         now = time.monotonic()
         if now - self._logged_at.get(kind, -_LOG_INTERVAL) >= _LOG_INTERVAL:
             self._logged_at[kind] = now

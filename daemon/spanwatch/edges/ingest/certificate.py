@@ -1,28 +1,12 @@
-"""The receivers' token and certificate."""
+"""The OTLP ports' TLS certificate."""
 
 from __future__ import annotations
 
-import hmac
 import ssl
-from base64 import b64decode
 from dataclasses import dataclass
 from pathlib import Path
 
 from spanwatch.errors import UserError
-
-
-def grants(authorization: str, token: str) -> bool:
-    """Langfuse's SDK can only send Basic authentication, so its secret key may be the token."""
-    scheme, _, credentials = authorization.strip().partition(" ")
-    given = credentials.strip().encode(errors="replace")
-    if scheme.lower() == "basic":
-        try:
-            given = b64decode(given).partition(b":")[2]
-        except ValueError:
-            return False
-    elif scheme.lower() != "bearer":
-        return False
-    return hmac.compare_digest(given, token.encode())
 
 
 @dataclass(frozen=True, repr=False)
