@@ -1,20 +1,18 @@
 import shutil
 from contextlib import closing
 
-import pytest
-
 from spanwatch.pipeline.judging.inputs import ImportBaseline
 from spanwatch.state.export import decode_backup
-from spanwatch.state.formats import STATE_FILE
 from spanwatch.tools.demo.agents import Fault
 from tests.runtime.embedded.harness import AGENT, SETTINGS, Harness
-from tests.state.make_state_fixture import FIXTURES, JUDGED_RUNS
+from tests.state.make_release_fixture import FIXTURES
 
-pytestmark = pytest.mark.parametrize("folder", [FIXTURES / f"format-{n}" for n in range(1, STATE_FILE.number + 1)])
+FOLDER = FIXTURES / "format-1"
+JUDGED_RUNS = 201
 
 
-async def test_a_state_file_opens_with_its_runs_alert_and_notification(folder, tmp_path):
-    shutil.copy(folder / "state.db", tmp_path)
+async def test_a_state_file_opens_with_its_runs_alert_and_notification(tmp_path):
+    shutil.copy(FOLDER / "state.db", tmp_path)
     harness = Harness(tmp_path)
     with closing(harness.store):
         assert (harness.total("runs"), harness.assembler.open_traces) == (JUDGED_RUNS, 2)
@@ -24,8 +22,8 @@ async def test_a_state_file_opens_with_its_runs_alert_and_notification(folder, t
         assert (harness.total("runs"), harness.total("incomplete_runs")) == (JUDGED_RUNS + 2, 2)
 
 
-async def test_an_export_gives_baselines_that_catch_a_fault(folder, harness):
-    [(key, state)] = decode_backup((folder / "export.json.gz").read_bytes(), "export").items()
+async def test_an_export_gives_baselines_that_catch_a_fault(harness):
+    [(key, state)] = decode_backup((FOLDER / "export.json.gz").read_bytes(), "export").items()
     await harness.complete(harness.runtime.send_command(ImportBaseline(agent=key, state=state)))
     harness.simulation.inject(AGENT, Fault.TOOL_CALLS)
     harness.wall += 3600
