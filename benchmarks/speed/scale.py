@@ -44,7 +44,7 @@ def cost(folder, state, task_types, open_runs):
     with embedded(folder, rules=rules) as live:
         client = ApiClient(live.daemons[0].web_url)
         for agent in agents:
-            client.adopt(AgentKey(agent, "production"), state)
+            client.import_agent(AgentKey(agent, "production"), state)
         for first in range(0, open_runs, 1000):
             runs = [traffic.unfinished_run(chance, chance.choice(agents), start) for _ in range(first, first + 1000)]
             for request in traffic.requests(runs):

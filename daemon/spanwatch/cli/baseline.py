@@ -75,7 +75,7 @@ def seed(
         views = replay.judge.agents()
         for view in views:
             if state := replay.judge.export_agent(view.agent):
-                client.adopt(view.agent, state)
+                client.import_agent(view.agent, state)
                 runs = sum(task_type.totals.runs for task_type in view.task_types)
                 say(f"Seeded {view.agent} from {runs:,} runs in {place}.")
     problems.exit_if_any()

@@ -60,7 +60,7 @@ def import_state(
             raise UserError(f"nothing was imported: the entry of {key} in {name} cannot be used, as {error}") from None
     with target(url, create=True) as (client, place):
         for key, state in states.items():
-            client.adopt(key, state)
+            client.import_agent(key, state)
     say(f"Imported {counted(len(states), 'agent')} into {place}.")
 
 

@@ -47,7 +47,7 @@ def test_the_runs_of_an_alert_arrive_with_every_fact(client):
 
 def test_a_state_that_cannot_be_read_is_refused_before_it_is_stored(client, runtime):
     with pytest.raises(UserError, match=r"the state for support \(production\) cannot be used: it is damaged"):
-        client.adopt(SUPPORT, b"not a state")
+        client.import_agent(SUPPORT, b"not a state")
     assert runtime.told == []
 
 

@@ -39,7 +39,7 @@ def test_a_real_alert_is_shown_with_a_plot_and_a_failed_step_until_it_is_accepte
 def test_an_exported_baseline_can_be_adopted_by_a_new_agent(storm):
     daemon, alert = storm
     client, twin = ApiClient(daemon.web_url), AgentKey("twin")
-    client.adopt(twin, client.export_agent(key_of(alert)))
+    client.import_agent(twin, client.export_agent(key_of(alert)))
     wait_for(lambda: twin in client.agents(), "the new agent")
     assert client.agent("twin")["models"] == client.agent(alert["agent"])["models"] != []
 

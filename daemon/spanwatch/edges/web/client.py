@@ -74,7 +74,7 @@ class ApiClient:
     def export_agent(self, key: AgentKey) -> bytes:
         return self._call("GET", f"{_API}/state", _agent_query(key.name, key.environment, key.namespace))
 
-    def adopt(self, key: AgentKey, state: bytes) -> None:
+    def import_agent(self, key: AgentKey, state: bytes) -> None:
         query = _agent_query(key.name, key.environment, key.namespace)
         self._call("PUT", f"{_API}/state", query, state, "application/octet-stream")
 
