@@ -1,1 +1,1 @@
-"""spanwatch: alerts on AI agents. The command line is its interface; no module here is public."""
+"""spanwatch: alerts on AI agents. The command line is its interface, and `spanwatch.faults` its only public module."""

@@ -22,7 +22,7 @@ from typing import Any, TypeVar, cast
 __all__ = ["TransientFault", "faulty"]
 
 MAX_STALE_RESULTS = 1024
-"""For each tool; the least recently refreshed goes first."""
+"""The most results kept for each tool. The least recently refreshed goes first."""
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 _NOTHING = object()
@@ -62,24 +62,24 @@ def faulty(
             raise TypeError("faulty cannot wrap a generator")
         if not (error_rate or slow_rate or stale_rate):
             return tool
-        dice, results = random.Random(seed), _Results(tool, key)
+        rng, results = random.Random(seed), _Results(tool, key)
 
         def misbehave(args: Any, kwargs: Any) -> tuple[str | None, Any]:
-            if dice.random() < error_rate:
+            if rng.random() < error_rate:
                 raise error()
             call = results.identify(args, kwargs) if stale_rate else None
-            return call, results.last(call) if dice.random() < stale_rate else _NOTHING
+            return call, results.last(call) if rng.random() < stale_rate else _NOTHING
 
         @functools.wraps(tool)
         def blocking(*args: Any, **kwargs: Any) -> Any:
-            if dice.random() < slow_rate:
+            if rng.random() < slow_rate:
                 time.sleep(delay)
             call, stale = misbehave(args, kwargs)
             return results.keep(call, tool(*args, **kwargs)) if stale is _NOTHING else stale
 
         @functools.wraps(tool)
         async def awaiting(*args: Any, **kwargs: Any) -> Any:
-            if dice.random() < slow_rate:
+            if rng.random() < slow_rate:
                 await asyncio.sleep(delay)
             call, stale = misbehave(args, kwargs)
             return results.keep(call, await tool(*args, **kwargs)) if stale is _NOTHING else stale

@@ -1,4 +1,4 @@
-"""What the OTLP receivers, the web server and `serve` ask of a running daemon, embedded or on Kafka."""
+"""What the OTLP servers, the web server and `serve` ask of a running daemon, embedded or on Kafka."""
 
 from __future__ import annotations
 
@@ -24,18 +24,18 @@ class Overloaded(Exception):
 
 
 class Intake(Protocol):
-    """Both methods return once the input would survive `kill -9`, or raise `Overloaded`."""
+    """The way in for inputs. Both methods return once the input would survive `kill -9`, or raise `Overloaded`."""
 
-    async def submit(self, steps: Sequence[ReducedSpan]) -> None: ...
+    async def submit(self, spans: Sequence[ReducedSpan]) -> None: ...
 
     async def send_command(self, message: JudgeInput) -> None: ...
 
 
 class Fleet(Protocol):
-    """Answers for all agents, whichever worker owns them."""
+    """The source of answers about all agents, whichever worker owns them."""
 
     async def agents(self) -> list[AgentView]:
-        """Brief views."""
+        """A brief view of each agent."""
 
     async def agent(self, key: AgentKey, task_types: Collection[str] | None = None) -> AgentView | None:
         """The detailed view, with levels only for `task_types` if they are given."""
@@ -62,7 +62,7 @@ class Runtime(Intake, Fleet, Protocol):
         """Why the process should be restarted, if so."""
 
     def assemblers(self) -> Sequence[Assembler]:
-        """Those that this process owns now."""
+        """The assemblers that this process owns now."""
 
     def judges(self) -> Sequence[Judge]:
-        """Those that this process owns now."""
+        """The judges that this process owns now."""

@@ -23,7 +23,7 @@ class LogSettings(EnvironmentSettings):
     """`auto` is `console` on a terminal and `json` elsewhere."""
 
 
-def _defuse(_logger: object, _method: str, event: EventDict) -> EventDict:
+def _escape_controls(_logger: object, _method: str, event: EventDict) -> EventDict:
     """Agent text reaches the log, and must neither forge a line nor steer a terminal."""
     for key, value in event.items():
         if key == "exception":
@@ -39,7 +39,7 @@ def configure_logging(settings: LogSettings) -> None:
     if settings.log_format == "console" or (settings.log_format == "auto" and on_terminal):
         # The rich traceback would print local variables, and with them secrets and agent text.
         console = structlog.dev.ConsoleRenderer(colors=on_terminal, exception_formatter=structlog.dev.plain_traceback)
-        renderers = [_defuse, console]
+        renderers = [_escape_controls, console]
     stamps: list[Processor] = [
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),

@@ -59,7 +59,7 @@ _new_hasher = blake2b(digest_size=6).copy
 
 
 def digest(text: str | bytes) -> int:
-    """48 bits, which JSON carries exactly; the same in every process."""
+    """A hash of 48 bits, which JSON carries exactly; the same in every process."""
     hasher = _new_hasher()
     hasher.update(text.encode("utf-8", "replace") if isinstance(text, str) else text)
     return int.from_bytes(hasher.digest())
@@ -91,17 +91,17 @@ def excerpt(text: str, length: int = EXCERPT_LENGTH) -> str:
 
 def safe_name(text: str) -> str:
     """A name that is kept as text. Names that differ still differ once they are cut or redacted."""
-    return safe_short_name(text) if len(text) <= NAME_LENGTH else _marked(excerpt(text, NAME_LENGTH - 9), text)
+    return safe_short_name(text) if len(text) <= NAME_LENGTH else _with_digest(excerpt(text, NAME_LENGTH - 9), text)
 
 
 @lru_cache(maxsize=32_768)
 def safe_short_name(text: str) -> str:
-    """For a name of at most `NAME_LENGTH`; the cache would hold a longer one whole."""
+    """`safe_name` for a name of at most `NAME_LENGTH`; the cache would hold a longer one whole."""
     kept = redact(text)
-    return text if kept == text else _marked(kept, text)
+    return text if kept == text else _with_digest(kept, text)
 
 
-def _marked(kept: str, original: str) -> str:
+def _with_digest(kept: str, original: str) -> str:
     return f"{kept}#{digest(original) & 0xFFFFFFFF:08x}"
 
 

@@ -1,4 +1,4 @@
-"""Settings that every runtime shares. Receivers, the web server, notifiers and Kafka each keep their own."""
+"""Settings that every runtime shares. The OTLP servers, the web server, notifiers and Kafka each keep their own."""
 
 from __future__ import annotations
 

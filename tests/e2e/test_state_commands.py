@@ -101,9 +101,9 @@ def test_exporting_where_there_is_no_state_is_an_error(tmp_path):
 
 async def test_a_baseline_accepted_while_the_daemon_is_down_resolves_the_alert_at_its_start(tmp_path):
     harness = Harness(tmp_path)
-    await harness.judged(harness.steps(60, apart=60))
+    await harness.judged(harness.spans(60, apart=60))
     harness.simulation.inject(AGENT, Fault.MODEL_CHANGE)
-    await harness.judged(harness.steps())
+    await harness.judged(harness.spans())
     await harness.runtime.checkpoint()
     harness.store.close()
     with pytest.raises(UserError, match="did you mean 'refund'"):

@@ -56,7 +56,7 @@ async def test_a_real_snapshot_is_upgraded_with_its_baselines_intact(harness, mo
         snapshot["agents"][0]["runs"] *= 2
         return snapshot
 
-    await harness.judged(harness.steps(30))
+    await harness.judged(harness.spans(30))
     await harness.runtime.checkpoint()
     before = msgpack.decode(harness.judge.snapshot())["agents"][0]
     monkeypatch.setattr(formats.JUDGE, "upgrades", [double_runs])
@@ -71,7 +71,7 @@ async def test_an_older_journal_is_upgraded_once(harness, monkeypatch):
     def an_hour_later(record):
         return [["clock", entry[1] + 3600, entry[2]] if entry[0] == "clock" else entry for entry in record]
 
-    await harness.submit(harness.steps())
+    await harness.submit(harness.spans())
     monkeypatch.setattr(formats.STATE_FILE, "upgrades", [an_hour_later])
     harness.crash()
     harness.crash()
@@ -80,7 +80,7 @@ async def test_an_older_journal_is_upgraded_once(harness, monkeypatch):
 
 
 async def test_a_journal_that_cannot_be_upgraded_is_left_as_it_was(harness, monkeypatch):
-    await harness.submit(harness.steps())
+    await harness.submit(harness.spans())
     monkeypatch.setattr(formats.STATE_FILE, "upgrades", [rename])
     with pytest.raises(DamagedState, match="cannot upgrade format 1"):
         harness.crash()
@@ -89,7 +89,7 @@ async def test_a_journal_that_cannot_be_upgraded_is_left_as_it_was(harness, monk
 
 
 async def test_a_snapshot_with_a_misshapen_baseline_is_refused(harness):
-    await harness.judged(harness.steps(30))
+    await harness.judged(harness.spans(30))
     snapshot = msgpack.decode(harness.judge.snapshot())
     for monitor in snapshot["agents"][0]["knowledge"]["monitors"].values():
         monitor["baseline"]["moments"] = monitor["baseline"]["fit"]

@@ -27,5 +27,5 @@ async def test_an_export_gives_baselines_that_catch_a_fault(harness):
     await harness.complete(harness.runtime.send_command(ImportBaseline(agent=key, state=state)))
     harness.simulation.inject(AGENT, Fault.TOOL_CALLS)
     harness.wall += 3600
-    await harness.judged(harness.steps(40, apart=60))
+    await harness.judged(harness.spans(40, apart=60))
     assert any("tool_calls" in alert.detectors for alert in harness.judge.firing())

@@ -79,7 +79,7 @@ def test_every_value_of_the_judge_survives_a_load_and_a_save(store):
     stored = store.part("judge")
     snapshot, found = load_snapshot(stored), set()
     for state in snapshot.agents:
-        memories = state.knowledge.sentinels
+        memories = state.learned.sentinels
         for key, plain in memories.items():
             kind = sentinel_of(name := key.split()[0]).state_type
             memories[key] = convert(plain, kind)

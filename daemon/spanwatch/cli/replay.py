@@ -63,7 +63,7 @@ def command(
 
 
 def _play(replay: Replay) -> list[AlertEvent]:
-    with progress("Judging", replay.steps) as advance:
+    with progress("Judging", replay.spans) as advance:
         return list(replay.play(advance))
 
 

@@ -11,11 +11,11 @@ from spanwatch.edges.web.problem import Problem
 from spanwatch.errors import UserError
 from spanwatch.pipeline.judging.inputs import Accept, ImportBaseline, Reset
 from spanwatch.rules.loader import load_rules
-from spanwatch.runtime.choice import uses_kafka
 from spanwatch.runtime.embedded.lock import DirectoryInUse
 from spanwatch.runtime.embedded.offline import OfflineState
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.embedded.store import FILE_NAME, Store
+from spanwatch.runtime.wiring import uses_kafka
 from spanwatch.settings import CoreSettings, load_settings
 from spanwatch_detectors.facts import AgentKey
 

@@ -1,1 +1,1 @@
-"""Thin drivers of the core: replay (files), embedded (SQLite) and Kafka."""
+"""The three ways to give the pipeline its input, time and storage: replay (files), embedded (SQLite) and Kafka."""

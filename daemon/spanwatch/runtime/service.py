@@ -26,10 +26,10 @@ from spanwatch.interfaces import Runtime
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.rules.model import RuleSet
 from spanwatch.rules.watch import RuleWatcher
-from spanwatch.runtime.choice import uses_kafka
 from spanwatch.runtime.embedded.runtime import EmbeddedRuntime
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.embedded.store import Store
+from spanwatch.runtime.wiring import uses_kafka
 from spanwatch.settings import CoreSettings, load_settings
 
 _OBSERVE_SECONDS = 1.0
@@ -38,8 +38,9 @@ log = structlog.get_logger()
 
 
 class Service:
+    """The daemon. It reads its settings before anything slow starts, so that a mistake is reported at once."""
+
     def __init__(self) -> None:
-        """Reads every setting before anything slow starts, so that a mistake is reported at once."""
         self._core = load_settings(CoreSettings)
         self._ingest = load_settings(IngestSettings)
         self._web = load_settings(WebSettings)
@@ -54,7 +55,7 @@ class Service:
         self._stop = asyncio.Event()
 
     async def run(self) -> None:
-        """Until SIGTERM or SIGINT, or until a part fails."""
+        """Serve until SIGTERM or SIGINT, or until a part fails."""
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
         async with AsyncExitStack() as stack:
@@ -120,7 +121,7 @@ class Service:
     def _start(
         self, stack: AsyncExitStack, work: Coroutine[Any, Any, None], stop: Callable[[], None] | None = None
     ) -> None:
-        """The daemon ends when the task does, and raises what it raised. Without `stop`, it is cancelled."""
+        """Run a task whose end or error ends the daemon. At shutdown it is told to `stop`, or else cancelled."""
         task = asyncio.create_task(work)
         task.add_done_callback(lambda _: self._stop.set())
 

@@ -14,7 +14,7 @@ _ARRAY_32 = b"\xdd"
 def in_pieces(
     whole: Struct, field: str, encode: Callable[[Any], bytes], encode_item: Callable[[Any], bytes] | None = None
 ) -> Iterator[bytes]:
-    """Joined, they are its MessagePack. Each item of the list `field` is a piece."""
+    """Yield the MessagePack of `whole` in pieces, one for each item of its list `field`."""
     others = asdict(whole)
     items = others.pop(field)
     # The last byte is the None, whose place the list takes.

@@ -24,8 +24,8 @@ def as_request(spans):
     return encode_spans(spans).SerializeToString()
 
 
-def split_root(steps):
-    return [step for step in steps if step.parent_id], [step for step in steps if not step.parent_id]
+def split_root(spans):
+    return [span for span in spans if span.parent_id], [span for span in spans if not span.parent_id]
 
 
 class Harness:
@@ -52,7 +52,7 @@ class Harness:
         self.wall += down_for
         self.start()
 
-    def steps(self, runs=1, apart=1.0):
+    def spans(self, runs=1, apart=1.0):
         """Of runs that end by now."""
         spans = [span for age in reversed(range(runs)) for span in self.simulation.round(self.wall - age * apart)]
         return self.reader.read(decode(as_request(spans), "traces", "protobuf"))
@@ -64,8 +64,8 @@ class Harness:
         await self.runtime.turn()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def submit(self, steps):
-        assert await self.complete(self.runtime.submit(steps)) == [None]
+    async def submit(self, spans):
+        assert await self.complete(self.runtime.submit(spans)) == [None]
 
     async def wait(self, seconds):
         for _ in range(int(seconds)):
@@ -73,8 +73,8 @@ class Harness:
             self.monotonic += 1
             await self.runtime.turn()
 
-    async def judged(self, steps):
-        await self.submit(steps)
+    async def judged(self, spans):
+        await self.submit(spans)
         await self.wait(SETTINGS.grace + SETTINGS.reorder_window + 2)
 
     def total(self, name):

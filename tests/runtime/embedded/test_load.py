@@ -18,21 +18,21 @@ def fill_disk(patch, store):
 
 
 async def test_requests_that_wait_together_share_one_commit(harness):
-    assert await harness.complete(*(harness.runtime.submit(harness.steps()) for _ in range(20))) == [None] * 20
+    assert await harness.complete(*(harness.runtime.submit(harness.spans()) for _ in range(20))) == [None] * 20
     assert harness.metric("spanwatch_state_commit_duration_seconds_count") == 1
 
 
 async def test_a_sender_that_gives_up_does_not_disturb_its_group(harness):
-    impatient = asyncio.ensure_future(harness.runtime.submit(harness.steps()))
+    impatient = asyncio.ensure_future(harness.runtime.submit(harness.spans()))
     await asyncio.sleep(0)
     impatient.cancel()
-    assert await harness.complete(harness.runtime.submit(harness.steps())) == [None]
+    assert await harness.complete(harness.runtime.submit(harness.spans())) == [None]
 
 
 async def test_a_full_queue_refuses_and_recovers_by_itself(harness, monkeypatch):
     monkeypatch.setattr(runtime, "MAX_WAITING_BYTES", 1000)
-    refused = harness.steps(2)
-    taken, overflow = await harness.complete(harness.runtime.submit(harness.steps(3)), harness.runtime.submit(refused))
+    refused = harness.spans(2)
+    taken, overflow = await harness.complete(harness.runtime.submit(harness.spans(3)), harness.runtime.submit(refused))
     assert taken is None
     assert isinstance(overflow, Overloaded)
     await harness.judged(refused)
@@ -42,7 +42,7 @@ async def test_a_full_queue_refuses_and_recovers_by_itself(harness, monkeypatch)
 async def test_nothing_of_a_request_that_could_not_be_stored_is_counted(harness, monkeypatch):
     with monkeypatch.context() as patch:
         fill_disk(patch, harness.store)
-        [error] = await harness.complete(harness.runtime.submit(harness.steps()))
+        [error] = await harness.complete(harness.runtime.submit(harness.spans()))
         assert isinstance(error, Overloaded)
         assert "disk full" in harness.runtime.unready()
     await harness.wait(10)
@@ -50,7 +50,7 @@ async def test_nothing_of_a_request_that_could_not_be_stored_is_counted(harness,
 
 
 async def test_open_runs_do_not_age_while_spans_are_refused(harness, monkeypatch):
-    children, root = split_root(harness.steps())
+    children, root = split_root(harness.spans())
     await harness.submit(children)
     with monkeypatch.context() as patch:
         fill_disk(patch, harness.store)
@@ -64,7 +64,7 @@ async def test_open_runs_do_not_age_while_spans_are_refused(harness, monkeypatch
 async def test_snapshots_keep_the_journal_short(harness, monkeypatch):
     monkeypatch.setattr(journal, "SMALLEST_JOURNAL", 20_000)
     for _ in range(40):
-        await harness.judged(harness.steps(5))
+        await harness.judged(harness.spans(5))
     assert 2 <= harness.metric("spanwatch_state_snapshots_total") < 20
     snapshot = sum(len(harness.store.part(name)) for name in ("clock", "assembler", "judge", "outbox"))
     assert sum(map(len, harness.store.journal())) <= snapshot
@@ -76,16 +76,16 @@ async def test_a_small_journal_that_would_be_slow_to_replay_brings_on_a_snapshot
     with monkeypatch.context() as patch:
         readings = itertools.count(step=journal.SHORTEST_REPLAY)
         patch.setattr("time.thread_time", lambda: next(readings))
-        await harness.submit(harness.steps())
+        await harness.submit(harness.spans())
     assert list(harness.store.journal()) == []
 
 
 async def test_stopping_takes_what_waits_and_refuses_the_rest(harness):
-    waiting = asyncio.ensure_future(harness.runtime.submit(harness.steps()))
+    waiting = asyncio.ensure_future(harness.runtime.submit(harness.spans()))
     await asyncio.sleep(0)
     harness.runtime.stop()
     with pytest.raises(Overloaded, match="shutting down"):
-        await harness.runtime.submit(harness.steps())
+        await harness.runtime.submit(harness.spans())
     await harness.runtime.run()
     await waiting
     assert harness.assembler.open_traces == 1

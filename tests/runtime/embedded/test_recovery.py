@@ -14,9 +14,9 @@ NO_MODEL_RULE = "version: 1\nrules:\n  - {name: model_change, enabled: false}"
 
 
 async def raise_alert(harness):
-    await harness.judged(harness.steps(60, apart=60))
+    await harness.judged(harness.spans(60, apart=60))
     harness.simulation.inject(AGENT, Fault.MODEL_CHANGE)
-    await harness.judged(harness.steps())
+    await harness.judged(harness.spans())
     [alert] = harness.judge.firing()
     return alert
 
@@ -26,33 +26,33 @@ def route(harness):
 
 
 async def test_an_acknowledged_run_survives_a_crash(harness):
-    await harness.submit(harness.steps(3))
+    await harness.submit(harness.spans(3))
     harness.crash()
     await harness.wait(5)
     assert harness.total("runs") == 3
 
 
 async def test_an_open_run_is_completed_after_a_crash(harness):
-    children, root = split_root(harness.steps())
+    children, root = split_root(harness.spans())
     await harness.submit(children)
     harness.crash()
     await harness.judged(root)
     assert (harness.total("runs"), harness.total("incomplete_runs")) == (1, 0)
-    assert harness.total("tool_calls") == sum(step.call is not None for step in children)
+    assert harness.total("tool_calls") == sum(span.call is not None for span in children)
 
 
 @pytest.mark.parametrize("waited", [0, 2, 10], ids=["open", "closed", "judged"])
 async def test_a_request_repeated_after_a_crash_counts_once(harness, waited):
-    steps = harness.steps(3)
-    await harness.submit(steps)
+    spans = harness.spans(3)
+    await harness.submit(spans)
     await harness.wait(waited)
     harness.crash()
-    await harness.judged(steps)
+    await harness.judged(spans)
     assert harness.total("runs") == 3
 
 
 async def test_a_count_that_was_visible_does_not_fall_in_a_crash(harness):
-    await harness.judged(harness.steps(3))
+    await harness.judged(harness.spans(3))
     harness.crash()
     assert harness.total("runs") == 3
 
@@ -65,9 +65,9 @@ async def test_crashes_and_snapshots_at_any_point_change_nothing(harness, tmp_pa
         if index == 20:
             harness.simulation.inject(AGENT, Fault.RETRY_STORM)
         harness.wall = crashing.wall = harness.wall + 200
-        steps = harness.steps(10, apart=20)
+        spans = harness.spans(10, apart=20)
         for each in (harness, crashing):
-            await each.judged(steps)
+            await each.judged(spans)
         if chance() < 0.2:
             await crashing.runtime.checkpoint()
         if chance() < 0.3:
@@ -132,18 +132,18 @@ async def test_an_input_that_breaks_the_pipeline_stops_neither_it_nor_the_next_s
 
     with monkeypatch.context() as patch:
         patch.setattr(type(harness.assembler), "add", explode)
-        await harness.judged(harness.steps())
+        await harness.judged(harness.spans())
         assert harness.metric("spanwatch_skipped_inputs_total") == 1
         harness.crash()
-    await harness.judged(harness.steps(2))
+    await harness.judged(harness.spans(2))
     assert harness.total("runs") == 2
 
 
 async def test_unreadable_baselines_in_an_import_leave_the_agent_as_it_was(harness):
-    await harness.judged(harness.steps(3))
+    await harness.judged(harness.spans(3))
     [key] = harness.judge.keys()
     await harness.complete(harness.runtime.send_command(ImportBaseline(agent=key, state=b"junk")))
-    await harness.judged(harness.steps(2))
+    await harness.judged(harness.spans(2))
     assert harness.total("runs") == 5
 
 

@@ -9,7 +9,7 @@ YEAR = 365 * 86400
 
 
 async def test_a_run_whose_root_never_comes_closes_as_incomplete(harness):
-    await harness.submit(split_root(harness.steps())[0])
+    await harness.submit(split_root(harness.spans())[0])
     await harness.wait(SETTINGS.idle_timeout - 2)
     assert harness.total("runs") == 0
     await harness.wait(10)
@@ -35,7 +35,7 @@ def freeze(harness):
 
 @pytest.mark.parametrize("gap", [be_down, jump_ahead, jump_back, freeze])
 async def test_a_gap_in_time_leaves_an_open_run_to_its_exporter(harness, gap):
-    children, root = split_root(harness.steps())
+    children, root = split_root(harness.spans())
     await harness.submit(children)
     await harness.wait(5)
     gap(harness)
@@ -45,7 +45,7 @@ async def test_a_gap_in_time_leaves_an_open_run_to_its_exporter(harness, gap):
 
 
 async def test_a_run_that_waits_to_be_judged_is_not_stranded_by_a_clock_set_back(harness):
-    await harness.submit(harness.steps())
+    await harness.submit(harness.spans())
     while not harness.judge.pending:
         await harness.wait(1)
     jump_back(harness)
@@ -55,7 +55,7 @@ async def test_a_run_that_waits_to_be_judged_is_not_stranded_by_a_clock_set_back
 
 @pytest.mark.parametrize("gap", [be_down, jump_ahead, jump_back, freeze])
 async def test_a_gap_in_time_raises_no_alert_and_keeps_the_baselines(harness, gap):
-    await harness.judged(harness.steps(300, apart=10))
+    await harness.judged(harness.spans(300, apart=10))
     before = [kind.baseline_runs for view in harness.judge.agents() for kind in view.task_types]
     gap(harness)
     await harness.wait(20)
@@ -78,16 +78,16 @@ async def test_liveness_fails_once_the_loop_has_stood_still_for_minutes(harness)
 
 
 async def test_the_rest_of_a_run_that_closed_idle_is_judged_and_is_no_second_run(harness):
-    steps = harness.steps()
-    await harness.submit(steps[:1])
+    spans = harness.spans()
+    await harness.submit(spans[:1])
     await harness.wait(SETTINGS.idle_timeout + 5)
-    await harness.judged(steps[1:])
+    await harness.judged(spans[1:])
     assert (harness.total("runs"), harness.total("incomplete_runs")) == (1, 1)
-    assert harness.total("tool_calls") == sum(step.call is not None for step in steps) > 0
+    assert harness.total("tool_calls") == sum(span.call is not None for span in spans) > 0
 
 
 async def test_other_tasks_get_turns_while_a_backlog_is_judged(harness):
-    await harness.submit(harness.steps(3 * RUNS_PER_SLICE)[::-1])
+    await harness.submit(harness.spans(3 * RUNS_PER_SLICE)[::-1])
     await harness.wait(SETTINGS.grace)
     judging, seen = asyncio.ensure_future(harness.wait(3)), set()
     while not judging.done():

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
-
-from msgspec import Struct, field
+from msgspec import Struct, ValidationError, field
 
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.judging import run_sentinels
@@ -36,6 +34,7 @@ class Snapshot(Struct):
 
 
 def encoded(whole: AgentState | Backup, state: AgentState) -> bytes:
+    """Encode an agent's state or backup, without any plug-in's state that cannot be stored."""
     try:
         return arrays.encode(whole)
     except Exception:
@@ -45,20 +44,22 @@ def encoded(whole: AgentState | Backup, state: AgentState) -> bytes:
 
 def load_snapshot(data: bytes) -> Snapshot:
     """Raises ValueError unless a judge could have written this."""
-    snapshot = formats.JUDGE.load(data, partial(arrays.decode, kind=Snapshot))
-    for state in snapshot.agents:
-        _check_shapes(state.learned)
-    return snapshot
+    return formats.JUDGE.load(data, _decode_snapshot)
 
 
 def check_export(state: bytes) -> LearnedState:
     """Raises ValueError unless `export_agent` could have written this."""
-    learned = formats.BASELINES.load(state, partial(arrays.decode, kind=Backup)).learned
-    _check_shapes(learned)
-    return learned
+    return formats.BASELINES.load(state, lambda data: _checked(arrays.decode(data, Backup).learned))
 
 
-def _check_shapes(learned: LearnedState) -> None:
+def _decode_snapshot(data: bytes) -> Snapshot:
+    snapshot = arrays.decode(data, Snapshot)
+    for state in snapshot.agents:
+        _checked(state.learned)
+    return snapshot
+
+
+def _checked(learned: LearnedState) -> LearnedState:
     if not all(monitor.is_whole() for monitor in learned.monitors.values()):
-        cause = ValueError("a baseline has the wrong shape")
-        raise formats.Damaged(formats.JUDGE.damaged.format(cause=cause)) from cause
+        raise ValidationError("a baseline has the wrong shape")
+    return learned

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-LONGEST_STEP = 2.0
-"""A longer pause between two looks at the clock means that the process was frozen or the machine asleep."""
+LONGEST_PAUSE = 2.0
+"""A longer pause between two readings of the clock means that the process was frozen or the machine asleep."""
 
 
 @dataclass(frozen=True)
@@ -17,18 +17,18 @@ class Clocks:
 
 
 class Stopwatch:
-    """Counts the seconds in which spans could arrive."""
+    """A counter of uptime: the seconds in which spans could arrive."""
 
-    def __init__(self, watched: float, monotonic: Callable[[], float]) -> None:
-        self.watched = watched
+    def __init__(self, uptime: float, monotonic: Callable[[], float]) -> None:
+        self.uptime = uptime
         self._monotonic = monotonic
-        self._looked_at = monotonic()
+        self._read_at = monotonic()
 
-    def advance(self, watching: bool) -> None:
-        before, self._looked_at = self._looked_at, self._monotonic()
-        if watching:
-            self.watched += min(self._looked_at - before, LONGEST_STEP)
+    def advance(self, running: bool) -> None:
+        before, self._read_at = self._read_at, self._monotonic()
+        if running:
+            self.uptime += min(self._read_at - before, LONGEST_PAUSE)
 
     @property
-    def unattended(self) -> float:
-        return self._monotonic() - self._looked_at
+    def since_advance(self) -> float:
+        return self._monotonic() - self._read_at

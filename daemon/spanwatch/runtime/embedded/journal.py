@@ -13,13 +13,13 @@ from spanwatch.runtime.embedded.pipeline import Entry, Pipeline, encode_entry, e
 from spanwatch.runtime.embedded.store import OUTBOX, Store
 
 SMALLEST_JOURNAL = 16 * 2**20
-"""Bytes of journal that bring on a snapshot, unless half of the last snapshot is more."""
+"""A snapshot is due at this many bytes of journal, or at half the last snapshot's size if that is more."""
 SHORTEST_REPLAY = 10.0
-"""So do these CPU seconds of work to replay, unless snapshots would then take over a tenth of the time."""
+"""A snapshot is also due at this many CPU seconds to replay, or at ten times the last one's cost if that is more."""
 
 
 class Journal:
-    """`commit` and `checkpoint` raise `WriteFailed`, and must not overlap."""
+    """The writer of entries and snapshots. `commit` and `checkpoint` raise `WriteFailed`, and must not overlap."""
 
     def __init__(self, store: Store, pipeline: Pipeline, outbox: Outbox, registry: CollectorRegistry) -> None:
         self._store = store
@@ -51,18 +51,18 @@ class Journal:
     def snapshot_due(self) -> bool:
         """Both limits grow with the snapshot, which keeps its cost per span flat.
 
-        That on bytes should usually come first: it gives the file a steady size, whereas CPU time varies with load.
+        The byte limit should usually come first: it gives the file a steady size, whereas CPU time varies with load.
         """
         too_large = self._bytes > max(SMALLEST_JOURNAL, self._snapshot_bytes / 2)
         replay = self._pipeline.cpu_seconds - self._cpu_at_snapshot
         return too_large or replay > max(SHORTEST_REPLAY, 10 * self._snapshot_cpu)
 
-    def note(self, *entries: Entry) -> None:
-        """Entries that have been applied already, and go with the next commit."""
+    def add_applied(self, *entries: Entry) -> None:
+        """Hold entries that have been applied already, to go with the next commit."""
         self._unwritten += map(encode_entry, entries)
 
     async def commit(self, entries: Sequence[bytes] = ()) -> None:
-        """Store what was noted, then these entries, which the caller applies afterwards."""
+        """Store the entries held, then these entries, which the caller applies afterwards."""
         record = encode_record([*self._unwritten, *entries])
         revision = self._outbox.revision
         outbox = self._outbox.snapshot() if self.outbox_changed else None

@@ -1,4 +1,4 @@
-"""The assembler and the judge as one machine that only journal entries change, so replaying them rebuilds it."""
+"""The entries of the journal, and the state that they change."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ import structlog
 from msgspec import Struct
 
 from spanwatch.pipeline.alerts.model import AlertEvent
-from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.judging.inputs import JudgeInput
-from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
+from spanwatch.runtime.wiring import new_assembler, new_judge
 from spanwatch.settings import CoreSettings
 
 RUNS_PER_SLICE = 20
@@ -24,7 +23,7 @@ log = structlog.get_logger()
 
 
 class Arrival(Struct, tag="steps", array_like=True):
-    steps: Sequence[ReducedSpan]
+    spans: Sequence[ReducedSpan]
 
 
 class Command(Struct, tag="command", array_like=True):
@@ -32,42 +31,36 @@ class Command(Struct, tag="command", array_like=True):
 
 
 class Clock(Struct, tag="clock", array_like=True):
-    """Dates the entries that follow."""
+    """The time of the entries that follow."""
 
     wall: float
-    watched: float
+    uptime: float
     """Seconds for which spans could arrive. Open runs age by it, so neither downtime nor a clock jump closes them."""
 
 
 class Tick(Struct, tag="tick", array_like=True):
-    """Close and judge whatever is due."""
+    """An order to close and judge whatever is due."""
 
 
 Entry = Arrival | Command | Clock | Tick
-
-
 encode_entry = msgspec.msgpack.Encoder().encode
-_decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
+decode_record = msgspec.msgpack.Decoder(list[Entry]).decode
 
 
 def encode_record(entries: Iterable[bytes]) -> bytes:
     return encode_entry([msgspec.Raw(entry) for entry in entries])
 
 
-def decode_record(record: bytes) -> list[Entry]:
-    return _decode_entries(record)
-
-
 class Pipeline:
+    """An assembler and a judge that only journal entries change, so that replaying the journal rebuilds them."""
+
     def __init__(self, rules: RuleSet, settings: CoreSettings, now: float) -> None:
-        self.assembler = Assembler(
-            rules, grace=settings.grace, idle_timeout=settings.idle_timeout, outcome_window=settings.outcome_window
-        )
-        self.judge = Judge(rules, grace=settings.grace, reorder_window=settings.reorder_window)
+        self.assembler = new_assembler(rules, settings)
+        self.judge = new_judge(rules, settings)
         self.clock = Clock(now, now)
         self.errors = 0
         self.cpu_seconds = 0.0
-        """Spent on entries so far, which is about what replaying them would take."""
+        """The CPU time spent on entries so far, which is about what replaying them would take."""
 
     @property
     def busy(self) -> bool:
@@ -87,7 +80,7 @@ class Pipeline:
 
     @contextmanager
     def _guarded(self, kind: str) -> Iterator[None]:
-        """Never raises: an entry that did would stop every later start too."""
+        """Log and skip an entry that raises, since it is in the journal and would stop every later start too."""
         started = time.thread_time()
         try:
             yield
@@ -102,7 +95,7 @@ class Pipeline:
             case Clock():
                 self.clock = entry
             case Arrival():
-                self.assembler.add(entry.steps, self.clock.watched)
+                self.assembler.add(entry.spans, self.clock.uptime)
             case Command():
                 self.judge.add(entry.message, self.clock.wall)
             case Tick():
@@ -111,7 +104,7 @@ class Pipeline:
         return []
 
     def _close_runs(self) -> None:
-        for closed in self.assembler.tick(self.clock.watched):
+        for closed in self.assembler.tick(self.clock.uptime):
             self.judge.add(closed, self.clock.wall)
 
     def set_rules(self, rules: RuleSet) -> None:

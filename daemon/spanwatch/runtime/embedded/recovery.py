@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import msgspec
 from msgspec.structs import replace
 
@@ -18,15 +16,8 @@ from spanwatch.settings import CoreSettings
 from spanwatch.state import formats
 
 
-@dataclass(frozen=True)
-class Recovered:
-    pipeline: Pipeline
-    outbox: Outbox
-    replayed: int
-    """Records of the journal."""
-
-
-def recover(store: Store, rules: RuleSet, settings: CoreSettings, now: float) -> Recovered:
+def recover(store: Store, rules: RuleSet, settings: CoreSettings, now: float) -> tuple[Pipeline, Outbox, int]:
+    """The pipeline, the outbox, and how many records of the journal were replayed."""
     pipeline, outbox, replayed = Pipeline(rules, settings, now), Outbox(), 0
     try:
         pipeline.restore(store.part)
@@ -45,21 +36,21 @@ def recover(store: Store, rules: RuleSet, settings: CoreSettings, now: float) ->
         for entry in entries:
             # A tick was committed together with the outbox that took its events, so they are not queued again.
             pipeline.apply(entry)
-    return Recovered(pipeline, outbox, replayed)
+    return pipeline, outbox, replayed
 
 
 def corrections(judge: Judge, outbox: Outbox, now: float) -> list[AlertEvent]:
-    """What receivers must hear to agree with the judge.
+    """The events that bring receivers into agreement with the judge.
 
-    Nothing, unless a journal was replayed under other rules or settings than it was written under.
+    There are none, unless a journal was replayed under other rules or settings than it was written under.
     """
     firing = {alert.id: alert for alert in judge.firing() if not alert.shadow}
-    told = {alert.id: alert for alert in outbox.firing()}
+    notified = {alert.id: alert for alert in outbox.firing()}
     return [
         *(
             AlertEvent("resolved", now, replace(alert, resolved_at=now, resolution="rule_removed"))
-            for alert in told.values()
+            for alert in notified.values()
             if alert.id not in firing
         ),
-        *(AlertEvent("firing", alert.fired_at, alert) for alert in firing.values() if alert.id not in told),
+        *(AlertEvent("firing", alert.fired_at, alert) for alert in firing.values() if alert.id not in notified),
     ]

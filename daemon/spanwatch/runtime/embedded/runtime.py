@@ -1,4 +1,4 @@
-"""One loop owns the state: it commits what has arrived as a group, applies it, then lets time pass."""
+"""The embedded runtime's main loop."""
 
 from __future__ import annotations
 
@@ -45,6 +45,8 @@ class _Waiting(NamedTuple):
 
 
 class EmbeddedRuntime:
+    """The one owner of the state. Each turn commits the waiting inputs as a group, applies them, and then ticks."""
+
     def __init__(
         self,
         store: Store,
@@ -54,17 +56,15 @@ class EmbeddedRuntime:
         clocks: Clocks | None = None,
     ) -> None:
         self._clocks = clocks or Clocks()
-        recovered = recover(store, rules, settings, self._clocks.wall())
-        self.outbox = recovered.outbox
-        self._pipeline = recovered.pipeline
+        self._pipeline, self.outbox, replayed = recover(store, rules, settings, self._clocks.wall())
         self._journal = Journal(store, self._pipeline, self.outbox, registry)
-        self._stopwatch = Stopwatch(self._pipeline.clock.watched, self._clocks.monotonic)
+        self._stopwatch = Stopwatch(self._pipeline.clock.uptime, self._clocks.monotonic)
         self._waiting: list[_Waiting] = []
         self._waiting_bytes = 0
         self._wake = asyncio.Event()
         self._stopping = False
         self._write_error: str | None = None
-        self._wants_snapshot = recovered.replayed > 0
+        self._wants_snapshot = replayed > 0
         self._ticked_at = self._wrote_at = self._no_snapshot_before = self._clocks.monotonic()
         self._write_failures = Counter(
             "spanwatch_state_write_failures", "Writes to the state file that failed.", registry=registry
@@ -81,12 +81,12 @@ class EmbeddedRuntime:
             file=str(store.path),
             agents=len(self._pipeline.judge.keys()),
             open_traces=self._pipeline.assembler.open_traces,
-            replayed_records=recovered.replayed,
+            replayed_records=replayed,
         )
 
-    async def submit(self, steps: Sequence[ReducedSpan]) -> None:
-        if steps:
-            await self._enqueue(Arrival(steps))
+    async def submit(self, spans: Sequence[ReducedSpan]) -> None:
+        if spans:
+            await self._enqueue(Arrival(spans))
 
     async def send_command(self, message: JudgeInput) -> None:
         await self._enqueue(Command(message))
@@ -103,7 +103,7 @@ class EmbeddedRuntime:
         await waiting.done
 
     async def run(self) -> None:
-        """Attach `outbox` to a dispatcher first."""
+        """Work until `stop`. The caller must first attach `outbox` to a dispatcher."""
         now = self._clocks.wall()
         self.outbox.add(corrections(self._pipeline.judge, self.outbox, now), now)
         while not self._stopping or self._waiting:
@@ -116,7 +116,7 @@ class EmbeddedRuntime:
     async def turn(self) -> None:
         """Do whatever is due now."""
         # While spans are refused no time passes, or runs would close and agents seem silent for lack of them.
-        self._stopwatch.advance(watching=self._write_error is None)
+        self._stopwatch.advance(running=self._write_error is None)
         if self._waiting:
             await self._take_waiting()
         if self._write_error:
@@ -156,7 +156,7 @@ class EmbeddedRuntime:
         while pipeline.process_batch():  # noqa: ASYNC110
             await asyncio.sleep(0)
         self.outbox.add(pipeline.apply(Tick()), clock.wall)
-        self._journal.note(clock, Tick())
+        self._journal.add_applied(clock, Tick())
         self._skipped.inc(pipeline.errors)
         pipeline.errors = 0
         moved = before != (pipeline.assembler.open_traces, pipeline.judge.pending)
@@ -189,7 +189,7 @@ class EmbeddedRuntime:
             log.warning("no snapshot could be written", cause=str(error))
 
     def _now(self) -> Clock:
-        return Clock(self._clocks.wall(), self._stopwatch.watched)
+        return Clock(self._clocks.wall(), self._stopwatch.uptime)
 
     def _since(self, moment: float) -> float:
         return self._clocks.monotonic() - moment
@@ -208,7 +208,7 @@ class EmbeddedRuntime:
         return "shutting down" if self._stopping else self._write_error
 
     def stuck(self) -> str | None:
-        waited = self._stopwatch.unattended
+        waited = self._stopwatch.since_advance
         return f"nothing was processed for {waited:.0f} s; does the disk hang?" if waited > STUCK_AFTER else None
 
     def assemblers(self) -> Sequence[Assembler]:

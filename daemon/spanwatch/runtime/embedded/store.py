@@ -42,14 +42,14 @@ class Packed(NamedTuple):
 
     frames: list[bytes]
     size: int
-    """Before compression."""
+    """The bytes before compression."""
 
 
 def _row_name(part: str, number: int) -> str:
     return f"{part} {number}" if number else part
 
 
-class WriteFailed(Exception):
+class WriteFailed(UserError):
     """Nothing was stored. The disk may be full."""
 
 
@@ -63,7 +63,7 @@ class DamagedState(UserError):
 
 
 class Store:
-    """Holds the directory's lock until closed. Any thread may use it, one at a time."""
+    """An open state file, which holds the directory's lock until closed. Any thread may use it, one at a time."""
 
     def __init__(self, directory: Path, max_bytes: int) -> None:
         self.path = directory / FILE_NAME
@@ -115,7 +115,7 @@ class Store:
         return Packed([*frames, self._frame(held)], size)
 
     def checkpoint(self, parts: Mapping[str, bytes | Packed]) -> None:
-        """Replace everything."""
+        """Replace the stored snapshot with these parts, and empty the journal."""
         with self._writing():
             # Deleting first lets the new snapshot reuse the pages, so it fits even at the size limit.
             self._db.execute("DELETE FROM journal")
@@ -125,7 +125,7 @@ class Store:
         self._next_position = 1
         # The snapshot is safe either way, and the next one tries again.
         with suppress(sqlite3.Error):
-            self._give_back_room()
+            self._shrink()
 
     def size(self) -> int:
         total = 0
@@ -134,8 +134,8 @@ class Store:
                 total += self.path.with_name(FILE_NAME + suffix).stat().st_size
         return total
 
-    def _give_back_room(self) -> None:
-        """SQLite would keep the room of the largest state ever. What the next journal will fill again stays."""
+    def _shrink(self) -> None:
+        """Release free pages, which SQLite would keep for ever, except those that the next journal will fill."""
         free, pages, page_size = (self._one(f"PRAGMA {name}") for name in ("freelist_count", "page_count", "page_size"))
         spare = free - max(pages - free, _FREE_BYTES_KEPT // page_size)
         if spare > 0:
@@ -177,7 +177,7 @@ class Store:
         return int(self._db.execute(query).fetchone()[0])
 
     def _frame(self, data: bytes | bytearray) -> bytes:
-        # What zstandard returns still takes the room of its input, so it is copied.
+        # What zstandard returns still takes as much memory as its input, so it is copied.
         return bytes(memoryview(self._compressor.compress(data)))
 
     def _put(self, name: str, part: bytes | Packed) -> None:
@@ -191,8 +191,6 @@ class Store:
             yield
         except (formats.Damaged, zstandard.ZstdError, UnicodeDecodeError, TypeError, MemoryError) as error:
             raise DamagedState(self.path, error) from None
-        except WriteFailed as error:
-            raise UserError(str(error)) from None
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF in _DAMAGE_CODES:
                 raise DamagedState(self.path, error) from None

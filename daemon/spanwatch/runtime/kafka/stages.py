@@ -15,13 +15,12 @@ from msgspec import Struct, field
 
 from spanwatch.edges.notify.outbox import Outbox
 from spanwatch.pipeline.alerts.model import AlertEvent
-from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.judging.inputs import JudgeInput
-from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.messages import Arrival, Command, RunBatch, SpanBatch, Tick
 from spanwatch.runtime.kafka.timeline import Timeline
+from spanwatch.runtime.wiring import new_assembler, new_judge
 from spanwatch.settings import CoreSettings
 from spanwatch_detectors.facts import RunFacts
 
@@ -42,9 +41,7 @@ class AssemblyStage:
     decoder = msgspec.msgpack.Decoder(SpanBatch | Tick)
 
     def __init__(self, rules: RuleSet, settings: CoreSettings) -> None:
-        self.assembler = Assembler(
-            rules, grace=settings.grace, idle_timeout=settings.idle_timeout, outcome_window=settings.outcome_window
-        )
+        self.assembler = new_assembler(rules, settings)
         self.timeline: Timeline[list[ReducedSpan]] = Timeline()
         self.duplicates: Counter[str] = Counter()
         self.failures: list[Exception] = []
@@ -111,7 +108,7 @@ class JudgingStage:
     decoder = msgspec.msgpack.Decoder(RunBatch | Command | Tick)
 
     def __init__(self, rules: RuleSet, settings: CoreSettings) -> None:
-        self.judge = Judge(rules, grace=settings.grace, reorder_window=settings.reorder_window)
+        self.judge = new_judge(rules, settings)
         self.outbox = Outbox()
         self.timeline: Timeline[JudgeInput] = Timeline()
         self.duplicates: Counter[str] = Counter()

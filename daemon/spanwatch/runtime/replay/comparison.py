@@ -14,8 +14,8 @@ from spanwatch_detectors.facts import AgentKey
 
 Kind = Literal["added", "removed", "delayed", "earlier", "changed"]
 
-# From the surest sign that two alerts at one time are one incident to the weakest.
-_LIKENESSES: tuple[Callable[[Alert, Alert], bool], ...] = (
+# These tests of whether two overlapping alerts are one incident are tried in order, the surest first.
+_MATCH_TESTS: tuple[Callable[[Alert, Alert], bool], ...] = (
     lambda old, new: old.labels == new.labels,
     lambda old, new: old.rule == new.rule,
     lambda old, new: old.shadow == new.shadow and not set(old.detectors).isdisjoint(new.detectors),
@@ -26,7 +26,7 @@ _LIKENESSES: tuple[Callable[[Alert, Alert], bool], ...] = (
 class Difference:
     kind: Kind
     alert: Alert
-    """Under the new rules, or the one that they remove."""
+    """The alert under the new rules, or the one that they remove."""
     old: Alert | None
 
     @property
@@ -78,11 +78,11 @@ def _by_agent(events: Iterable[AlertEvent]) -> defaultdict[AgentKey, list[Alert]
 
 
 def _take_pairs(olds: list[Alert], news: list[Alert]) -> list[tuple[Alert, Alert]]:
-    """Leaves in both lists what has no partner."""
+    """Move matching alerts out of both lists, which keep those that have no partner."""
     pairs = []
-    for alike in _LIKENESSES:
+    for matches in _MATCH_TESTS:
         for old in olds[:]:
-            partners = [new for new in news if _overlap(old, new) and alike(old, new)]
+            partners = [new for new in news if _overlap(old, new) and matches(old, new)]
             if partners:
                 new = min(partners, key=lambda new: abs(new.fired_at - old.fired_at))
                 olds.remove(old)

@@ -21,7 +21,7 @@ Block = tuple[int, int]
 
 
 class Sorter:
-    """Byte strings in, the same out in order. Past `memory`, sorted stretches go to a scratch file without a name."""
+    """An external merge sort of byte strings. Past `memory` bytes, sorted chunks go to an unnamed scratch file."""
 
     def __init__(self, memory: int = MEMORY_BYTES) -> None:
         self.count = 0
@@ -29,7 +29,7 @@ class Sorter:
         self._records: list[bytes] = []
         self._held = 0
         self._scratch: IO[bytes] | None = None
-        self._stretches: list[list[Block]] = []
+        self._chunks: list[list[Block]] = []
 
     def extend(self, records: list[bytes]) -> None:
         self._records += records
@@ -49,7 +49,7 @@ class Sorter:
             yield from records
             return
         with self._scratch as scratch:
-            yield from heapq.merge(records, *(_read(scratch, blocks) for blocks in self._stretches))
+            yield from heapq.merge(records, *(_read(scratch, blocks) for blocks in self._chunks))
 
     def _spill(self) -> None:
         self._scratch = self._scratch or tempfile.TemporaryFile(prefix="spanwatch-")  # noqa: SIM115 - drain closes it
@@ -61,7 +61,7 @@ class Sorter:
             data = compress(msgspec.msgpack.encode(self._records[start : start + per_block]))
             blocks.append((self._scratch.tell(), self._scratch.write(data)))
         self._scratch.flush()
-        self._stretches.append(blocks)
+        self._chunks.append(blocks)
         self._records, self._held = [], 0
 
 

@@ -1,6 +1,6 @@
 """The runtime for files: the daemon's own assembler and judge, with event time for a clock.
 
-Steps are sorted before they are played, so the order of files and lines never matters.
+Spans are sorted before they are played, so the order of files and lines never matters.
 """
 
 from __future__ import annotations
@@ -13,28 +13,28 @@ from pathlib import Path
 import msgspec
 
 from spanwatch.pipeline.alerts.model import AlertEvent
-from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.assembly.late_arrivals import Output
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
-from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.otlp.files import OnProblem, OnProgress, read_batches
 from spanwatch.pipeline.otlp.model import Batch
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.replay.external_sort import Sorter
 from spanwatch.runtime.replay.whole_runs import whole_runs
+from spanwatch.runtime.wiring import new_assembler, new_judge
 from spanwatch.settings import CoreSettings
 from spanwatch_detectors.facts import RunFacts
 
 _DAY = 86400.0
 TICK = 60.0
 """Through a gap in the spans, the judge is asked this often whether an agent has gone silent."""
-LONGEST_WATCHED_GAP = 30 * _DAY
+LONGEST_SILENCE = 30 * _DAY
 """A longer gap in all of the spans lies between two recordings, or comes from a wrong clock."""
-STRAY_GAP, STRAY_STEPS = 0.9 * _DAY, 50
-"""So few steps after so long a gap are strays from a wrong clock, and do not prolong the recording."""
-_WATCHED_PART = 2 * _DAY
-_STEPS_AT_ONCE = 1000
+STRAY_GAP, STRAY_SPANS = 0.9 * _DAY, 50
+"""Up to `STRAY_SPANS` last spans after `STRAY_GAP` seconds come from a wrong clock, and do not prolong a recording."""
+_TICKED_SECONDS = 2 * _DAY
+"""Only this much of a gap is ticked through, and the rest is skipped."""
+_SPANS_AT_ONCE = 1000
 _OUTPUTS_AT_ONCE = 500
 
 _Moment = tuple[float, list[Output], bool]
@@ -55,21 +55,19 @@ def read_runs(
 
 
 class Replay:
-    """Either `events`, or `add` for each batch and then `play`. Afterwards `judge` holds the final state."""
+    """One pass over span files. Call `events`, or `add` each batch and then `play`; `judge` then has the end state."""
 
     def __init__(self, rules: RuleSet, settings: CoreSettings) -> None:
         self.reader = SpanReader(rules, excerpts=settings.excerpts)
-        self.assembler = Assembler(
-            rules, grace=settings.grace, idle_timeout=settings.idle_timeout, outcome_window=settings.outcome_window
-        )
-        self.judge = Judge(rules, grace=settings.grace, reorder_window=settings.reorder_window)
+        self.assembler = new_assembler(rules, settings)
+        self.judge = new_judge(rules, settings)
         self.runs = 0
         self._played = 0
         self._sorter = Sorter()
         self._now: float | None = None
 
     @property
-    def steps(self) -> int:
+    def spans(self) -> int:
         return self._sorter.count
 
     def events(self, paths: Iterable[Path], on_problem: OnProblem) -> Iterator[AlertEvent]:
@@ -78,10 +76,10 @@ class Replay:
         yield from self.play()
 
     def add(self, batch: Batch) -> None:
-        self._sorter.extend([_TIME.pack(step.end) + _encode(step) for step in self.reader.read(batch)])
+        self._sorter.extend([_TIME.pack(span.end) + _encode(span) for span in self.reader.read(batch)])
 
     def play(self, on_progress: OnProgress | None = None) -> Iterator[AlertEvent]:
-        """Progress is in steps."""
+        """Progress is counted in spans."""
         # The assembler runs ahead of the judge, as each is much faster when it does not take turns run by run.
         for some in _in_groups(self._assemble(on_progress)):
             for now, closed, is_end in some:
@@ -91,38 +89,38 @@ class Replay:
                 yield from self.judge.flush() if is_end else self.judge.tick(now)
 
     def _assemble(self, on_progress: OnProgress | None) -> Iterator[_Moment]:
-        # Steps arrive at the next whole second, as if from an exporter that sends once a second.
-        for now, arrivals in groupby(chain.from_iterable(self._sorted_steps()), lambda step: step.end // 1 + 1):
+        # Spans arrive at the next whole second, as if from an exporter that sends once a second.
+        for now, arrivals in groupby(chain.from_iterable(self._sorted_spans()), lambda span: span.end // 1 + 1):
             yield from self._pass_time(now := self._arrival(now))
-            while some := list(islice(arrivals, _STEPS_AT_ONCE)):
+            while some := list(islice(arrivals, _SPANS_AT_ONCE)):
                 self.assembler.add(some, now)
                 self._played += len(some)
                 if on_progress:
                     on_progress(len(some))
-        yield self._settle()
+        yield self._end_recording()
 
-    def _sorted_steps(self) -> Iterator[list[ReducedSpan]]:
+    def _sorted_spans(self) -> Iterator[list[ReducedSpan]]:
         records = self._sorter.drain()
-        while some := [_decode(record[_TIME_BYTES:]) for record in islice(records, _STEPS_AT_ONCE)]:
+        while some := [_decode(record[_TIME_BYTES:]) for record in islice(records, _SPANS_AT_ONCE)]:
             yield some
 
     def _arrival(self, dated: float) -> float:
         """Strays from the far future arrive at once, as they would live, and the judge corrects their dates."""
-        if self._now is not None and dated - self._now > LONGEST_WATCHED_GAP and self._only_strays_left():
+        if self._now is not None and dated - self._now > LONGEST_SILENCE and self._only_strays_left():
             return self._now
         return dated
 
     def _only_strays_left(self) -> bool:
-        return self.steps - self._played <= min(STRAY_STEPS, self._played / 10)
+        return self.spans - self._played <= min(STRAY_SPANS, self._played / 10)
 
     def _pass_time(self, until: float) -> Iterator[_Moment]:
         now = until if self._now is None else self._now
         gap = until - now
-        if gap > LONGEST_WATCHED_GAP or (gap > STRAY_GAP and self._only_strays_left()):
-            yield self._settle()
+        if gap > LONGEST_SILENCE or (gap > STRAY_GAP and self._only_strays_left()):
+            yield self._end_recording()
         elif gap > 1:
-            watched_until = min(until, now + _WATCHED_PART)
-            while (now := self._next_tick(now)) < watched_until:
+            ticked_until = min(until, now + _TICKED_SECONDS)
+            while (now := self._next_tick(now)) < ticked_until:
                 yield self._tick(now)
         yield self._tick(until)
 
@@ -134,16 +132,16 @@ class Replay:
         self._now = now
         return now, self.assembler.tick(now), False
 
-    def _settle(self) -> _Moment:
+    def _end_recording(self) -> _Moment:
         """Close what is still open without letting time pass, as the end of a recording is not silence."""
         return self._now or 0.0, self.assembler.flush(), True
 
 
 def _in_groups(moments: Iterable[_Moment]) -> Iterator[list[_Moment]]:
     group, size = [], 0
-    for moment in moments:
-        group.append(moment)
-        size += 1 + len(moment[1])
+    for now, closed, is_end in moments:
+        group.append((now, closed, is_end))
+        size += 1 + len(closed)
         if size >= _OUTPUTS_AT_ONCE:
             yield group
             group, size = [], 0
