@@ -32,7 +32,7 @@ class DirectoryClient:
     def export_agent(self, key: AgentKey) -> bytes:
         return self._state.judge.export_agent(key) or b""
 
-    def adopt(self, key: AgentKey, state: bytes) -> None:
+    def import_agent(self, key: AgentKey, state: bytes) -> None:
         self._state.send_command(ImportBaseline(agent=key, state=state))
 
     def accept(
