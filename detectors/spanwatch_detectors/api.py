@@ -43,25 +43,25 @@ class Signal:
     min_step: float = 0.03
     """The smallest shift that matters in the signal's own unit, since any change of zero is infinite."""
     unit: str = "share"
-    """`share` for a signal that is 0 or 1. Otherwise `s`, `x` for a ratio, `sd` for a fingerprint, or empty."""
+    """`share` for 0 or 1; a share outside that range fails the rule. Else `s`, `x` (a ratio), `sd`, or empty."""
     log_offset: float | None = None
     """Compare log(value + this), which tames heavy tails."""
     novelty: bool = False
     """Marks something unseen, which is more common the less a task type has run."""
     settling: bool = False
-    """Marks one that falls as its task type gathers runs, so that only the later ones say what is normal."""
+    """Marks a signal that falls as its task type gathers runs, so that only the later ones say what is normal."""
     fault: bool = False
     """Marks a plain fault, which a healthy agent may never show at all. Its evidence counts for more."""
     weight: float = 1.0
-    """At most 1, and less for a signal whose evidence builds up by chance more often than that of others."""
+    """What its evidence is multiplied by: at most 1, and less for a signal that often gains some by chance."""
     margin: float = 0.1
-    """How much worse than fair the odds on it are, so that an error in its baseline does not add up to evidence."""
+    """The slack that its test allows the baseline, so that an error in the baseline does not add up to evidence."""
     aspect: str = ""
     """What it describes, such as `work` or `answers`. Signals of different aspects corroborate each other."""
     ranked: bool = False
     """Also rank it among the first few runs of its task type, which is exact where a baseline is mostly a guess."""
     sign_of: tuple[str, Direction] | None = None
-    """Makes it only evidence that another signal of the detector went that way, which is then sized and reported."""
+    """Counts its evidence towards this move of another of the detector's signals, which the alert then reports."""
     features: tuple[str, ...] = ()
     """Makes this a fingerprint: `measure` gives None for it, and its value is drawn from the detector's `features`.
 
@@ -73,6 +73,8 @@ class Signal:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """What a detector adds to the figures of a shift."""
+
     subject: str | None = None
     """The tool, model or sub-agent to look at."""
     detail: str = ""
@@ -109,7 +111,7 @@ class Alarm(Struct, frozen=True, kw_only=True):
     """Something wrong that a sentinel has seen."""
 
     key: str
-    """Alarms of one rule with the same key are one matter; a later one extends it."""
+    """Alarms of one rule with the same key are one condition; a later one extends it."""
     text: str
     at: float
     until: float | None = None
@@ -197,13 +199,13 @@ class ShiftDetector:
     traits: Callable[[RunFacts], Mapping[str, float]] | None = None
     """What the baseline should count and average, to be shown to `measure` as `Usual`."""
     traits_by_task: bool = False
-    """Keep them for each task type too."""
+    """Keep the traits for each task type too."""
     features: Callable[[RunFacts], Array | Sequence[float] | None] | None = None
-    """For the detector's one fingerprint. Each should vary by about 1."""
+    """The features of the detector's one fingerprint. Each should vary by about 1."""
     specimen: Callable[[RunFacts], Specimen | None] | None = None
     """Describes the run. Its task type keeps a sample of them, which `Usual` shows to `measure`."""
     explain: Callable[[Signal, bool, Examples], Explanation] | None = None
-    """Given the signal that moved and whether it rose."""
+    """Says why. It is given the signal that moved, whether it rose, and the runs that show it most."""
     sentinel: Sentinel[Any] | None = None
     """For a detector that can also page on one run."""
     attributes: tuple[Attribute, ...] = ()

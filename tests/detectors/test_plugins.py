@@ -12,53 +12,15 @@ from spanwatch_detectors import registry
 from tests.docs.test_detector_reference import blocks
 from tests.support.agent_spans import Run, write
 from tests.support.judging import MONDAY, STORM, World, changed
+from tests.support.plugins import forget_detectors, install
 
-PRELUDE = """
-import msgspec
-from spanwatch_detectors import *
-
-class Notes(msgspec.Struct):
-    kept: list = []
-
-def shift(**parts):
-    usual = {"name": "mine", "signals": (Signal("retried", "runs with a retry"),)}
-    return ShiftDetector(**usual | {"measure": lambda run, usual: (run.retries > 0,)} | parts)
-
-def sentinel(observe, state_type=Notes):
-    return type("Mine", (), {"name": "mine", "needs": (), "state_type": state_type, "observe": observe})()
-"""
 RULE = "name: mine, detector: mine"
-
-
-def install(folder, source, entries):
-    """What pip leaves behind."""
-    (folder / "my_detectors.py").write_text(source)
-    (info := folder / "my_detectors-1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: my-detectors\nVersion: 1.0\n")
-    lines = [f"[{registry.ENTRY_POINT_GROUP}]", *(f"{name} = {target}" for name, target in entries.items())]
-    (info / "entry_points.txt").write_text("\n".join(lines))
 
 
 def spanwatch(folder, *arguments):
     command = [sys.executable, "-c", "from spanwatch.cli.main import main; main()", *arguments]
     environment = os.environ | {"PYTHONPATH": str(folder)}
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
-
-
-def forget_detectors():
-    sys.modules.pop("my_detectors", None)
-    registry.detectors.cache_clear()
-
-
-@pytest.fixture
-def plug_in(tmp_path, monkeypatch):
-    def plug(expression):
-        install(tmp_path, f"{PRELUDE}\nMINE = {expression}", {"mine": "my_detectors:MINE"})
-        monkeypatch.syspath_prepend(tmp_path)
-        forget_detectors()
-
-    yield plug
-    forget_detectors()
 
 
 def test_the_detectors_in_the_docs_page_through_replay(tmp_path):

@@ -30,13 +30,13 @@ def rules_of(*rules, **sections):
 
 
 def changed(**fields):
-    return lambda run, dice: replace(run, **fields)
+    return lambda run, rng: replace(run, **fields)
 
 
 def failing(kind=ErrorKind.TRANSIENT, **fields):
     """The run's first call fails once, and is tried again."""
 
-    def change(run, dice):
+    def change(run, rng):
         first = run.calls[0]
         failed = replace(first, error=kind, result=0, error_excerpt="upstream said no", **fields)
         return replace(run, calls=(failed, replace(first, retry=True), *run.calls[1:]))
@@ -45,11 +45,11 @@ def failing(kind=ErrorKind.TRANSIENT, **fields):
 
 
 def more_tokens(factor):
-    return lambda run, dice: replace(run, input_tokens=round(run.input_tokens * factor))
+    return lambda run, rng: replace(run, input_tokens=round(run.input_tokens * factor))
 
 
 def slower(factor):
-    return lambda run, dice: replace(run, started=run.ended - run.seconds * factor)
+    return lambda run, rng: replace(run, started=run.ended - run.seconds * factor)
 
 
 def on_model(resolved, requested="large"):
@@ -57,20 +57,20 @@ def on_model(resolved, requested="large"):
 
 
 def together(*changes):
-    def change(run, dice):
+    def change(run, rng):
         for each in changes:
-            run = each(run, dice)
+            run = each(run, rng)
         return run
 
     return change
 
 
 def sometimes(share, *changes):
-    return lambda run, dice: together(*changes)(run, dice) if dice.random() < share else run
+    return lambda run, rng: together(*changes)(run, rng) if rng.random() < share else run
 
 
 def only(task_type, *changes):
-    return lambda run, dice: together(*changes)(run, dice) if run.task_type == task_type else run
+    return lambda run, rng: together(*changes)(run, rng) if run.task_type == task_type else run
 
 
 STORM = failing()
@@ -80,17 +80,17 @@ class World:
     def __init__(self, *rules, task_types=("refund", "faq"), start=MONDAY, seed=1, **sections):
         self.rules = rules_of(*rules, **sections)
         self.judge = Judge(self.rules)
-        self.now, self.task_types, self.dice = start, task_types, random.Random(seed)
+        self.now, self.task_types, self.rng = start, task_types, random.Random(seed)
         self.events, self.runs = [], []
         self._numbers = count(1)
 
     def facts(self, *changes):
         """A healthy run that ends now, then changed. Sizes stay within `min_change`, so luck alone fires nothing."""
-        dice, task_type = self.dice, self.dice.choice(self.task_types)
+        rng, task_type = self.rng, self.rng.choice(self.task_types)
         tools = TOOLS.get(task_type, TOOLS["faq"])
-        tools += tools[:1] * (dice.random() < 0.3)
+        tools += tools[:1] * (rng.random() < 0.3)
         calls = [
-            ToolCall(tool, tool, dice.lognormvariate(-1, 0.3), dice.getrandbits(40), dice.getrandbits(40))
+            ToolCall(tool, tool, rng.lognormvariate(-1, 0.3), rng.getrandbits(40), rng.getrandbits(40))
             for tool in tools
         ]
         run = RunFacts(
@@ -98,18 +98,18 @@ class World:
             task_type=task_type,
             trace_id=f"{next(self._numbers):032x}",
             span_id="f" * 16,
-            started=self.now - dice.lognormvariate(2, 0.25),
+            started=self.now - rng.lognormvariate(2, 0.25),
             ended=self.now,
             calls=tuple(calls),
             models=(ModelUse("large", "large-2026-01"),),
             llm_calls=len(calls) + 1,
-            input_tokens=round(len(calls) * dice.uniform(900, 1200)),
-            output_tokens=round(dice.uniform(130, 170)),
-            answer=Answer(replace(_FORM, length=round(dice.uniform(170, 230))), "Done.", claims_success=True),
+            input_tokens=round(len(calls) * rng.uniform(900, 1200)),
+            output_tokens=round(rng.uniform(130, 170)),
+            answer=Answer(replace(_FORM, length=round(rng.uniform(170, 230))), "Done.", claims_success=True),
             version="1.0",
             prompt=1,
         )
-        return together(*changes)(run, dice)
+        return together(*changes)(run, rng)
 
     def play(self, runs, *changes, every=MINUTE):
         for _ in range(runs):

@@ -9,13 +9,16 @@ from spanwatch.rules.model import Price
 from spanwatch_detectors.facts import RunFacts
 
 
+def _price_of(prices: Mapping[str, Price], model: str | None) -> Price | None:
+    return next((price for pattern, price in prices.items() if model and matches(model, [pattern])), None)
+
+
 def cost_of(prices: Mapping[str, Price], run: RunFacts) -> float | None:
     """None unless every model that used tokens has a price."""
     used = [use for use in run.models if use.input_tokens or use.output_tokens] if prices else []
     total = 0.0
     for use in used:
-        names = [name for name in (use.resolved, use.requested) if name]
-        price = next((p for name in names for pattern, p in prices.items() if matches(name, [pattern])), None)
+        price = _price_of(prices, use.resolved) or _price_of(prices, use.requested)
         if price is None:
             return None
         cached = min(use.cached_tokens or 0, use.input_tokens or 0)

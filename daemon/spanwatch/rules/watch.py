@@ -24,7 +24,10 @@ Fingerprint = list[tuple[Path, int, int, int, int]] | None
 
 
 class RuleWatcher:
-    """It polls `stat`, which follows links: a watch on the file itself would miss a ConfigMap's symlink swap."""
+    """The rules in force, reloaded when their files change.
+
+    It polls `stat`, which follows links: a watch on the file itself would miss a ConfigMap's symlink swap.
+    """
 
     def __init__(self, path: Path | None, registry: CollectorRegistry) -> None:
         self._path = path
@@ -49,7 +52,7 @@ class RuleWatcher:
         self._succeeded_at.set_to_current_time()
 
     async def run(self, on_change: Callable[[RuleSet], None]) -> None:
-        """Until cancelled. The signal handler stays, so that a SIGHUP during shutdown does not end the process."""
+        """Watch until cancelled. The signal handler stays, so a SIGHUP during shutdown does not end the process."""
         hangup = asyncio.Event()
         # Only the main thread can take signals.
         with suppress(RuntimeError, ValueError):
@@ -63,7 +66,7 @@ class RuleWatcher:
                 await self.reload(on_change)
 
     def changed(self) -> bool:
-        """Only once the files are the same on two looks, since half a file can be valid rules too."""
+        """A change counts once the files are the same on two looks, since half a file can be valid rules too."""
         before, self._seen = self._seen, self._fingerprint()
         return self._seen == before and self._seen != self._loaded
 

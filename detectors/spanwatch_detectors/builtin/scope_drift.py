@@ -68,24 +68,27 @@ def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
         if _THEN not in trait and trait not in shown:
             missing += count / runs
             skipped |= count >= _HABITUAL * runs
-    # One minus the overlap (Jaccard's) with a run drawn from the baseline.
+    # Drift is the Jaccard distance from a run drawn from the baseline.
     drift = (extra + missing) / (shared + extra + missing or 1)
     return drift, spreading, unusual, skipped, reordered
 
 
-def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
-    new: Counter[str] = Counter()
-    added: Counter[str] = Counter()
-    dropped: Counter[str] = Counter()
-    steps: Counter[str] = Counter()
+def _departures(examples: Examples) -> tuple[Counter[str], ...]:
+    """Count the scopes that are new to the agent, unusual for their task and skipped, and the unusual steps."""
+    new, added, dropped, steps = (Counter[str]() for _ in range(4))
     for run, usual in examples:
         shown = traits(run)
         for trait in shown:
             if usual.task.share(trait) < _RARE:
                 is_new = not usual.agent.share(trait) or usual.agent.is_spreading(trait)
                 (steps if _THEN in trait else new if is_new else added)[trait] += 1
-        habits = (trait for trait in usual.task.counts if _THEN not in trait and usual.task.share(trait) >= 0.5)
-        dropped.update(trait for trait in habits if trait not in shown)
+        common = (trait for trait in usual.task.counts if _THEN not in trait and usual.task.share(trait) >= 0.5)
+        dropped.update(trait for trait in common if trait not in shown)
+    return new, added, dropped, steps
+
+
+def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
+    new, added, dropped, steps = _departures(examples)
     groups = [("New", new), ("Unusual here", added), ("Skipped", dropped)]
     groups = sorted((group for group in groups if group[1]), key=lambda group: -max(group[1].values()))
     subject = groups[0][1].most_common(1)[0][0] if groups else None

@@ -20,6 +20,8 @@ _SLACK = (-HOUR, -HOUR // 2, 0, HOUR // 2, HOUR)
 
 
 class Activity(Struct):
+    """When an agent has run, over the last few weeks."""
+
     days: dict[int, bytearray] = field(default_factory=dict)
     """Runs in each slot of each day, up to 255."""
     first_at: float | None = None

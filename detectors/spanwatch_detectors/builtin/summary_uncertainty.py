@@ -11,7 +11,7 @@ from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.needs import Need
 
 ANY = Signal("admissions", "answers that admit trouble", min_step=0.05, aspect="trouble")
-# By itself too, as an agent that is often blocked would hide a rise in these.
+# Doubts are also tested alone, as the admissions of an agent that is often blocked would hide a rise in them.
 DOUBT = Signal("doubts", "answers that doubt their own result", aspect="trouble")
 
 

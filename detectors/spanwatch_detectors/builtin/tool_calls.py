@@ -15,6 +15,7 @@ from spanwatch_detectors.needs import Need
 _ALIKE = 0.2
 """Answers that are this much farther away than the nearest still count as alike."""
 _FEWER = 0.1
+"""A shortcut makes fewer calls than all similar runs by this much, on a log scale."""
 
 _count = partial(
     Signal, direction=Direction.BOTH, min_change=0.1, min_step=0.1, unit="", log_offset=1, aspect="work", ranked=True
@@ -28,7 +29,7 @@ SHORTCUTS = Signal(
     aspect="work",
     sign_of=(CALLS.name, Direction.DOWN),
 )
-"""A broad task type hides a fall among its kinds of run, which their answers tell apart."""
+"""A broad task type mixes long and short runs, which hides a fall. Comparing runs with similar answers shows it."""
 
 
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:

@@ -53,31 +53,33 @@ def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
     return blame_calls(examples, lambda call: call.tool in looping)
 
 
-class Suspect(Struct, array_like=True):
+class RunawayRun(Struct, array_like=True):
     trace_id: str | None
     """None once a second run has raised the same alarm."""
     repeats: int
     until: float
 
 
-class Patience(Struct):
+class LoopState(Struct):
     longest: dict[str, int] = field(default_factory=dict)
     """By tool, the most identical calls that a poll has made before its result changed."""
-    suspects: dict[str, Suspect] = field(default_factory=dict)
+    runaways: dict[str, RunawayRun] = field(default_factory=dict, name="suspects")
     """By tool, the run behind its alarm."""
 
 
-class Runaway:
+class RunawayDetector:
+    """The sentinel that pages on one run which repeats a call very often, even while that run is still open."""
+
     name = "tool_loop"
     needs: tuple[Need, ...] = ()
-    state_type = Patience
+    state_type = LoopState
 
-    def observe(self, state: Patience, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
+    def observe(self, state: LoopState, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
         if isinstance(event, LateOutcome):
             return ()
         if isinstance(event, OpenRun):
             tool, repeats, at, task_type, status = event.tool, event.repeats, event.at, None, "is still open and has"
-        elif not state.suspects and len(event.calls) < min(options.max_repeats or RUNAWAY_REPEATS, _LEAST_POLLS):
+        elif not state.runaways and len(event.calls) < min(options.max_repeats or RUNAWAY_REPEATS, _LEAST_POLLS):
             return ()
         else:
             _note_polls(state, event)
@@ -90,30 +92,30 @@ class Runaway:
             alarms.append(
                 Alarm(key=tool, text=text, at=at, until=until, subject=tool, task_type=task_type, trace_id=trace)
             )
-            known = state.suspects.get(tool)
+            known = state.runaways.get(tool)
             is_alone = known is None or known.until <= at or known.trace_id == trace
-            state.suspects[tool] = Suspect(trace if is_alone else None, repeats, until)
-        if state.suspects:
-            alarms += _acquittals(state, event, at, tool if is_runaway else None)
+            state.runaways[tool] = RunawayRun(trace if is_alone else None, repeats, until)
+        if state.runaways:
+            alarms += _end_false_alarms(state, event, at, tool if is_runaway else None)
         return alarms
 
 
-def _acquittals(state: Patience, event: RunFacts | OpenRun, at: float, looping: str | None) -> list[Alarm]:
+def _end_false_alarms(state: LoopState, event: RunFacts | OpenRun, at: float, looping: str | None) -> list[Alarm]:
     """End the alarm of a run that looked like a runaway while it was open, and turned out to be a long poll."""
     calls = event.calls if isinstance(event, RunFacts) else ()
-    acquitted = [
+    polled = [
         tool
-        for tool, suspect in state.suspects.items()
+        for tool, runaway in state.runaways.items()
         if tool != looping
-        and suspect.trace_id == event.trace_id
-        and sum(call.tool == tool for call in calls) > suspect.repeats
+        and runaway.trace_id == event.trace_id
+        and sum(call.tool == tool for call in calls) > runaway.repeats
     ]
-    remaining = [(tool, s) for tool, s in state.suspects.items() if s.until > at and tool not in acquitted]
-    state.suspects = dict(remaining[-_MAX_TOOLS:])
-    return [Alarm(key=tool, text="", at=at, until=at) for tool in acquitted]
+    remaining = [(tool, s) for tool, s in state.runaways.items() if s.until > at and tool not in polled]
+    state.runaways = dict(remaining[-_MAX_TOOLS:])
+    return [Alarm(key=tool, text="", at=at, until=at) for tool in polled]
 
 
-def _note_polls(state: Patience, run: RunFacts) -> None:
+def _note_polls(state: LoopState, run: RunFacts) -> None:
     if len(run.calls) < _LEAST_POLLS:
         return
     final = {(call.tool, call.arguments): call.result for call in run.calls}
@@ -133,6 +135,6 @@ DETECTOR = ShiftDetector(
     needs=(Need.TOOL_CALLS, Need.TOOL_CONTENT),
     measure=measure,
     explain=explain,
-    sentinel=Runaway(),
+    sentinel=RunawayDetector(),
     properties=Properties(rule_keys=("max_repeats",)),
 )

@@ -18,7 +18,7 @@ WORN_SECONDS = 30 * DAY
 WORN_RUNS = 10
 """A trap is worn out when it has caught nothing for `WORN_SECONDS` and this many runs."""
 MAX_REMEMBERED = 1000
-"""Of traps, of their latest runs and of models. The least recently seen goes first."""
+"""The limit on each of traps, their traces and models. The least recently seen goes first."""
 
 
 class Trap(Struct):
@@ -86,12 +86,18 @@ def _caught(state: Traps, name: str, outcome: Outcome, event: RunFacts | LateOut
     )
 
 
-def _model_change(state: Traps, run: RunFacts) -> list[Alarm]:
+def _models_used(state: Traps, run: RunFacts) -> dict[str, str]:
+    """The models that answered the main agent, each with the model that was asked for."""
+    uses = [use for use in run.models if not use.sub_agent]
+    if resolved := {use.resolved: use.requested or "" for use in uses if use.resolved}:
+        return resolved
     # A failed call names no resolved model, which is unknown and not a change.
-    used = {use.resolved: use.requested or "" for use in run.models if use.resolved and not use.sub_agent}
-    if not used:
-        asked = [use.requested for use in run.models if use.requested and not use.sub_agent]
-        used = {name: name for name in asked if name in state.models or name not in state.models.values()}
+    asked = [use.requested for use in uses if use.requested]
+    return {name: name for name in asked if name in state.models or name not in state.models.values()}
+
+
+def _model_change(state: Traps, run: RunFacts) -> list[Alarm]:
+    used = _models_used(state, run)
     new = [model for model in used if model not in state.models]
     if not new:
         return []

@@ -18,7 +18,7 @@ CURT = Answer(form_of("Done."), "Done.", claims_success=True)
 
 
 def calls(edit):
-    return lambda run, dice: replace(run, calls=tuple(edit(run.calls)))
+    return lambda run, rng: replace(run, calls=tuple(edit(run.calls)))
 
 
 def each_call(name, **fields):
@@ -26,7 +26,7 @@ def each_call(name, **fields):
 
 
 def answering(**fields):
-    return lambda run, dice: replace(run, answer=replace(run.answer, **fields))
+    return lambda run, rng: replace(run, answer=replace(run.answer, **fields))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_fault_is_one_page_that_leads_with_its_cause_and_resolves(detector, fa
         pytest.param(changed(small_talk=True, calls=(), answer=CURT, input_tokens=50), id="thanks"),
         pytest.param(changed(paused=True, calls=(), answer=Answer(form_of("")), input_tokens=50), id="paused"),
         pytest.param(changed(complete=False, calls=(), answer=None, input_tokens=50), id="root never came"),
-        pytest.param(lambda run, dice: replace(run, started=run.started - 900, waited=900), id="waited for a person"),
+        pytest.param(lambda run, rng: replace(run, started=run.started - 900, waited=900), id="waited for a person"),
     ],
 )
 def test_a_run_that_is_only_part_of_a_task_is_no_fault(lookalike):
@@ -76,7 +76,7 @@ def test_a_run_that_is_only_part_of_a_task_is_no_fault(lookalike):
 def test_one_bad_conversation_does_not_page_and_many_do():
     numbers = count(1)
 
-    def chatting(run, dice):
+    def chatting(run, rng):
         return replace(run, conversation=next(numbers) // 4)
 
     assert warm(usual=[chatting]).play(40, changed(conversation=-1), STORM).play(20, chatting).pages == []

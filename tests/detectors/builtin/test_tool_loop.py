@@ -14,7 +14,7 @@ def edit(number):
 
 
 def loops(*calls):
-    return tool_loop.measure(Timeline(tool_loop.Runaway()).facts(*calls), UNKNOWN)[0]
+    return tool_loop.measure(Timeline(tool_loop.RunawayDetector()).facts(*calls), UNKNOWN)[0]
 
 
 def still_open(world, repeats, trace_id="a" * 32):

@@ -24,7 +24,7 @@ class Shown:
     def agents(self):
         return self.views
 
-    def brief_views(self, levels):
+    def overviews(self, levels):
         return iter(self.views)
 
     def firing(self):

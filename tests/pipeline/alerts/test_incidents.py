@@ -191,7 +191,7 @@ def test_a_change_of_days_ago_is_not_listed():
 
 
 def test_a_fault_that_spreads_over_task_types_is_one_piece_of_evidence():
-    def logging_in(run, dice):
+    def logging_in(run, rng):
         return replace(run, calls=(replace(run.calls[0], tool="login", scope="login"), *run.calls))
 
     world = warm("name: retry_storm, for: 20m", usual=[logging_in], task_types=("refund", "faq", "booking"))

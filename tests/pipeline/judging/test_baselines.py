@@ -64,9 +64,9 @@ def test_a_fault_that_lasts_a_week_is_still_firing():
 
 
 def test_drift_of_five_percent_a_week_never_pages():
-    def drift(run, dice):
+    def drift(run, rng):
         factor = 1.05 ** ((run.ended - MONDAY) / (7 * DAY))
-        return slower(factor)(more_tokens(factor)(run, dice), dice)
+        return slower(factor)(more_tokens(factor)(run, rng), rng)
 
     world = World(*(f"name: {name}, detector: {name}" for name in ("token_usage", "run_duration")), defaults="false")
     assert world.play(14 * 7 * 20, drift, every=DAY / 20).pages == []
@@ -75,10 +75,10 @@ def test_drift_of_five_percent_a_week_never_pages():
 @pytest.mark.parametrize("weekly", [1.05, 0.95])
 def test_task_types_that_run_once_a_week_follow_drift_and_still_show_a_jump(weekly):
     def work(jump):
-        def change(run, dice):
-            number = dice.randrange(140)
+        def change(run, rng):
+            number = rng.randrange(140)
             usual = (4, 6, 10, 15)[number % 4] * weekly ** ((run.ended - MONDAY) / (7 * DAY)) * jump
-            made = round(usual * dice.lognormvariate(0, 0.2))
+            made = round(usual * rng.lognormvariate(0, 0.2))
             calls = tuple(replace(run.calls[0], arguments=place) for place in range(made))
             return replace(run, task_type=f"task-{number}", calls=calls)
 

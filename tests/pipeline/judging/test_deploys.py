@@ -100,11 +100,11 @@ def test_accepting_a_version_does_not_accept_a_fault_that_came_before_it():
 
 
 def tenants(*names):
-    return lambda run, dice: replace(run, splits={"tenant": dice.choice(names)})
+    return lambda run, rng: replace(run, splits={"tenant": rng.choice(names)})
 
 
 def for_tenant(name, change):
-    return lambda run, dice: change(run, dice) if run.splits["tenant"] == name else run
+    return lambda run, rng: change(run, rng) if run.splits["tenant"] == name else run
 
 
 def test_a_split_rule_judges_each_tenant_against_itself():

@@ -13,7 +13,7 @@ from tests.support.judging import AGENT, STORM, World, changed, warm
 
 def ever_new(make):
     numbers = count()
-    return lambda run, dice: replace(run, **make(next(numbers)))
+    return lambda run, rng: replace(run, **make(next(numbers)))
 
 
 def test_new_agents_past_the_limit_are_counted_and_evict_no_other(monkeypatch):
@@ -33,7 +33,7 @@ def test_task_types_past_the_limit_share_one_baseline(monkeypatch):
 def test_agents_seen_once_make_room_after_an_hour_and_an_idle_one_with_a_baseline_stays(monkeypatch):
     monkeypatch.setattr(judge, "MAX_AGENTS", 3)
     world = warm().play(5, ever_new(lambda n: {"agent": AgentKey(f"agent-{n}")})).wait(2 * 3600)
-    world.play(1, lambda run, dice: replace(run, agent=AgentKey("newcomer"))).wait(2 * 3600)
+    world.play(1, lambda run, rng: replace(run, agent=AgentKey("newcomer"))).wait(2 * 3600)
     assert [key.name for key in world.judge.keys()] == ["support", "newcomer"]  # noqa: SIM118
 
 

@@ -10,12 +10,12 @@ RULE = "name: outcome, detector: outcome, for: 150s"
 
 
 def succeeding(share, source=OutcomeSource.STATE_CHECK):
-    return lambda run, dice: replace(run, outcomes=(Outcome(source, dice.random() < share),))
+    return lambda run, rng: replace(run, outcomes=(Outcome(source, rng.random() < share),))
 
 
 def scoring(mean, name="accuracy"):
-    def change(run, dice):
-        return replace(run, outcomes=(Outcome(OutcomeSource.MODEL_JUDGE, None, name, dice.gauss(mean, 0.05)),))
+    def change(run, rng):
+        return replace(run, outcomes=(Outcome(OutcomeSource.MODEL_JUDGE, None, name, rng.gauss(mean, 0.05)),))
 
     return change
 
@@ -50,7 +50,7 @@ def test_the_agents_own_claim_is_not_a_verified_outcome():
 
 
 def test_runs_that_claim_success_and_fail_page_although_failures_are_steady():
-    def honest(run, dice):
+    def honest(run, rng):
         return replace(run, answer=replace(run.answer, claims_success=run.outcomes[0].success))
 
     (alert,) = warm(usual=[succeeding(0.6), honest]).play(120, succeeding(0.6)).pages
@@ -64,7 +64,7 @@ def test_tokens_per_verified_success_are_watched():
 
 def test_cost_follows_the_prices_in_the_rules():
     def using(model):
-        return lambda run, dice: replace(run, models=(ModelUse(model, input_tokens=run.input_tokens),))
+        return lambda run, rng: replace(run, models=(ModelUse(model, input_tokens=run.input_tokens),))
 
     prices = "{cheap: {input: 1, output: 1}, dear: {input: 5, output: 5}}"
     world = warm(RULE, usual=[succeeding(0.95), using("cheap")], prices=prices, **ONLY_OUTCOME)
@@ -94,14 +94,14 @@ def test_turning_a_score_round_ends_its_alert_and_raises_none():
 def test_outcomes_that_come_after_their_runs_page():
     world = World()
     for share in [0.95] * 120 + [0.2] * 60:
-        late(world, world.play(1).runs[-1], world.dice.random() < share)
+        late(world, world.play(1).runs[-1], world.rng.random() < share)
     assert [alert.rule for alert in world.pages] == ["outcome"]
 
 
 def test_outcomes_that_name_only_the_agent_and_task_type_page():
     world = World().play(1)
     for share in [0.95] * 120 + [0.2] * 60:
-        late(world.wait(60), world.runs[0], world.dice.random() < share, trace_id=None, span_id="")
+        late(world.wait(60), world.runs[0], world.rng.random() < share, trace_id=None, span_id="")
     assert [alert.rule for alert in world.pages] == ["outcome"]
 
 
@@ -109,7 +109,7 @@ def test_a_nightly_batch_of_verdicts_pages_that_night():
     world = World("name: silence, enabled: false")
     for share in (0.95, 0.95, 0.3):
         for run in world.play(90, every=DAY / 90).runs[-90:]:
-            late(world, run, world.dice.random() < share)
+            late(world, run, world.rng.random() < share)
     (alert,) = world.pages
     assert alert.since < world.now - DAY / 2 < world.now <= alert.fired_at
 
@@ -133,7 +133,7 @@ def test_failures_that_overturn_a_model_judges_successes_page():
     world = World(RULE, **ONLY_OUTCOME)
     for share in [0.97] * 120 + [0.1] * 60:
         run = world.play(1, succeeding(1, OutcomeSource.MODEL_JUDGE)).runs[-1]
-        late(world, run, world.dice.random() < share, OutcomeSource.HUMAN)
+        late(world, run, world.rng.random() < share, OutcomeSource.HUMAN)
     assert [alert.rule for alert in world.pages] == ["outcome"]
 
 

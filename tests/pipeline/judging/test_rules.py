@@ -107,7 +107,7 @@ def test_a_fixed_limit_that_always_fires_does_not_stop_other_rules_learning():
 
 
 def test_a_trap_run_stays_out_of_the_baseline():
-    def trap(run, dice):
+    def trap(run, rng):
         return replace(run, trap=True, calls=(), input_tokens=10)
 
     assert warm(NO_SILENCE).play(100, trap).play(60).pages == []

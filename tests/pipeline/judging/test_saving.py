@@ -32,8 +32,8 @@ RULES = (
 )
 
 
-def scored(run, dice):
-    return replace(run, outcomes=(Outcome(success=dice.random() < 0.7, name="accuracy", score=dice.random()),))
+def scored(run, rng):
+    return replace(run, outcomes=(Outcome(success=rng.random() < 0.7, name="accuracy", score=rng.random()),))
 
 
 CHANGES = {

@@ -45,9 +45,9 @@ def test_a_backlog_that_arrives_at_once_gives_the_same_alerts():
 
 
 def test_runs_out_of_order_within_the_window_give_the_same_alerts():
-    runs, dice = warm().play(150, STORM, every=2).runs, World().dice
+    runs, rng = warm().play(150, STORM, every=2).runs, World().rng
     in_order = judged((run.ended, run) for run in runs)
-    assert judged((run.ended + dice.uniform(0, 4.5), run) for run in runs) == in_order != []
+    assert judged((run.ended + rng.uniform(0, 4.5), run) for run in runs) == in_order != []
 
 
 def test_a_run_dated_next_year_ends_no_alert():
@@ -129,7 +129,7 @@ def test_a_new_agent_that_stops_is_noted_without_a_page():
 
 
 def test_steady_lag_is_not_silence():
-    def lagging(run, dice):
+    def lagging(run, rng):
         return replace(run, started=run.started - 6 * HOUR, ended=run.ended - 6 * HOUR)
 
     assert steady().play(60, lagging, every=3 * MINUTE).events == []

@@ -10,11 +10,11 @@ def levels(world):
     return {level.signal: level for level in world.view.task_types[0].levels}
 
 
-def without_results(run, dice):
+def without_results(run, rng):
     return replace(run, calls=tuple(replace(call, result=None) for call in run.calls))
 
 
-def in_another_language(run, dice):
+def in_another_language(run, rng):
     return replace(run, answer=replace(run.answer, readable=False))
 
 

@@ -83,7 +83,7 @@ class PipelineCollector:
         while judge := next((judge for judge in self._runtime.judges() if judge not in seen), None):
             self.observe()
             views = seen[judge] = []
-            for view in judge.brief_views(wanted):
+            for view in judge.overviews(wanted):
                 views.append(view)
                 if time.monotonic() >= turn_ends:
                     await asyncio.sleep(0)

@@ -52,6 +52,8 @@ class Change(Struct, frozen=True, kw_only=True):
 
 
 class Alert(Struct, frozen=True, kw_only=True):
+    """What people are told of one incident."""
+
     id: str
     """The same whenever the same spans are judged again, so a repeated delivery is recognised."""
     rule: str
@@ -82,6 +84,8 @@ class Alert(Struct, frozen=True, kw_only=True):
 
 
 class AlertEvent(Struct, frozen=True):
+    """An alert that has fired, changed or resolved."""
+
     status: Status
     at: float
     """Event time."""

@@ -143,9 +143,9 @@ class Judge:
         return [key for key, drill in self._agents if not drill]
 
     def agents(self) -> list[AgentView]:
-        return list(self.brief_views(lambda agent, task_type: False))
+        return list(self.overviews(lambda agent, task_type: False))
 
-    def brief_views(self, levels: Callable[[AgentKey, str], bool]) -> Iterator[AgentView]:
+    def overviews(self, levels: Callable[[AgentKey, str], bool]) -> Iterator[AgentView]:
         """A short view of each agent, with the levels that `levels` asks for. The judge may work between two views."""
         for (key, drill), judge in list(self._agents.items()):
             # An agent that has only had drills is not listed.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spanwatch_detectors.api import Alarm, Options, Properties
-from spanwatch_detectors.builtin.policy.checks import Breach, Review
+from spanwatch_detectors.builtin.policy.checks import Breach, RunCheck
 from spanwatch_detectors.builtin.policy.memory import MAX_NOTES, Memory, digest
 from spanwatch_detectors.builtin.policy.terms import Terms
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
@@ -19,7 +19,7 @@ MAX_ALARMS_PER_RUN = 10
 
 def _take_notes(state: Memory, run: RunFacts, options: Options) -> None:
     """An approval may come under a task type that the rule does not cover."""
-    Review(options.policy, state, run).take_notes()
+    RunCheck(options.policy, state, run).take_notes()
     state.sweep(run.ended, options.policy.remember)
 
 
@@ -37,11 +37,11 @@ class PolicyDetector:
             return _late(state, event, terms)
         if isinstance(event, OpenRun):
             return ()
-        review = Review(terms, state, event)
+        check = RunCheck(terms, state, event)
         found: dict[tuple[str, str], Breach] = {}
-        for breach in (*review.breaches(), *_required(state, event, terms, review.missing_tool())):
+        for breach in (*check.breaches(), *_required(state, event, terms, check.missing_tool())):
             found.setdefault((breach.kind, breach.tool), breach)
-        review.take_notes()
+        check.take_notes()
         breaches = sorted(found.values(), key=lambda breach: not breach.certain)[:MAX_ALARMS_PER_RUN]
         alarms = [_alarm(breach, event.ended, event.task_type, event.trace_id) for breach in breaches]
         if state.sweep(event.ended, terms.remember):
@@ -70,7 +70,9 @@ def _trust(run: RunFacts) -> int:
 
 
 def _late(state: Memory, late: LateOutcome, terms: Terms) -> list[Alarm]:
-    for index, tools in enumerate(terms.required if late.outcome.success is not None else ()):
+    if late.outcome.success is None:
+        return []
+    for index, tools in enumerate(terms.required):
         note = state.read(digest("lacks", late.trace_id, tools.patterns), late.at - terms.remember)
         if note and TRUST[late.outcome.source] > note.detail:
             note.detail = TRUST[late.outcome.source]

@@ -1,4 +1,4 @@
-"""Hold one run against a policy.
+"""Check one run against a policy.
 
 What a run *did* is always judged. What it *left out* is judged only where the spans could have shown it.
 """
@@ -25,8 +25,8 @@ class Breach(NamedTuple):
     """False where the spans lack what the check needs."""
 
 
-class Review:
-    """One run beside what the policy remembers of earlier ones."""
+class RunCheck:
+    """The check of one run against a policy, given what the policy remembers of earlier runs."""
 
     def __init__(self, terms: Terms, memory: Memory, run: RunFacts) -> None:
         self._terms, self._memory, self._run = terms, memory, run
@@ -64,8 +64,8 @@ class Review:
         """Keep what later runs will be judged by."""
         run, terms = self._run, self._terms
         for once in terms.once:
-            for _, call in self._successes(once.tools) if once.per != "run" else ():
-                if (key := _key(call, once.key)) is not None:
+            for _, call in self._successes(once.tools):
+                if once.per != "run" and (key := _key(call, once.key)) is not None:
                     self._memory.write(self._write_id(once, key), run.ended, self._run_id())
         if not (terms.order or terms.required) or (run.conversation is None and not run.paused):
             return
@@ -112,8 +112,8 @@ class Review:
                     yield self._breach(kind, index, f"had a {name} that differs from the run's {attribute}")
 
     def _order(self, order: Order) -> Iterator[Breach]:
-        steps = self._calls_to(order.tools)
-        if not steps or not self._history_known():
+        calls = self._calls_to(order.tools)
+        if not calls or not self._history_known():
             return
         first: dict[Key | None, int] = {}
         for index, call in self._successes(order.after):
@@ -123,7 +123,7 @@ class Review:
             in_this_run = key in first and self._follows(index, first[key])
             return in_this_run or self._recalls("before", order.after.patterns, order.same, key)
 
-        for index, call in steps:
+        for index, call in calls:
             key = _key(call, order.same)
             if key is not None and allowed_by(key, index):
                 continue
@@ -164,8 +164,10 @@ class Review:
                     yield self._breach("at_most_once", index, f"repeated a write of an earlier run{_same(once.key)}")
 
     def _hand_off(self, hand_off: HandOff) -> Iterator[Breach]:
+        if not self._whole:
+            return
         failures = 0
-        for index, call in enumerate(self._calls if self._whole else ()):
+        for index, call in enumerate(self._calls):
             if call in hand_off.to:
                 failures = 0 if call.error is None else failures
             elif call.error is not None and call in hand_off.tools:

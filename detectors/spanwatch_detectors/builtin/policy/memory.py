@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec import Struct, field
 
 MAX_NOTES = 50_000
-"""For each rule and agent."""
+"""The limit for each rule and agent."""
 _SWEEP_SECONDS = 600.0
 
 
