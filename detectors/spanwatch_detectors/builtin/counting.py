@@ -19,7 +19,11 @@ def call_counter(
     explain: Callable[[Signal, bool, Examples], Explanation] | None = None,
 ) -> ShiftDetector:
     def measure(run: RunFacts, usual: Usual) -> tuple[float | None]:
-        return (sum(counts(call) for call in run.calls if call.error is not None) if run.calls_known else None,)
+        found = 0
+        for call in run.calls:
+            if call.error is not None and counts(call):
+                found += 1
+        return (found if run.calls_known else None,)
 
     return ShiftDetector(
         name=name,

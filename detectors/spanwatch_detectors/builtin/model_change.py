@@ -70,6 +70,8 @@ class ModelChange:
     def observe(self, state: Models, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
         if not isinstance(event, RunFacts) or not event.models:
             return ()
+        if len(event.models) == 1 and _count_if_unchanged(state, event.models[0], event):
+            return ()
         alarms = list(_requested(state, event))
         by_alias: dict[str, dict[str, ModelUse]] = {}
         for use in event.models:
@@ -79,6 +81,24 @@ class ModelChange:
             if alias in state.behind or len(state.behind) < _MAX_IDS:
                 alarms += _resolved(state.behind.setdefault(alias, IdHistory()), alias, uses, event)
         return alarms
+
+
+def _count_if_unchanged(state: Models, use: ModelUse, run: RunFacts) -> bool:
+    """The fast path for most runs: the agent has only ever asked for this alias, which has only meant one model."""
+    alias, resolved = use.requested or "", use.disclosed
+    places = [(state.requested, alias)]
+    if resolved:
+        places.append((state.behind.get(alias) or IdHistory(), resolved))
+    if state.always_requested.get(run.task_type) != [alias]:
+        return False
+    for history, name in places:
+        if len(history.ids) != 1 or name not in history.ids or history.ids[name].alarmed:
+            return False
+    for history, name in places:
+        history.runs += 1
+        history.churn -= history.churn / SETTLING_RUNS
+        history.ids[name].count(history.runs, run.ended)
+    return True
 
 
 def _resolved(history: IdHistory, alias: str, uses: dict[str, ModelUse], run: RunFacts) -> Iterator[Alarm]:

@@ -17,7 +17,13 @@ def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
     model_errors = max(run.llm_errors, run.llm_retries) if run.llm_calls else None
     if not run.calls_known:
         return None, None, model_errors
-    return run.retries, sum(call.error is ErrorKind.TRANSIENT for call in run.calls), model_errors
+    retries = transient = 0
+    for call in run.calls:
+        if call.retry:
+            retries += 1
+        if call.error is not None and call.error is ErrorKind.TRANSIENT:
+            transient += 1
+    return retries, transient, model_errors
 
 
 def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:

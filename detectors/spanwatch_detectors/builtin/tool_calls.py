@@ -51,8 +51,11 @@ def specimen(run: RunFacts) -> Specimen | None:
     return Specimen(run.answer.form.habits, math.log1p(len(run.calls)))
 
 
-def traits(run: RunFacts) -> Counter[str]:
-    return Counter(call.scope for call in run.calls)
+def traits(run: RunFacts) -> dict[str, float]:
+    calls: dict[str, float] = {}
+    for call in run.calls:
+        calls[call.scope] = calls.get(call.scope, 0) + 1
+    return calls
 
 
 def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
