@@ -21,7 +21,7 @@ from spanwatch_detectors.facts import (
     RunFacts,
     ToolCall,
 )
-from spanwatch_detectors.features.answer_style import HABITS
+from spanwatch_detectors.features.answer_style import STYLE_FEATURES
 
 START = 1_800_000_000.0
 OUTAGE_SECONDS = 5.0
@@ -42,7 +42,7 @@ class Task:
         self.tools = tools
         self.tokens = rng.lognormvariate(8.5, 0.7)
         self.length = rng.lognormvariate(5.5, 0.6)
-        self.habits = [rng.betavariate(0.5, 1.5) for _ in HABITS]
+        self.habits = [rng.betavariate(0.5, 1.5) for _ in STYLE_FEATURES]
         self.trouble = rng.choice([0.0, 0.005, 0.03, 0.12])
         self.peak = rng.random()
         self.rng = rng
@@ -77,7 +77,7 @@ class Task:
         length = self.length * rng.lognormvariate(0, 0.5) * effort**0.5
         # A longer answer has more of every word, which correlates the habits.
         bits = sum(1 << i for i, p in enumerate(self.habits) if rng.random() > (1 - p) ** (length / self.length))
-        form = AnswerForm(int(length), 1 + int(length / 150), bits.to_bytes(len(HABITS) // 8 + 1, "little"))
+        form = AnswerForm(int(length), 1 + int(length / 150), bits.to_bytes(len(STYLE_FEATURES) // 8 + 1, "little"))
         admits = rng.random() < self.trouble * min(effort, 3)
         answer = Answer(form, admissions=(Admission(rng.choice(list(AdmissionKind))),) * admits)
         return effort, tuple(calls), answer, int(self.tokens * effort * rng.lognormvariate(0, 0.3))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -43,7 +44,7 @@ def decode(data: bytes, kind: type[T]) -> T:
     return msgpack.decode(data, type=kind, dec_hook=_unpack)
 
 
-def rearranged(array: Array, old: list[str], new: list[str], fill: float = 0.0) -> Array:
+def rearranged(array: Array, old: Sequence[Hashable], new: Sequence[Hashable], fill: float = 0.0) -> Array:
     """Move the columns named `old` to where `new` has them, so that stored state outlives a change of detectors."""
     place = {name: index for index, name in enumerate(old)}
     padded = np.concatenate([array, np.full((*array.shape[:-1], 1), fill, FLOAT)], axis=-1)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from spanwatch import privacy
-from spanwatch.edges.ingest import connections, receiver
+from spanwatch.edges.ingest import connections, handler
 from spanwatch.edges.ingest.settings import IngestSettings
 from spanwatch.edges.metrics.caps import MetricsSettings
 from spanwatch.edges.notify.settings import NotifySettings
@@ -24,7 +24,7 @@ from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.replay import whole_runs
 from spanwatch_detectors.builtin.policy import memory
 from spanwatch_detectors.features import frequencies
-from spanwatch_detectors.stats import sampling
+from spanwatch_detectors.parameters import Parameters
 
 DOCS = Path(__file__).parents[2] / "docs"
 CELLS = (line.split(" | ") for line in (DOCS / "limits.md").read_text().splitlines() if line.startswith("| "))
@@ -38,10 +38,10 @@ UNITS = {"": 1, " KiB": 2**10, " MiB": 2**20, " GiB": 2**30, " days": 86400}
 IN_CODE = {
     "Request size, also after decompression": [DEFAULTS["otlp_max_request_size"]],
     "Records in a request": [limits.MAX_RECORDS],
-    "Unanswered requests together": [DEFAULTS["otlp_max_in_flight_size"], receiver.REQUEST_OVERHEAD],
+    "Unanswered requests together": [DEFAULTS["otlp_max_in_flight_size"], handler.REQUEST_OVERHEAD],
     "Objects and lists in a JSON request": [limits.MAX_JSON_CONTAINERS],
-    "A request with Langfuse scores": [receiver.MAX_SCORES_BYTES],
-    "Wait for a turn to be read": [receiver.MAX_QUEUE_SECONDS],
+    "A request with Langfuse scores": [handler.MAX_SCORES_BYTES],
+    "Wait for a turn to be read": [handler.MAX_QUEUE_SECONDS],
     "OTLP connections": [connections.MAX_CONNECTIONS],
     "Nesting of a value": [limits.MAX_DEPTH],
     "One record in protobuf, and so an attribute's length": [limits.MAX_RECORD_BYTES],
@@ -73,7 +73,7 @@ IN_CODE = {
     "Named scores of an agent": [MAX_SCORES],
     "Runs of an agent whose cost and claim wait for a late outcome": [MAX_RUN_RECORDS],
     "Notes of a policy on earlier runs": [memory.MAX_NOTES],
-    "Runs tested for shifts": [sampling.RUNS_PER_SECOND, sampling.BURST_RUNS],
+    "Runs tested for shifts": [Parameters().runs_per_second, Parameters().burst_runs],
     "Agents with metric labels": [DEFAULTS["metrics_max_agents"]],
     "Task types with metric labels": [DEFAULTS["metrics_max_task_types_per_agent"], DEFAULTS["metrics_max_task_types"]],
     "Outbox": [DEFAULTS["outbox_limit"]],

@@ -9,7 +9,7 @@ import numpy as np
 from spanwatch_detectors.api import Direction, Examples, Explanation, Properties, ShiftDetector, Signal
 from spanwatch_detectors.arrays import FLOAT, Array
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.features.answer_style import HABITS
+from spanwatch_detectors.features.answer_style import REVISION, STYLE_FEATURES
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.features.nearest import Specimen
 from spanwatch_detectors.needs import Need
@@ -32,7 +32,8 @@ STYLE = Signal(
     unit="sd",
     weight=0.84,
     aspect="answers",
-    features=("are long", "have many lines", *HABITS),
+    features=("are long", "have many lines", *STYLE_FEATURES),
+    revision=REVISION,
 )
 NOVELTY = Signal(
     "answer_novelty",
@@ -43,9 +44,10 @@ NOVELTY = Signal(
     settling=True,
     margin=0.03,
     aspect="answers",
+    revision=REVISION,
 )
 _BITS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(FLOAT)
-_BYTES = (len(HABITS) + 7) // 8
+_BYTES = (len(STYLE_FEATURES) + 7) // 8
 
 
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
@@ -65,7 +67,7 @@ def features(run: RunFacts) -> Array | None:
     form = run.answer.form
     # The first two places are for the sizes, and a short record is padded.
     packed = np.frombuffer(b"\0" + form.habits.ljust(_BYTES, b"\0"), np.uint8)
-    vector: Array = _BITS_OF_BYTE.take(packed, axis=0).ravel()[6 : 8 + len(HABITS)]
+    vector: Array = _BITS_OF_BYTE.take(packed, axis=0).ravel()[6 : 8 + len(STYLE_FEATURES)]
     vector[0], vector[1] = math.log(form.length + 20) / 2, math.log(form.lines) / 2
     return vector
 

@@ -29,7 +29,7 @@ _MARKS = {
     _BEYOND_ASCII: None,
     _ENDS_IN_SPACE: None,
 }
-"""With the pattern that finds each in a sample of the answer."""
+"""Each mark of layout or tone, with the pattern that finds it in a sample of the answer."""
 MARKS = tuple(_MARKS)
 _SMALL_WORDS = """
     i you we they it me my your the a an this that these all any some other more and but or if so then because
@@ -39,17 +39,19 @@ _SMALL_WORDS = """
 """
 WORDS = tuple(_SMALL_WORDS.split())
 OPENINGS = 12
-HABITS = (*MARKS, *(f"use the word '{word}'" for word in WORDS), *("",) * OPENINGS)
-"""A habit's place is its bit in stored answers, so the order is fixed."""
+STYLE_FEATURES = (*MARKS, *(f"use the word '{word}'" for word in WORDS), *("",) * OPENINGS)
+"""A feature's place is its bit in stored answers and specimens."""
 
 _FIRST_OPENING = len(MARKS) + len(WORDS)
-_BYTES = (len(HABITS) + 7) // 8
+_BYTES = (len(STYLE_FEATURES) + 7) // 8
 _EDGE = 600
 _BETWEEN_WORDS = ",.:;!?*'" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _WORD = re.compile(f"[^{_BETWEEN_WORDS}]+")
+REVISION = crc32(ascii((_MARKS, WORDS, OPENINGS, _EDGE, _BETWEEN_WORDS)).encode())
+"""Changes with the meaning of the bits. A signal that reads them adds it to its `revision`, and is then relearnt."""
 
 
-def _habit_search() -> tuple[re2.Set, list[int]]:
+def _feature_search() -> tuple[re2.Set, list[int]]:
     """All patterns as one search, and the bit of each."""
     search, bits = re2.Set.SearchSet(), []
     words = (f"[{_BETWEEN_WORDS}]{word}(?:[{_BETWEEN_WORDS}]|$)" for word in WORDS)
@@ -61,7 +63,7 @@ def _habit_search() -> tuple[re2.Set, list[int]]:
     return search, bits
 
 
-_SEARCH, _BITS = _habit_search()
+_SEARCH, _BITS = _feature_search()
 _BEYOND_ASCII_BIT, _ENDS_IN_SPACE_BIT = 1 << MARKS.index(_BEYOND_ASCII), 1 << MARKS.index(_ENDS_IN_SPACE)
 
 

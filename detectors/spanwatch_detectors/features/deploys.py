@@ -8,35 +8,37 @@ from msgspec import Struct, field
 
 from spanwatch_detectors.api import Swap
 from spanwatch_detectors.facts import RunFacts
+from spanwatch_detectors.parameters import active
 
-SETTLING_RUNS = 10
 _MAX_KNOWN = 2000
 _MAX_TASK_TYPES = 10_000
-_MAX_CHURN = 0.15
 
 
 class Variants(Struct):
     """The values that one setting has had."""
 
     known: dict[str, int] = field(default_factory=dict)
-    """With the number of the last run that had each."""
+    """Each value, with the number of the last run that had it."""
     runs: int = 0
     churn: float = 0.0
     """The recent share of runs with an unseen value. A prompt that embeds the request is new every time."""
 
-    def is_news(self, value: str, excused: bool) -> bool:
+    def is_change(self, value: str, excused: bool) -> bool:
+        p = active()
         unseen = self.known.pop(value, None) is None and self.runs > 0 and not excused
-        news = unseen and self.runs >= SETTLING_RUNS and self.churn < _MAX_CHURN
+        is_change = unseen and self.runs >= p.deploy_settling_runs and self.churn < p.deploy_max_churn
         self.runs += 1
         if unseen or self.churn:
-            self.churn += (unseen - self.churn) / min(self.runs, 30)
+            self.churn += (unseen - self.churn) / min(self.runs, p.deploy_churn_runs)
         self.known[value] = self.runs
         if len(self.known) > _MAX_KNOWN:
             del self.known[next(iter(self.known))]
-        return news
+        return is_change
 
 
 class Configuration(Struct):
+    """The versions, prompts and sets of tools that an agent has had."""
+
     settings: dict[str, Variants] = field(default_factory=dict)
     latest: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
     """The prompt and tools of each task type."""
@@ -46,14 +48,14 @@ class Configuration(Struct):
         if run.version is not None:
             versions = self._variants("version")
             old = next(reversed(versions.known), None)
-            if versions.is_news(run.version, excused=False):
+            if versions.is_change(run.version, excused=False):
                 found.append(Swap("version", old, run.version))
         if run.prompt is None and run.toolset is None:
             return found
         prompt, toolset = self.latest.get(run.task_type, (None, None))
         for kind, before, now in (("prompt", prompt, run.prompt), ("tools", toolset, run.toolset)):
             # A new task type may bring a prompt and tools of its own.
-            if now is not None and self._variants(kind).is_news(short(now), before is None):
+            if now is not None and self._variants(kind).is_change(short(now), before is None):
                 found.append(Swap(kind, short(before or 0), short(now)))
         if run.task_type in self.latest or len(self.latest) < _MAX_TASK_TYPES:
             self.latest[run.task_type] = run.prompt or prompt, run.toolset or toolset

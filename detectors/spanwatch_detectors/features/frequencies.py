@@ -8,12 +8,10 @@ from heapq import nlargest
 from msgspec import Struct, field
 
 from spanwatch_detectors.features.nearest import Specimens
+from spanwatch_detectors.parameters import active
 
-MAX_RUNS = 1000
 MAX_TRAITS = 1000
 MAX_NEWCOMERS = 200
-SPREADING_RUNS = 30
-_SETTLED_RUNS, _SETTLED_SHARE = 6, 0.02
 
 
 class Newcomer(Struct, array_like=True, gc=False):
@@ -26,13 +24,14 @@ class Newcomer(Struct, array_like=True, gc=False):
 
     def is_spreading(self, run: int) -> bool:
         """Any rare thing comes up twice now and then, so the two must be recent, or be followed by many more."""
-        if self.runs >= max(_SETTLED_RUNS, _SETTLED_SHARE * (run - self.first)):
+        p = active()
+        if self.runs >= max(p.spreading_min_count, p.spreading_min_share * (run - self.first)):
             return True
-        return self.runs > 1 and run - self.before_last < SPREADING_RUNS
+        return self.runs > 1 and run - self.before_last < p.spreading_runs
 
 
 class Tally(Struct, omit_defaults=True):
-    """Older runs fade: every count is halved each time `MAX_RUNS` is reached."""
+    """How many runs showed each trait, and the sum of its values. All are halved now and then, so old runs fade."""
 
     runs: float = 0.0
     counts: dict[str, float] = field(default_factory=dict)
@@ -41,7 +40,7 @@ class Tally(Struct, omit_defaults=True):
     noticed: int = 0
 
     def share(self, trait: str) -> float:
-        """Of the baseline's runs."""
+        """The fraction of the baseline's runs that showed the trait."""
         return self.counts.get(trait, 0.0) / self.runs if self.runs else 0.0
 
     def mean(self, trait: str) -> float | None:
@@ -49,10 +48,11 @@ class Tally(Struct, omit_defaults=True):
         return self.sums.get(trait, 0.0) / count if count else None
 
     def is_spreading(self, trait: str) -> bool:
-        """Unknown to the baseline, yet shown by several recent runs."""
+        """Whether the trait is unknown to the baseline, yet shown by several recent runs."""
         return trait in self.newcomers and self.newcomers[trait].is_spreading(self.noticed)
 
     def notice(self, traits: Iterable[str]) -> None:
+        """Note the traits of a run that has been tested and is not learnt yet."""
         run = self.noticed = self.noticed + 1
         counts, newcomers = self.counts, self.newcomers
         for trait in traits:
@@ -65,22 +65,28 @@ class Tally(Struct, omit_defaults=True):
     def learn(self, traits: Mapping[str, float], vetted: bool = True) -> int:
         """Returns how many traits had to make room. A run not `vetted` by waiting leaves its newcomers under watch."""
         self.runs += 1
-        counts, sums, newcomers = self.counts, self.sums, self.newcomers
+        counts, sums = self.counts, self.sums
         for trait, value in traits.items():
             counts[trait] = counts.get(trait, 0.0) + 1.0
             if value:
                 sums[trait] = sums.get(trait, 0.0) + value
-        for trait in traits if vetted and newcomers else ():
-            # One that has been spreading takes a few admissions, or the first would end its test.
-            if trait in newcomers and (newcomers[trait].runs < 4 or counts[trait] >= 5):
-                del newcomers[trait]
-        if self.runs >= MAX_RUNS:
+        if vetted and self.newcomers:
+            self._settle_newcomers(traits)
+        if self.runs >= active().tally_max_runs:
             self.runs /= 2
-            self._keep([trait for trait, count in counts.items() if count > 0.1], 0.5)
+            self._keep([trait for trait, count in counts.items() if count > active().tally_min_count], 0.5)
         elif len(counts) > MAX_TRAITS:
             self._keep(nlargest(MAX_TRAITS * 3 // 4, reversed(counts), key=counts.__getitem__), 1.0)
             return len(counts) - len(self.counts)
         return 0
+
+    def _settle_newcomers(self, traits: Iterable[str]) -> None:
+        """A trait that has been spreading must be learnt a few times, or the first time would end its test."""
+        p = active()
+        for trait in traits:
+            seen = self.newcomers.get(trait)
+            if seen and (seen.runs < p.newcomer_common_runs or self.counts[trait] >= p.newcomer_learnt_runs):
+                del self.newcomers[trait]
 
     def _keep(self, traits: list[str], weight: float) -> None:
         self.counts = {trait: self.counts[trait] * weight for trait in traits}
@@ -93,7 +99,7 @@ class Usual(Struct, gc=False):
     agent: Tally
     task: Tally
     specimens: Specimens | None = None
-    """Of the task type."""
+    """The task type's sample of runs."""
     own: Mapping[str, float] | None = None
     """In `measure`, the traits of the run itself."""
 

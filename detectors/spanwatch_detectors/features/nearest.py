@@ -17,32 +17,35 @@ import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.parameters import active
 
 WIDTH = 16
-"""Bytes in a specimen."""
-MOST = 128
+"""The bytes in a specimen."""
+MAX_SPECIMENS = 128
 _WORD = np.dtype("<u8")
-_MOST_RISE = 0.002
-"""Of an amount, in one repeat. It forgets an outlier in time, and no streak lifts it past those of ordinary runs."""
 
 
 class Specimen(Struct, array_like=True, gc=False):
+    """A short description of a run, by which similar runs are found."""
+
     bits: bytes
-    """Up to 128, each of which says whether the run has some habit."""
+    """Up to 128 bits, each of which says whether the run has some feature."""
     amount: float = 0.0
-    """Something to remember of the run. Runs with the same bits share their least, which rises only slowly."""
+    """Something to remember of the run. Of runs with the same bits the least is kept, which rises only slowly."""
 
 
 class Specimens(Struct, array_like=True, gc=False):
+    """A reservoir sample of one task type's distinct specimens, for nearest-neighbour search."""
+
     kept: bytearray = field(default_factory=bytearray)
     amounts: Array = field(default_factory=lambda: zeros(0))
 
     def __post_init__(self) -> None:
-        if not (len(self.kept) == self.amounts.size * WIDTH <= MOST * WIDTH and self.amounts.ndim == 1):
+        if not (len(self.kept) == self.amounts.size * WIDTH <= MAX_SPECIMENS * WIDTH and self.amounts.ndim == 1):
             raise ValueError("a sample of runs has the wrong shape")
 
     def distance(self, bits: bytes) -> float | None:
-        """To the nearest: the share of habits that only one of the two has (Jaccard's). None while nothing is kept."""
+        """The Jaccard distance to the nearest specimen, or None while none is kept."""
         if not self.kept:
             return None
         own = _padded(bits)
@@ -52,7 +55,7 @@ class Specimens(Struct, array_like=True, gc=False):
         return float(distances[distances.argmin()])
 
     def least_amount(self, bits: bytes, slack: float) -> float | None:
-        """Of the nearest, and of all that are at most `slack` farther."""
+        """The least amount among the nearest specimen and all that are at most `slack` farther."""
         if not self.kept:
             return None
         distances = self._distances(_padded(bits))
@@ -63,11 +66,11 @@ class Specimens(Struct, array_like=True, gc=False):
         """Once full, each of the baseline's `runs` has the same chance of a place, so the sample spans them all."""
         own = _padded(specimen.bits)
         if (place := self._place_of(own)) >= 0:
-            self.amounts[place] = min(specimen.amount, self.amounts.item(place) + _MOST_RISE)
-        elif len(self.amounts) < MOST:
+            self.amounts[place] = min(specimen.amount, self.amounts.item(place) + active().specimen_max_rise)
+        elif len(self.amounts) < MAX_SPECIMENS:
             self.kept += own
             self.amounts = np.concatenate((self.amounts, (specimen.amount,)), dtype=FLOAT)
-        elif (place := crc32(own, crc32(self.kept)) % (int(runs) + 1)) < MOST:
+        elif (place := crc32(own, crc32(self.kept)) % (int(runs) + 1)) < MAX_SPECIMENS:
             self.kept[place * WIDTH : (place + 1) * WIDTH] = own
             self.amounts[place] = specimen.amount
 
@@ -78,7 +81,7 @@ class Specimens(Struct, array_like=True, gc=False):
         return distances
 
     def _place_of(self, own: bytes) -> int:
-        """Negative if it is not kept."""
+        """The index of a specimen, which is negative if it is not kept."""
         start = self.kept.find(own)
         while start > 0 and start % WIDTH:
             start = self.kept.find(own, start + 1)

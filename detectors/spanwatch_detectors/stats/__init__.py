@@ -1,8 +1,9 @@
 """The statistics behind shift detectors. The engine uses only what is named here, and none of it is public."""
 
-from spanwatch_detectors.stats.interface import Monitor, MonitorResult, Outlier
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.levels import SignalLevel
+from spanwatch_detectors.stats.monitor import Monitor
+from spanwatch_detectors.stats.observing import MonitorResult, Outlier
 from spanwatch_detectors.stats.rule_group import FixedLimits, GroupedRule, Observation, RuleGroup
 from spanwatch_detectors.stats.shift import Shift
 

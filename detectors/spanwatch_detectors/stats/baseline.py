@@ -8,55 +8,41 @@ be alike in that column (empirical Bayes, from the intraclass correlation). A ty
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.arrays import Array, zeros
+from spanwatch_detectors.arrays import FLOAT, Array, zeros
 from spanwatch_detectors.features.frequencies import NOTHING, Tally, Usual
 from spanwatch_detectors.features.nearest import Specimen, Specimens
+from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.drift import Drift
 from spanwatch_detectors.stats.layout import Layout
 
-WARM_UP_RUNS = 30
-MEMORY_SECONDS = 8 * 86400.0
-AGENT_RUNS = (300.0, 2000.0)
-TASK_RUNS = (12.0, 1000.0)
-"""Age never shrinks a baseline below the first figure, and it never grows past the second."""
-THIN_RUNS = 4
-
+# These name the rows of `Baseline.moments` and of `Baseline.fit`.
 _COUNT, _SUM, _SQUARES, _PAIRS, _PRODUCTS, _THIN_COUNT, _THIN_SUM = range(7)
 _MEAN, _THIN_MEAN, _STRENGTH, _WITHIN, _WARM, _LEAST = range(6)
-_SPREAD_STRENGTH = 6.0
-_UNSEEN = (0.15, 0.5)
-"""The hits added to a fault's score and to any other, since what a baseline has never seen may still happen."""
-_TRUST = (0.9, 0.3)
-"""The least share of the agent's mean that a type's may be: for the scores of amounts, and for the others."""
-_SETTLING = (3.0, 10.0)
-"""A settling signal fades this many times faster than runs are added, so it rests on the last quarter of them. The
-second figure spares a type's first runs."""
-_LEAST_FEATURE_VARIANCE = 0.02
-_LIKENESS_PRIOR = (0.5, 5.0)
-"""The assumed intraclass correlation, and how many runs that assumption is worth."""
 
 
-class Lesson(Struct, array_like=True):
-    """What a run can teach."""
+class PendingSample(Struct, array_like=True):
+    """What the baseline can learn from one run."""
 
     at: float
     task_type: str
     columns: Array
-    """Counts (0 or 1) and values."""
+    """A row of counts, each 0 or 1, and a row of values."""
     traits: dict[str, dict[str, float]]
     specimens: dict[str, Specimen]
 
 
 class TaskBaseline(Struct):
-    admitted: Array
-    """Counts and sums."""
+    """What is normal for one task type."""
+
+    learnt: Array = field(name="admitted")
+    """A row of counts and a row of sums, of the runs that have been learnt."""
     waiting: Array
-    """The same, of runs that are not admitted yet."""
+    """The same of the runs that wait to be learnt."""
     runs: float = 0.0
     learnt_at: float = 0.0
     traits: dict[str, Tally] = field(default_factory=dict)
@@ -65,7 +51,7 @@ class TaskBaseline(Struct):
     @property
     def is_seldom(self) -> bool:
         """Whether it has so few runs that age hardly fades them."""
-        return 0 < self.runs <= TASK_RUNS[0] + 1.5
+        return 0 < self.runs <= active().task_min_runs + active().seldom_margin_runs
 
     def keep_traits_of(self, detectors: Iterable[str]) -> None:
         for detector in detectors:
@@ -74,32 +60,41 @@ class TaskBaseline(Struct):
 
 
 class Forecast(Struct, gc=False):
+    """What is expected of a task type's next run."""
+
     means: Array
     variance: Array
     widening: Array
-    """How much the doubt about the mean adds to the variance."""
+    """The factor by which the error of the mean adds to the variance."""
     counts: Array
     ready: Array
     """Which scores have a baseline."""
 
 
 class Baseline(Struct):
+    """What is normal for one stream of runs: the agent's moments, the shrinkage fitted to them, and each task type."""
+
     moments: Array
     fit: Array
     runs: float = 0.0
-    lessons: int = 0
+    updates: int = field(default=0, name="lessons")
     learnt_at: float = 0.0
     tasks: dict[str, TaskBaseline] = field(default_factory=dict)
     traits: dict[str, Tally] = field(default_factory=dict)
     drift: Drift | None = None
     pruned: int = 0
     """Traits forgotten for lack of room since the caller last took this count."""
+    late: tuple[str, ...] = ()
+    """The signals that were added or relearnt after the baseline began."""
 
     @classmethod
     def empty(cls, layout: Layout) -> Baseline:
         baseline = cls(zeros(7, len(layout.columns)), zeros(6, len(layout.columns)))
         baseline.refit(layout)
         return baseline
+
+    def has_width(self, columns: int) -> bool:
+        return (self.moments.shape, self.fit.shape) == ((7, columns), (6, columns))
 
     def task(self, name: str) -> TaskBaseline:
         if name not in self.tasks:
@@ -117,29 +112,40 @@ class Baseline(Struct):
         return self.traits.get(detector) or self.traits.setdefault(detector, Tally())
 
     def progress(self, column: int) -> float:
-        return min(1.0, float(self.moments[_COUNT, column]) / (WARM_UP_RUNS - 0.5))
+        return min(1.0, float(self.moments[_COUNT, column]) / (active().warm_up_runs - 0.5))
 
     def expected(self, task: TaskBaseline) -> Array:
-        """The means, from admitted runs alone."""
+        """The means, from learnt runs alone."""
         strength = self.fit[_STRENGTH]
-        means: Array = (task.admitted[1] + strength * self.fit[_MEAN]) / (task.admitted[0] + strength)
+        means: Array = (task.learnt[1] + strength * self.fit[_MEAN]) / (task.learnt[0] + strength)
         return means
 
+    def expected_value(self, task_type: str, column: int) -> float | None:
+        task = self.tasks[task_type]
+        return float(self.expected(task)[column]) if self.progress(column) >= 1 and task.learnt[0, column] > 0 else None
+
+    def runs_behind(self, layout: Layout, task_type: str | None) -> Array:
+        """The age in runs of each column's baseline, in the agent or in one task type."""
+        task = None if task_type is None else self.tasks[task_type]
+        runs, counts = (task.runs, task.learnt[0]) if task else (self.runs, self.moments[_COUNT])
+        return np.where(layout.signal_mask(self.late), counts, FLOAT(runs))
+
     def variance(self, layout: Layout, counts: Array, sums: Array) -> Array:
-        """Of each amount's level, within a task type."""
-        borrowed = _SPREAD_STRENGTH * self.fit[_WITHIN, layout.levels]
-        variance: Array = (sums[layout.spreads] + borrowed) / (counts[layout.spreads] + _SPREAD_STRENGTH)
+        """The variance of each amount's level, within a task type."""
+        prior_runs = active().variance_prior_runs
+        borrowed = prior_runs * self.fit[_WITHIN, layout.levels]
+        variance: Array = (sums[layout.spreads] + borrowed) / (counts[layout.spreads] + prior_runs)
         return variance
 
     def forecast(self, layout: Layout, task: TaskBaseline) -> Forecast:
-        counts, sums = task.admitted + task.waiting * layout.waiting_weights
+        counts, sums = task.learnt + task.waiting * layout.waiting_weights
         strength = self.fit[_STRENGTH]
         weight = counts + strength
-        means = (sums + strength * self.fit[_THIN_MEAN if task.runs < THIN_RUNS else _MEAN]) / weight
+        means = (sums + strength * self.fit[_THIN_MEAN if task.runs < active().thin_runs else _MEAN]) / weight
         np.maximum(means, self.fit[_LEAST], out=means)
         return Forecast(
             means,
-            np.maximum(self.variance(layout, counts, sums), layout.least_variance),
+            np.maximum(self.variance(layout, counts, sums), layout.min_variance),
             1 + 1 / weight,
             counts,
             counts[layout.score_signals] > self.fit[_WARM, layout.scored],
@@ -148,98 +154,133 @@ class Baseline(Struct):
     def standardised(self, layout: Layout, forecast: Forecast, features: Array) -> Array:
         """How far each feature is from what its task type would have."""
         part = layout.featured
-        variance = (self.fit[_WITHIN, part] + _LEAST_FEATURE_VARIANCE) * forecast.widening[part]
+        variance = (self.fit[_WITHIN, part] + active().feature_min_variance) * forecast.widening[part]
         residuals: Array = (features - forecast.means[part]) / np.sqrt(variance)
         return residuals
 
-    def admit(self, layout: Layout, task: TaskBaseline, lesson: Lesson) -> None:
+    def update(self, layout: Layout, sample: PendingSample) -> None:
+        p, task = active(), self.task(sample.task_type)
         if task.is_seldom:
-            self._follow_drift(layout, task, lesson)
-        self._admit_columns(layout, task, lesson.columns, lesson.at)
-        for detector, shown in lesson.traits.items():
+            self._follow_drift(layout, task, sample)
+        self._update_columns(layout, task, sample.columns, sample.at)
+        self._update_traits(task, sample.traits, sample.specimens)
+        self.updates += 1
+        if self.updates % min(1 + self.updates // p.refit_growth_runs, p.refit_max_interval) == 0:
+            self.refit(layout)
+
+    def warm_up_late_signals(self, layout: Layout, sample: PendingSample) -> None:
+        """Learn at once, and take out of the sample, what a baseline that was as young as its signal would not queue.
+
+        Otherwise the first runs would all be scored against an empty baseline, and those scores would become normal.
+        """
+        task = self.task(sample.task_type)
+        is_first, late = task.learnt[0] == 0, layout.signal_mask(self.late)
+        young = late & (sample.columns[0] > 0) & (is_first | (self.moments[_COUNT] < active().warm_up_runs - 0.5))
+        if young.any():
+            # A relative column means nothing until the task type has a level to compare with.
+            columns = sample.columns * (young & ~(layout.is_relative & is_first[layout.column_signals]))
+            self._add_moments(task, columns)
+            task.learnt += columns
+            sample.columns = sample.columns * ~young
+            self.refit(layout, late)
+        traits, specimens = {}, {}
+        for name in self.late:
+            index = layout.index[name]
+            owner = layout.owners[index]
+            if owner in sample.traits and (young[index] or self.tally(owner).runs < active().warm_up_runs):
+                traits[owner] = sample.traits.pop(owner)
+            if owner in sample.specimens and (young[index] or owner not in task.specimens):
+                specimens[owner] = sample.specimens.pop(owner)
+        self._update_traits(task, traits, specimens)
+
+    def _update_traits(
+        self, task: TaskBaseline, traits: dict[str, dict[str, float]], specimens: dict[str, Specimen]
+    ) -> None:
+        for detector, shown in traits.items():
             self.pruned += self.tally(detector).learn(shown, task.runs > 1)
             if detector in task.traits:
                 self.pruned += task.traits[detector].learn(shown)
-        for detector, specimen in lesson.specimens.items():
+        for detector, specimen in specimens.items():
             if detector not in task.specimens:
                 task.specimens[detector] = Specimens()
             task.specimens[detector].learn(specimen, task.runs)
-        self.lessons += 1
-        if self.lessons % (1 + min(self.lessons // 64, 15)) == 0:
-            self.refit(layout)
 
-    def _follow_drift(self, layout: Layout, task: TaskBaseline, lesson: Lesson) -> None:
-        self.drift = self.drift or Drift(lesson.at, np.zeros_like(task.admitted))
-        self.drift.note(lesson.columns, task.admitted)
-        if (step := self.drift.step(lesson.at)) is not None:
+    def _follow_drift(self, layout: Layout, task: TaskBaseline, sample: PendingSample) -> None:
+        self.drift = self.drift or Drift(sample.at, np.zeros_like(task.learnt))
+        self.drift.note(sample.columns, task.learnt)
+        if (step := self.drift.step(sample.at)) is not None:
             for each in self.tasks.values():
                 if each.is_seldom:
-                    layout.move(each.admitted, step)
+                    layout.move(each.learnt, step)
 
-    def _admit_columns(self, layout: Layout, task: TaskBaseline, lesson: Array, at: float) -> None:
-        seen, values = lesson[0], lesson[1]
-        fade = _fading(self.runs, at - self.learnt_at, AGENT_RUNS)
+    def _update_columns(self, layout: Layout, task: TaskBaseline, columns: Array, at: float) -> None:
+        p, moments = active(), self.moments
+        fade = _fading(self.runs, at - self.learnt_at, p.agent_min_runs, p.agent_max_runs)
         self.runs, self.learnt_at = self.runs * fade + 1, max(at, self.learnt_at)
-        moments = self.moments
         moments[:_THIN_COUNT] *= fade
-        moments[:_SQUARES] += lesson
+        self._add_moments(task, columns)
+        if task.runs < p.thin_runs:
+            moments[_THIN_COUNT:] = moments[_THIN_COUNT:] * (1 - 1 / p.agent_min_runs) + columns
+
+        if not task.runs:
+            # A type's first run was measured against the other types, which says nothing about its later ones.
+            columns = columns * ~layout.is_relative
+        fade = _fading(task.runs, at - task.learnt_at, p.task_min_runs, p.task_max_runs)
+        settling = fade * p.settling_pace / (task.runs + p.settling_pace + p.settling_grace_runs)
+        task.learnt *= fade - layout.is_settling * settling
+        task.runs, task.learnt_at = task.runs * fade + 1, max(at, task.learnt_at)
+        task.learnt += columns
+
+    def _add_moments(self, task: TaskBaseline, columns: Array) -> None:
+        seen, values, moments = columns[0], columns[1], self.moments
+        moments[:_SQUARES] += columns
         mean = moments[_SUM] / np.maximum(moments[_COUNT], 1)
         departure = (values - mean) * seen
         moments[_SQUARES] += departure * departure
         if task.runs:
-            counts, sums = task.admitted
+            counts, sums = task.learnt
             paired = seen * (counts > 0)
             moments[_PAIRS] += paired
             moments[_PRODUCTS] += departure * paired * (sums / np.maximum(counts, 1e-3) - mean)
-        if task.runs < THIN_RUNS:
-            moments[_THIN_COUNT:] = moments[_THIN_COUNT:] * (1 - 1 / AGENT_RUNS[0]) + lesson
 
-        if not task.runs:
-            # A type's first run was measured against the other types, which says nothing about its later ones.
-            lesson = lesson * ~layout.is_relative
-        fade = _fading(task.runs, at - task.learnt_at, TASK_RUNS)
-        pace, grace = _SETTLING
-        task.admitted *= fade - layout.is_settling * (fade * pace / (task.runs + pace + grace))
-        task.runs, task.learnt_at = task.runs * fade + 1, max(at, task.learnt_at)
-        task.admitted += lesson
-
-    def refit(self, layout: Layout) -> None:
+    def refit(self, layout: Layout, only: Array | None = None) -> None:
+        """Estimate the agent's means and the shrinkage from the moments, in all columns or in those of a mask."""
         count, total, squares, pairs, products, thin_count, thin_sum = self.moments
-        fit = self.fit
+        p, scored, fit = active(), layout.scored, np.empty_like(self.fit)
         fit[_MEAN] = total / np.maximum(count, 1)
-        fit[_MEAN, layout.scored] = (total[layout.scored] + np.where(layout.is_fault, *_UNSEEN)) / (
-            count[layout.scored] + 1
-        )
+        pseudocounts = np.where(layout.is_fault, p.fault_pseudocount, p.score_pseudocount)
+        fit[_MEAN, scored] = (total[scored] + pseudocounts) / (count[scored] + 1)
         thin = np.where(layout.is_novelty, thin_sum / (thin_count + 1), fit[_MEAN])
         fit[_THIN_MEAN] = np.maximum(fit[_MEAN], thin)
         # A type's own record of being far from its own baseline is too noisy to be trusted when it is low.
         fit[_LEAST] = -np.inf
-        fit[_LEAST, layout.scored] = fit[_MEAN, layout.scored] * np.where(layout.is_relative[layout.scored], *_TRUST)
+        floors = np.where(layout.is_relative[scored], p.amount_score_floor, p.other_score_floor)
+        fit[_LEAST, scored] = fit[_MEAN, scored] * floors
         variance = squares / np.maximum(count - 1, 1) + 1e-9
-        assumed, worth = _LIKENESS_PRIOR
-        likeness = np.clip((products / variance + assumed * worth) / (pairs + worth), 0.02, 0.95)
-        fit[_STRENGTH] = (1 - likeness) / likeness
-        fit[_WITHIN] = (1 - likeness) * variance
-        # The count that a task type must exceed: any at all once the agent is warm, and none will do before.
-        fit[_WARM] = np.where(count >= WARM_UP_RUNS - 0.5, 0.01, np.inf)
+        icc = ((products / variance + p.icc_prior * p.icc_prior_runs) / (pairs + p.icc_prior_runs)).clip(*p.icc_bounds)
+        fit[_STRENGTH] = (1 - icc) / icc
+        fit[_WITHIN] = (1 - icc) * variance
+        # This is the count that a task type must exceed: any at all once the agent is warm, and none will do before.
+        fit[_WARM] = np.where(count >= p.warm_up_runs - 0.5, 0.01, np.inf)
+        self.fit = fit if only is None else np.where(only, fit, self.fit)
 
-    def forget(self, layout: Layout, detectors: set[str], task_type: str | None) -> None:
+    def forget(self, layout: Layout, detectors: Set[str], task_type: str | None) -> None:
         mask, self.drift = layout.mask(detectors), None
         for name, task in self.tasks.items():
             if task_type in (None, name):
-                task.admitted[:, mask] = task.waiting[:, mask] = 0
+                task.learnt[:, mask] = task.waiting[:, mask] = 0
                 task.traits = {key: Tally() if key in detectors else tally for key, tally in task.traits.items()}
                 task.specimens = {key: kept for key, kept in task.specimens.items() if key not in detectors}
-                task.runs = float(task.admitted[0].max())
+                task.runs = float(task.learnt[0].max())
         if task_type is None:
             self.moments[:, mask] = 0
             self.traits = {key: tally for key, tally in self.traits.items() if key not in detectors}
-            self.runs, self.lessons = float(self.moments[_COUNT].max()), 0
+            self.runs, self.updates = float(self.moments[_COUNT].max()), 0
             self.refit(layout)
 
 
-def _fading(runs: float, elapsed: float, bounds: tuple[float, float]) -> float:
-    least, most = bounds
+def _fading(runs: float, elapsed: float, least: float, most: float) -> float:
+    """The weight that earlier runs keep when one more is learnt."""
     if runs <= least:
         return 1.0
-    return min(max(math.exp(-max(elapsed, 0.0) / MEMORY_SECONDS), least / runs), (most - 1) / runs)
+    return min(max(math.exp(-max(elapsed, 0.0) / active().memory_seconds), least / runs), (most - 1) / runs)

@@ -1,8 +1,12 @@
-"""Evidence that scores have risen: bets against the baseline, summed in Page's CUSUM.
+"""Evidence that scores have risen: Page's CUSUM (1954) of the log returns of bets against the baseline.
 
 A bet stakes a share of its wealth on a score between 0 and 1, at odds that are fair if the score's mean is the
-baseline's. Whatever the distribution, wealth then reaches e^h at most once in e^h runs on average (Shin, Ramdas and
-Rinaldo, "E-detectors", 2023), which is how a budget of false pages becomes a threshold.
+baseline's. If that mean is right, one unweighted test reaches h nats at most once in e^h runs on average, whatever
+the distribution (Shin, Ramdas and Rinaldo, "E-detectors", 2023). That turns a budget of false pages into a threshold.
+
+The bound is a guide here, and no guarantee. Log returns are multiplied by weights, and a weight w above 1 leaves only
+e^(h/w): at h = 15.5, a fault's weight of 1.25 makes the bound 22 times looser. Baselines are also estimates, and
+`thresholds` lowers h for some tests. The rate of false pages is therefore measured, not derived.
 
 >>> round(threshold(runs_per_year=525_600, false_pages_per_year=1.0), 1)
 15.5
@@ -13,71 +17,68 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
-from spanwatch_detectors.arrays import FLOAT, Array, zeros
-
-STAKES = np.array([[0.05], [0.15], [0.4], [0.75]], FLOAT)
-"""Each is the best bet against a fault that strikes about that share of runs."""
-MOST_PER_RUN = 5.8
-"""In nats, so that no outlier or blip is a shift."""
-LEAST_THRESHOLD = 8.0
-_INDEPENDENT_TESTS = 10.0
-"""What all of an agent's tests are worth, as they overlap and each must also pass `min_change`. From simulation."""
-_THIRDS, _LEAST_THIRDS = 2.6, 2.15
-_WEIGHTIEST_RUN = 7.2
-_STIRRING_NATS = 3.0
-_KEPT = 1 - STAKES
+from spanwatch_detectors.arrays import Array, zeros
+from spanwatch_detectors.parameters import active
 
 
 def threshold(runs_per_year: float, false_pages_per_year: float) -> float:
-    return max(LEAST_THRESHOLD, math.log(_INDEPENDENT_TESTS * runs_per_year / false_pages_per_year))
+    p = active()
+    return max(p.min_threshold, math.log(p.independent_tests * runs_per_year / false_pages_per_year))
 
 
-def winnings(scores: Array, means: Array, margins: Array, playing: Array) -> Array:
-    """The log return of each stake on each score."""
-    odds = np.where(playing, scores / (means * (1 + margins - margins * means) + 1e-6), 1)
-    returns: Array = np.minimum(np.log(_KEPT + STAKES * odds), MOST_PER_RUN)
+def log_returns(stakes: Array, scores: Array, means: Array, margins: Array, is_active: Array) -> Array:
+    """The log return of each stake on each score, which is 0 for a score that is not active."""
+    odds = np.where(is_active, scores / (means * (1 + margins - margins * means) + 1e-6), 1)
+    returns: Array = np.minimum(np.log(1 - stakes + stakes * odds), active().max_log_return)
     return returns
 
 
 class Cusum(Struct):
-    nats: Array
+    """A table of CUSUM tests, with a row for each stake and a column for each score, whose growth is rate-limited."""
+
+    statistic: Array = field(name="nats")
     age: Array
-    """Runs since each test last stood at zero."""
+    """The runs since each test last stood at zero."""
     lasted: Array
-    """Seconds for which each test has been clear of the noise."""
+    """The seconds for which each test has been above the noise floor."""
     ceiling: Array
+    """What each statistic may reach before the time slice ends."""
     last_at: float = 0.0
-    spell_ends: float = 0.0
+    slice_ends: float = field(default=0.0, name="spell_ends")
     peak: float = 0.0
 
     @classmethod
-    def empty(cls, scores: int) -> Cusum:
-        shape = len(STAKES), scores
+    def empty(cls, stakes: int, scores: int) -> Cusum:
+        shape = stakes, scores
         return cls(zeros(*shape), zeros(*shape), zeros(*shape), zeros(*shape))
 
-    def add(self, gains: Array, at: float, must_last: float, limit: float) -> None:
-        """Evidence can grow only so much in each sixth of `must_last`, so short outages are none at any traffic."""
-        nats = self.nats
-        if at >= self.spell_ends or at < self.spell_ends - must_last:
-            self.spell_ends = at + must_last / 6
-            # The room of a third of `must_last`: enough for one whole run, as long as it still takes three.
-            room = max(limit / _THIRDS, min(_WEIGHTIEST_RUN, limit / _LEAST_THIRDS))
-            if must_last:
-                room *= min(max(3 * (at - self.last_at) / must_last, 0.5), 1.0)
-            np.minimum(nats + room, limit + MOST_PER_RUN, out=self.ceiling)
+    def add(self, log_returns: Array, at: float, must_last: float, threshold: float) -> None:
+        statistic = self.statistic
+        if at >= self.slice_ends or at < self.slice_ends - must_last:
+            self._start_slice(at, must_last, threshold)
         self.lasted += min(max(at - self.last_at, 0.0), 1e7)
-        self.lasted *= nats > _STIRRING_NATS
+        self.lasted *= statistic > active().noise_floor
         self.last_at = at
-        nats += gains
-        np.minimum(nats, self.ceiling, out=nats)
-        np.maximum(nats, 0, out=nats)
+        statistic += log_returns
+        np.minimum(statistic, self.ceiling, out=statistic)
+        np.maximum(statistic, 0, out=statistic)
         self.age += 1
-        self.age *= nats > 0
-        self.peak = nats.item(nats.argmax())
+        self.age *= statistic > 0
+        self.peak = statistic.item(statistic.argmax())
+
+    def _start_slice(self, at: float, must_last: float, threshold: float) -> None:
+        """Cap the gain in each time slice below half the threshold, so that a short outage is none at any traffic."""
+        p = active()
+        self.slice_ends = at + must_last / p.time_slices
+        cap = max(threshold / p.slice_divisor, min(p.slice_run_gain, threshold / p.slice_min_divisor))
+        if must_last:
+            # The full cap is for two slices' worth of time, so a slice that follows closely on a run gets half.
+            cap *= min(max(p.time_slices / 2 * (at - self.last_at) / must_last, 0.5), 1.0)
+        np.minimum(self.statistic + cap, threshold + p.max_log_return, out=self.ceiling)
 
     def lower(self, scores: Array, to: float = 0.0) -> None:
-        self.nats[:, scores] = np.minimum(self.nats[:, scores], to)
-        self.ceiling[:, scores] = np.minimum(self.ceiling[:, scores], to + MOST_PER_RUN)
-        self.peak = float(self.nats.max())
+        self.statistic[:, scores] = np.minimum(self.statistic[:, scores], to)
+        self.ceiling[:, scores] = np.minimum(self.ceiling[:, scores], to + active().max_log_return)
+        self.peak = float(self.statistic.max())

@@ -12,33 +12,34 @@ import numpy as np
 from msgspec import Struct
 
 from spanwatch_detectors.arrays import Array
+from spanwatch_detectors.parameters import active
 
 _DAY = 86400.0
-_FOLLOW_DAYS = 3.0
-_HALF_TRUSTED_RUNS = 20.0
-_MOST_PER_RUN, _MOST_PER_DAY = 1.0, 0.03
-"""On the log scale."""
 
 
 class Drift(Struct):
+    """The residuals of seldom task types since their baselines last moved."""
+
     since: float
     misfit: Array
     """Counts and sums of how far runs were from their task type's mean."""
 
-    def note(self, lesson: Array, admitted: Array) -> None:
-        """Both are counts and sums: of one run, and of its task type."""
-        paired = lesson[0] * (admitted[0] > 0.5)
-        residuals = lesson[1] - admitted[1] / np.maximum(admitted[0], 0.5)
+    def note(self, sample: Array, learnt: Array) -> None:
+        """Compare one run with its task type. Each is given as a row of counts and a row of sums."""
+        most = active().drift_max_per_run
+        paired = sample[0] * (learnt[0] > 0.5)
+        residuals = sample[1] - learnt[1] / np.maximum(learnt[0], 0.5)
         self.misfit[0] += paired
-        self.misfit[1] += paired * residuals.clip(-_MOST_PER_RUN, _MOST_PER_RUN)
+        self.misfit[1] += paired * residuals.clip(-most, most)
 
     def step(self, at: float) -> Array | None:
         """How far to move each column, if that is due."""
         self.since = min(self.since, at + _DAY)
         if (days := (at - self.since) / _DAY) < 1:
             return None
-        counts, sums = self.misfit
-        trust = np.minimum(counts / (counts + _HALF_TRUSTED_RUNS), 1 - math.exp(-days / _FOLLOW_DAYS))
-        step: Array = (trust * sums / np.maximum(counts, 1)).clip(-_MOST_PER_DAY * days, _MOST_PER_DAY * days)
+        p, (counts, sums) = active(), self.misfit
+        most = p.drift_max_per_day * days
+        trust = np.minimum(counts / (counts + p.drift_prior_runs), 1 - math.exp(-days / p.drift_follow_days))
+        step: Array = (trust * sums / np.maximum(counts, 1)).clip(-most, most)
         self.since, self.misfit = at, np.zeros_like(self.misfit)
         return step

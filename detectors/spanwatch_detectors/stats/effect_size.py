@@ -10,10 +10,11 @@ import numpy as np
 from msgspec import Struct
 
 from spanwatch_detectors.arrays import Array
+from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.layout import Layout
 
-_DRIFT_PER_SECOND = 0.05 / (7 * 86400)
+_WEEK = 7 * 86400
 
 
 class Row(Struct, array_like=True, gc=False):
@@ -27,39 +28,44 @@ class Row(Struct, array_like=True, gc=False):
 
 
 @dataclass(frozen=True, slots=True)
-class Size:
+class EffectSize:
+    """How far one signal is from its baseline in some runs."""
+
     rows: list[Row]
     excess: Array
-    """Of each row over its baseline, positive in the direction of the shift."""
+    """How far each row is from its baseline, positive in the direction of the shift."""
     baseline: float
     current: float
-    """Means, as people would compute them."""
+    """This and `baseline` are plain means, as people would compute them."""
     typical: float
     step: float
-    """The baseline and the shift on the signal's own scale, which for a log scale no outlier can drag."""
+    """The shift from `typical`. Both come from mean levels, which on a log scale no outlier can drag."""
     sure_step: float
-    """The shift less its doubt, since the runs were picked for looking bad."""
+    """The shift less some standard errors, since the runs were picked for looking bad."""
 
     @property
     def drift(self) -> float:
         """The step that harmless drift could make over these runs, during which the baseline may have been held."""
-        return _DRIFT_PER_SECOND * abs((self.rows[-1].at - self.rows[0].at) * self.typical)
+        return active().harmless_drift / _WEEK * abs((self.rows[-1].at - self.rows[0].at) * self.typical)
 
     @property
     def is_fading(self) -> bool:
-        """Whether the last third of the runs hardly shows it, as after an outage that is over."""
-        return len(self.rows) >= 6 and bool(self.excess[-(len(self.rows) // 3) :].mean() < self.excess.mean() / 4)
+        """Whether the latest runs hardly show the shift, as after an outage that is over."""
+        p, runs = active(), len(self.rows)
+        if runs < p.fading_min_runs:
+            return False
+        return bool(self.excess[-(runs // p.fading_parts) :].mean() < self.excess.mean() * p.fading_size)
 
 
-def size_of(
-    layout: Layout, baseline: Baseline, rows: Sequence[Row], index: int, up: bool, doubt: float = 1.0
-) -> Size | None:
-    """None where no row has both the signal and a baseline for it. `doubt` is in standard errors."""
+def effect_size(
+    layout: Layout, baseline: Baseline, rows: Sequence[Row], index: int, up: bool, standard_errors: float
+) -> EffectSize | None:
+    """None where no row has both the signal and a baseline for it."""
     level = layout.level_of.get(index, index)
     expected: dict[str, tuple[float, float]] = {}
     for name in dict.fromkeys(row.task_type for row in rows):
         task = baseline.tasks.get(name)
-        if task is not None and task.admitted[0, index] > 0:
+        if task is not None and task.learnt[0, index] > 0:
             means = baseline.expected(task)
             expected[name] = float(means[index]), float(means[level])
     kept = [row for row in rows if row.task_type in expected and not math.isnan(row.values[index])]
@@ -79,8 +85,10 @@ def size_of(
 
     typical, mean = moved_by(0), float(excess.mean())
     step = sign * (moved_by(mean) - typical)
-    sure_step = sign * (moved_by(mean - doubt * float(excess.std()) / math.sqrt(len(kept))) - typical)
+    error = standard_errors * float(excess.std()) / math.sqrt(len(kept))
+    sure_step = sign * (moved_by(mean - error) - typical)
     before, now = float(usual.mean()), float(values.mean())
     if sign * (now - before) < step / 2:
+        # Outliers hide the shift in the plain means, which would then contradict the alert.
         before, now = typical, moved_by(mean)
-    return Size(kept, excess, before, now, typical, step, sure_step)
+    return EffectSize(kept, excess, before, now, typical, step, sure_step)

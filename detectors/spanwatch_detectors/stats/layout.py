@@ -1,160 +1,126 @@
-"""Where each signal sits in the vectors that the statistics work on.
-
-A run becomes one vector of columns: its signals' values; for each amount (a signal that is not 0 or 1) its level, on
-a log scale where asked, and its squared residual; the features of fingerprints; then the scores. A score lies between
-0 and 1 and is high when the run is high (or low) for its task type. An amount has three for each direction, which
-play the parts of its mid-rank, its tail and its far tail. A ranked signal also has its true rank.
-"""
+"""Where each signal sits in the vectors that the statistics work on."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from spanwatch_detectors.api import Direction, Signal
 from spanwatch_detectors.arrays import FLOAT, Array
-from spanwatch_detectors.stats.cusum import STAKES
+from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats.definitions import Definition
+from spanwatch_detectors.stats.scores import Score, min_deviation, shapes, weight
 
-# Name, then the residual in standard deviations at which the score is one half, and how steeply it turns there.
-_AMOUNT_SCORES = (("mid", 0.0, 0.9), ("tail", 1.2, 2.0), ("far", 2.6, 3.0))
-_SHARE_SCORES = (("hit", 0.0, 20.0),)
-_RANK_SCORE = ("rank", 0.0, 0.0)
-"""Its column is always one half, which is the mean of any rank. The bets are on `ranks.with_ranks`."""
-_RELATIVE = ("spread", "mid", "tail", "far")
-_LOG_RESOLUTION = 0.04
 _LARGEST_VALUE = 1e12
-_FAULT_WEIGHT = 1.25
-"""Most agents never show a given fault, so its tests use almost none of their share of the budget."""
-_RANK_WEIGHT = 1.2
-"""A rank has no baseline to be wrong about."""
-_FAR_WEIGHT = 0.9
-"""Of a signal that moves both ways. Its far tails are lumpy, as when a task now and then needs no call."""
-
-
-@dataclass(frozen=True, slots=True)
-class Score:
-    name: str
-    signal: int
-    up: bool
-    kind: str
-    reported: int
-    reported_up: bool
-    """The move that it is evidence of, which is its own unless the signal is a sign of another."""
-
-    @property
-    def lasting(self) -> str:
-        """The score that stays high while the shift lasts. A rank does not, once it is among faulty runs."""
-        return self.name.removesuffix("rank") + "mid" if self.kind == "rank" else self.name
-
-
-def _kinds(signal: Signal) -> tuple[tuple[str, float, float], ...]:
-    if signal.unit == "share":
-        return _SHARE_SCORES
-    return _AMOUNT_SCORES[: 2 if signal.features else 3] + ((_RANK_SCORE,) if signal.ranked else ())
-
-
-def _weight(signal: Signal, kind: str) -> float:
-    if signal.fault or kind == "rank":
-        return signal.weight * (_FAULT_WEIGHT if signal.fault else _RANK_WEIGHT)
-    return signal.weight * (_FAR_WEIGHT if kind == "far" and signal.direction is Direction.BOTH else 1)
-
-
-def _waiting_weight(signal: Signal) -> float:
-    """How much a run counts while it waits to be admitted.
-
-    At 0, a baseline's chance error would pile up as evidence; at 1, the test is exact but a fault partly hides
-    itself. The error matters most for rare events.
-    """
-    return 0.5 if signal.features or signal.direction is Direction.BOTH else 1.0
 
 
 class Layout:
+    """The columns that a run is expanded to, for one set of signals under the parameters that were active.
+
+    In order, they are the signals' values; each amount's level (its value, on a log scale where asked); each amount's
+    spread (its squared residual); the features of fingerprints; and the scores. Stored state knows them by name.
+    """
+
     def __init__(self, signals_by_detector: Mapping[str, Sequence[Signal]]) -> None:
         self.signals = [signal for signals in signals_by_detector.values() for signal in signals]
         self.owners = [owner for owner, signals in signals_by_detector.items() for _ in signals]
+        """The detector of each signal."""
+        self.detectors = frozenset(self.owners)
         self.names = [f"{owner}.{signal.name}" for owner, signal in zip(self.owners, self.signals, strict=True)]
         self.index = {name: index for index, name in enumerate(self.names)}
-        self.amounts = np.array([i for i, signal in enumerate(self.signals) if signal.unit != "share"], np.intp)
+        self.main_signals = {owner: self.names[self.owners.index(owner)] for owner in self.owners}
+        self.definitions = {name: Definition.of(self.signal(name)) for name in self.names}
+        self.stakes = np.array(active().stakes, FLOAT)[:, None]
+        self._place_amounts()
         self._place_scores()
+        self._place_columns()
+        self._describe_scores()
+        self._describe_columns()
+        self._masks: dict[frozenset[str], Array] = {}
+        self._signal_masks: dict[tuple[str, ...], Array] = {}
+        self._weights: dict[tuple[frozenset[str], float], Array] = {}
+
+    def _place_amounts(self) -> None:
+        self.amounts = np.array([i for i, signal in enumerate(self.signals) if signal.unit != "share"], np.intp)
+        self.level_of = {int(signal): len(self.signals) + place for place, signal in enumerate(self.amounts)}
         amounts = [self.signals[i] for i in self.amounts]
         self._logged = np.array([signal.log_offset is not None for signal in amounts], bool)
         self._offset = np.array([signal.log_offset or 0.0 for signal in amounts], FLOAT)
-        floors = [min(s.min_step / 2, 0.1) + 1e-6 if s.log_offset is None else _LOG_RESOLUTION for s in amounts]
-        self.least_variance = np.array(floors, FLOAT) ** 2
-
-        width, extra = len(self.signals), len(amounts)
-        self.values = slice(0, width)
-        self.levels = slice(width, width + extra)
-        self.spreads = slice(width + extra, width + 2 * extra)
-        features = [(i, place) for i, signal in enumerate(self.signals) for place in range(len(signal.features))]
-        first = width + 2 * extra
-        self.featured = slice(first, first + len(features))
-        self.scored = slice(first + len(features), None)
-        self.fingerprints = {
-            i: slice(start, start + len(self.signals[i].features))
-            for start, (i, place) in enumerate(features)
-            if not place
-        }
-        """By signal, its part of the features."""
-        self.feature_slices = {self.owners[signal]: part for signal, part in self.fingerprints.items()}
-        self.detectors = frozenset(self.owners)
-        self.main_signals = {owner: self.names[self.owners.index(owner)] for owner in self.owners}
-        self.no_features = np.full(len(features), np.nan, FLOAT)
-        self.level_of = {int(signal): width + place for place, signal in enumerate(self.amounts)}
-        self.columns = [
-            *self.names,
-            *(f"{self.names[i]}:{part}" for part in ("level", "spread") for i in self.amounts),
-            *(f"{self.names[i]}:{place}" for i, place in features),
-            *(score.name for score in self.scores),
-        ]
-        self._column_signal = [*range(width), *self.amounts, *self.amounts, *(i for i, _ in features)]
-        self._column_signal += [score.signal for score in self.scores]
-        self.is_novelty = np.array([self.signals[i].novelty for i in self._column_signal], bool)
-        self.is_settling = np.array([self.signals[i].settling for i in self._column_signal], FLOAT)
-        self.is_relative = np.array([":" in name and name.split(":")[-1] in _RELATIVE for name in self.columns], bool)
-        """The columns that depend on the baseline that the run met."""
-        self.score_signals = np.array([score.signal for score in self.scores], np.intp)
-        scored = [self.signals[score.signal] for score in self.scores]
-        self.is_fault = np.array([signal.fault for signal in scored], bool)
-        self.is_rank = np.array([score.kind == "rank" for score in self.scores], bool)
-        self.ranks = [(place, score) for place, score in enumerate(self.scores) if score.kind == "rank"]
-        self.weights = np.array([_weight(self.signals[score.signal], score.kind) for score in self.scores], FLOAT)
-        self.margins = np.array([signal.margin for signal in scored], FLOAT) * ~self.is_rank
-        self.aspects = [
-            np.array([signal.aspect == aspect for signal in scored], bool)
-            for aspect in dict.fromkeys(signal.aspect for signal in scored if signal.aspect)
-        ]
-        """The scores of each."""
-        self.waiting_weights = np.array([_waiting_weight(self.signals[i]) for i in self._column_signal], FLOAT)
-        self._masks: dict[frozenset[str], Array] = {}
-        self._weights: dict[tuple[frozenset[str], float], Array] = {}
+        self.min_variance = np.array([min_deviation(signal) for signal in amounts], FLOAT) ** 2
 
     def _place_scores(self) -> None:
         self.scores: list[Score] = []
         sources, slopes, intercepts = [], [], []
         for index, signal in enumerate(self.signals):
-            is_share = signal.unit == "share"
-            source = index if is_share else len(self.signals) + list(self.amounts).index(index)
             for direction, sign in ((Direction.UP, 1), (Direction.DOWN, -1)):
                 if signal.direction not in (direction, Direction.BOTH):
                     continue
                 other, way = signal.sign_of or (signal.name, direction)
                 reported = self.index[f"{self.owners[index]}.{other}"], way is Direction.UP
-                for kind, turn, slope in _kinds(signal):
+                for kind, (midpoint, slope) in shapes(signal).items():
                     name = f"{self.names[index]}:{direction.value}:{kind}"
                     self.scores.append(Score(name, index, sign > 0, kind, *reported))
-                    sources.append(source)
+                    sources.append(self.level_of.get(index, index))
                     slopes.append(sign * slope)
-                    intercepts.append(-slope * (sign * 0.5 if is_share else turn))
+                    # An amount's two directions mirror each other about zero, and a share's about one half.
+                    intercepts.append(-slope * midpoint * (sign if kind == "hit" else 1))
         self._sources = np.array(sources, np.intp)
         self._slopes, self._intercepts = np.array(slopes, FLOAT), np.array(intercepts, FLOAT)
         self.first_scores = {
             (self.names[score.signal], score.up): place for place, score in reversed(list(enumerate(self.scores)))
         }
-        """By signal and whether it rises."""
+        """The place of the first score of each signal and direction."""
         self.score_index = {score.name: index for index, score in enumerate(self.scores)}
+
+    def _place_columns(self) -> None:
+        self.columns, self._column_signal = list(self.names), list(range(len(self.signals)))
+
+        def append(columns: list[tuple[int, str]]) -> slice:
+            self._column_signal += [signal for signal, _ in columns]
+            self.columns += [name for _, name in columns]
+            return slice(len(self.columns) - len(columns), len(self.columns))
+
+        self.levels = append([(i, f"{self.names[i]}:level") for i in self.amounts])
+        self.spreads = append([(i, f"{self.names[i]}:spread") for i in self.amounts])
+        first = len(self.columns)
+        self.fingerprints: dict[int, slice] = {}
+        """Each fingerprint's part of the features, by the index of its signal."""
+        for i, signal in enumerate(self.signals):
+            if signal.features:
+                part = append([(i, f"{self.names[i]}:{place}") for place in range(len(signal.features))])
+                self.fingerprints[i] = slice(part.start - first, part.stop - first)
+        self.featured = slice(first, len(self.columns))
+        self.feature_slices = {self.owners[signal]: part for signal, part in self.fingerprints.items()}
+        self.no_features = np.full(len(self.columns) - first, np.nan, FLOAT)
+        self.scored = append([(score.signal, score.name) for score in self.scores])
+
+    def _describe_scores(self) -> None:
+        self.score_signals = np.array([score.signal for score in self.scores], np.intp)
+        signals = [self.signals[score.signal] for score in self.scores]
+        self.is_fault = np.array([signal.fault for signal in signals], bool)
+        self.is_rank = np.array([score.kind == "rank" for score in self.scores], bool)
+        self.ranks = [(place, self.scores[place]) for place in self.is_rank.nonzero()[0].tolist()]
+        self.weights = np.array([weight(self.signals[score.signal], score.kind) for score in self.scores], FLOAT)
+        self.margins = np.array([signal.margin for signal in signals], FLOAT) * ~self.is_rank
+        aspects = [signal.aspect for signal in signals]
+        self.aspects = [np.array(aspects) == aspect for aspect in dict.fromkeys(filter(None, aspects))]
+        """For each aspect, a mask of its scores."""
+
+    def _describe_columns(self) -> None:
+        self.column_signals = np.array(self._column_signal, np.intp)
+        signals = [self.signals[i] for i in self._column_signal]
+        self.is_novelty = np.array([signal.novelty for signal in signals], bool)
+        self.is_settling = np.array([signal.settling for signal in signals], FLOAT)
+        self.is_relative = np.zeros(len(signals), bool)
+        """The columns that depend on the baseline that the run met."""
+        self.is_relative[self.spreads] = True
+        self.is_relative[self.scored] = [score.kind not in ("hit", "rank") for score in self.scores]
+        is_two_way = [bool(signal.features) or signal.direction is Direction.BOTH for signal in signals]
+        self.waiting_weights = np.where(is_two_way, active().two_way_waiting_weight, 1.0).astype(FLOAT)
+
+    def signal(self, name: str) -> Signal:
+        return self.signals[self.index[name]]
 
     def vector(self, values: Sequence[float | None]) -> Array:
         """None becomes NaN, which every later step reads as "not observed"."""
@@ -166,8 +132,7 @@ class Layout:
         np.log(np.maximum(levels, 1e-9), out=levels, where=self._logged)
         deviation = np.sqrt(variance * widening)
         residuals = (levels - centre) / deviation
-        # Capped, or one wild run would widen its task type's spread for good.
-        spreads = np.minimum(residuals * residuals, 25) * variance
+        spreads = np.minimum(residuals * residuals, active().max_squared_residual) * variance
         scores = np.tanh(np.concatenate((values, residuals))[self._sources] * self._slopes + self._intercepts)
         return np.concatenate((values, levels, spreads, features, scores * 0.5 + 0.5))
 
@@ -189,15 +154,15 @@ class Layout:
             self._masks[key] = np.array([self.owners[i] in key for i in self._column_signal], bool)
         return self._masks[key]
 
+    def signal_mask(self, names: tuple[str, ...]) -> Array:
+        """True in the columns of these signals."""
+        if names not in self._signal_masks:
+            self._signal_masks[names] = np.array([self.names[i] in names for i in self._column_signal], bool)
+        return self._signal_masks[names]
+
     def weights_of(self, detectors: frozenset[str], factor: float = 1.0) -> Array:
-        """Of each stake on each score, and 0 for those of other detectors."""
+        """The weight of each stake on each score, which is 0 for the scores of other detectors."""
         if (weights := self._weights.get((detectors, factor))) is None:
             row = self.weights * self.mask(detectors)[self.scored] * FLOAT(factor)
-            weights = self._weights[detectors, factor] = np.tile(row, (len(STAKES), 1))
+            weights = self._weights[detectors, factor] = np.tile(row, (len(self.stakes), 1))
         return weights
-
-    def signal(self, name: str) -> Signal:
-        return self.signals[self.index[name]]
-
-    def main_signal(self, detector: str) -> int:
-        return self.owners.index(detector)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from spanwatch_detectors.api import Signal
 from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.stats.monitor import Monitor
+from spanwatch_detectors.stats.state import MonitorState
 
 _CURRENT_RUNS = 10
 _USUAL_DEVIATIONS = 1.645
@@ -30,9 +30,8 @@ class SignalLevel(Struct, gc=False):
     """The time and value of each recent run."""
 
 
-def levels(
-    state: Monitor, layout: Layout, task_type: str, signals: Iterable[str], with_points: bool
-) -> list[SignalLevel]:
+def signal_levels(state: MonitorState, task_type: str, signals: Iterable[str], with_points: bool) -> list[SignalLevel]:
+    layout = state.layout
     task, rows = state.baseline.tasks.get(task_type), state.task_rows.get(task_type)
     if task is None or not rows:
         return []
@@ -40,8 +39,8 @@ def levels(
         rows = max(rows, [row for row in state.rows if row.task_type == task_type], key=len)
     recent = np.array([row.values for row in rows[-_CURRENT_RUNS:]])
     seen, sums = (recent == recent).sum(0).tolist(), np.nansum(recent, 0).tolist()
-    means, counts = state.baseline.expected(task).tolist(), task.admitted[0].tolist()
-    variance = state.baseline.variance(layout, *task.admitted).tolist()
+    means, counts = state.baseline.expected(task).tolist(), task.learnt[0].tolist()
+    variance = state.baseline.variance(layout, *task.learnt).tolist()
     found = []
     for index in map(layout.index.__getitem__, signals):
         if not counts[index]:

@@ -3,106 +3,129 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 
 import numpy as np
+from msgspec import Struct, field
 
+from spanwatch_detectors.api import Signal
 from spanwatch_detectors.arrays import Array
+from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats import cusum, onset, pending, ranks, recovery
 from spanwatch_detectors.stats.baseline import Forecast
 from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.fingerprint import Fingerprint
 from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.stats.monitor import Monitor, MonitorResult
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
-
-SUSPICION = 0.5
-"""Of the threshold. Nothing is learnt above it."""
-_ODD_NATS = 4.0
-_WILD_SCORE = 0.9999
+from spanwatch_detectors.stats.shift import Shift
+from spanwatch_detectors.stats.state import MonitorState
 
 
-def observe(
-    monitor: Monitor, layout: Layout, run: Observation, watches: Sequence[RuleGroup], budget: float
-) -> MonitorResult:
-    """`budget` is the false pages a year that each watch may cause."""
-    monitor.limit = cusum.threshold(monitor.traffic.runs_per_year, budget)
-    forecast, columns = _expand(monitor, layout, run)
-    scores = ranks.with_ranks(layout, columns[layout.scored], run.values, _peers(monitor, run))
+class Outlier(Struct, gc=False):
+    """A signal in which one run, taken alone, is far from its baseline."""
+
+    detector: str
+    signal: Signal
+    up: bool
+    value: float
+
+
+class MonitorResult(Struct, gc=False):
+    """What one run led to."""
+
+    outliers: list[Outlier]
+    """There is at most one for each detector."""
+    opened: list[Shift] = field(default_factory=list)
+    closed: list[Shift] = field(default_factory=list)
+    traits_dropped: int = 0
+    """How many traits the baseline forgot for lack of room."""
+
+
+def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], budget: float) -> MonitorResult:
+    layout = state.layout
+    state.base_threshold = cusum.threshold(state.traffic.runs_per_year, budget)
+    forecast, columns = _expand(state, run)
+    scores = ranks.with_ranks(layout, columns[layout.scored], run.values, _peers(state, run))
     means = forecast.means[layout.scored]
-    playing = forecast.ready & (scores == scores)
-    gains = cusum.winnings(scores, means, layout.margins, playing)
-    gains = monitor.conversations.temper(run.conversation, run.at, gains)
-    monitor.keep(Row(run.at, run.task_type, run.trace_id, run.deploy, run.values))
-    news = MonitorResult(odd=_odd(layout, scores, gains[-1]))
-    for watch in watches:
-        if watch.covers(run.task_type):
-            if monitor.shifts:
-                news.closed += recovery.recovered(monitor, layout, watch, run, np.where(playing, scores, np.nan), means)
-            onset.weigh(monitor, layout, watch, run, gains, news)
-    _learn(monitor, layout, run, pending.as_lesson(columns))
-    return news
+    is_active = forecast.ready & (scores == scores)
+    log_returns = cusum.log_returns(layout.stakes, scores, means, layout.margins, is_active)
+    log_returns = state.conversations.discount_repeated_turns(run.conversation, run.at, log_returns)
+    state.keep(Row(run.at, run.task_type, run.trace_id, run.deploy, run.values))
+    result = MonitorResult(_outliers(layout, run, scores, log_returns[-1]))
+    for group in groups:
+        if group.covers(run.task_type):
+            if state.shifts:
+                result.closed += recovery.recovered(state, group, run, np.where(is_active, scores, np.nan), means)
+            opened, closed = onset.add_evidence(state, group, run, log_returns)
+            result.opened += opened
+            result.closed += closed
+    _learn_later(state, run, pending.as_table(columns))
+    result.traits_dropped, state.baseline.pruned = state.baseline.pruned, 0
+    return result
 
 
-def teach(monitor: Monitor, layout: Layout, run: Observation, detectors: set[str]) -> None:
-    """Take a run as normal for these detectors, at once."""
-    columns = pending.as_lesson(_expand(monitor, layout, run)[1]) * layout.mask(detectors)
+def learn_now(state: MonitorState, run: Observation, detectors: Set[str]) -> None:
+    columns = pending.as_table(_expand(state, run)[1]) * state.layout.mask(detectors)
     run.traits = {name: shown for name, shown in run.traits.items() if name in detectors}
     run.specimens = {name: specimen for name, specimen in run.specimens.items() if name in detectors}
-    pending.teach(layout, monitor.baseline, run, columns)
+    state.baseline.update(state.layout, pending.sample_of(state.baseline, run, columns))
 
 
-def _peers(monitor: Monitor, run: Observation) -> list[Row]:
+def _peers(state: MonitorState, run: Observation) -> list[Row]:
     """The runs that this one can be ranked among. A chat's turns come in no random order, so there are none."""
-    rows = monitor.task_rows.get(run.task_type, [])
-    if len(rows) > ranks.MOST_RUNS or monitor.conversations.has_chats:
+    rows = state.task_rows.get(run.task_type, [])
+    if len(rows) > active().rank_max_runs or state.conversations.has_chats:
         return []
-    return [row for row in rows if row.at > monitor.changed_at]
+    return [row for row in rows if row.at > state.changed_at]
 
 
-def _odd(layout: Layout, scores: Array, gains: Array) -> list[int]:
-    if gains[gains.argmax()] < _ODD_NATS / 2:
+def _outliers(layout: Layout, run: Observation, scores: Array, log_returns: Array) -> list[Outlier]:
+    p = active()
+    if log_returns[log_returns.argmax()] < p.outlier_gain / 2:
         return []
-    # A young baseline caps what any run can win, so a value far off the scale needs half as much.
-    is_wild = (scores > _WILD_SCORE) & layout.is_relative[layout.scored]
-    places: list[int] = (gains * (1 + is_wild) >= _ODD_NATS).nonzero()[0].tolist()
-    return places
+    is_extreme = (scores > p.extreme_score) & layout.is_relative[layout.scored]
+    places = (log_returns * (1 + is_extreme) >= p.outlier_gain).nonzero()[0].tolist()
+    first = {layout.owners[layout.scores[place].signal]: layout.scores[place] for place in reversed(places)}
+    return [Outlier(name, layout.signals[s.signal], s.up, run.values.item(s.signal)) for name, s in first.items()]
 
 
-def _expand(monitor: Monitor, layout: Layout, run: Observation) -> tuple[Forecast, Array]:
-    forecast = monitor.baseline.forecast(layout, monitor.baseline.task(run.task_type))
+def _expand(state: MonitorState, run: Observation) -> tuple[Forecast, Array]:
+    """The forecast for a run, and its columns. This also fills in the values of its fingerprints."""
+    layout, baseline = state.layout, state.baseline
+    forecast = baseline.forecast(layout, baseline.task(run.task_type))
     features = layout.no_features if run.features is None else run.features
-    residuals = monitor.baseline.standardised(layout, forecast, features)
+    residuals = baseline.standardised(layout, forecast, features)
     for signal, part in layout.fingerprints.items():
-        first = layout.featured.start + part.start
-        if forecast.counts[first] > 0 and monitor.baseline.runs >= 10 and not math.isnan(features[part.start]):
+        is_known = forecast.counts[layout.featured.start + part.start] > 0
+        if is_known and baseline.runs >= active().fingerprint_from_runs and not math.isnan(features[part.start]):
             name = layout.names[signal]
-            if name not in monitor.fingerprints:
-                monitor.fingerprints[name] = Fingerprint.empty(part.stop - part.start)
-            run.values[signal] = monitor.fingerprints[name].measure(residuals[part])
+            if name not in state.fingerprints:
+                state.fingerprints[name] = Fingerprint.empty(part.stop - part.start)
+            run.values[signal] = state.fingerprints[name].measure(residuals[part])
     centre, widening = forecast.means[layout.levels], forecast.widening[layout.levels]
     return forecast, layout.expand(run.values, features, centre, forecast.variance, widening)
 
 
-def _learn(monitor: Monitor, layout: Layout, run: Observation, lesson: Array) -> None:
+def _learn_later(state: MonitorState, run: Observation, columns: Array) -> None:
+    layout, baseline = state.layout, state.baseline
     for detector, shown in run.traits.items():
-        monitor.baseline.tally(detector).notice(shown)
-    shifts = [shift for shift in monitor.in_force(run) if shift.holds_baseline] if monitor.shifts else []
-    if run.canary and monitor.baseline.tasks[run.task_type].runs:
+        baseline.tally(detector).notice(shown)
+    shifts = [shift for shift in state.in_force(run) if shift.holds_baseline] if state.shifts else []
+    if run.canary and baseline.tasks[run.task_type].runs:
         return
-    if not monitor.conversations.teaches(run.conversation):
+    if not state.conversations.may_learn(run.conversation):
         return
     if shifts:
-        pending.hold(monitor.baseline, run, lesson * ~layout.mask(shift.detector for shift in shifts))
+        pending.hold(baseline, run, columns * ~layout.mask(shift.detector for shift in shifts))
     else:
-        monitor.admissions.offer(layout, monitor.baseline, run, lesson)
-        monitor.admissions.release(layout, monitor.baseline, run.at, partial(_is_suspect, monitor))
+        state.pending.offer(layout, baseline, run, columns)
+        state.pending.release(layout, baseline, run.at, partial(_is_suspect, state))
 
 
-def _is_suspect(monitor: Monitor, task_type: str) -> bool:
-    level = SUSPICION * monitor.limit
-    for tests in monitor.tests.values():
+def _is_suspect(state: MonitorState, task_type: str) -> bool:
+    level = active().suspicion * state.base_threshold
+    for tests in state.tests.values():
         own = tests.by_task.get(task_type)
         if tests.pooled.peak > level or (own is not None and own.peak > level):
             return True

@@ -13,9 +13,6 @@ from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.layout import Layout
 
-MOST_RUNS = 8
-"""Past this, a type's baseline says more, as it leaves out the runs of the fault."""
-
 
 def with_ranks(layout: Layout, scores: Array, values: Array, earlier: Sequence[Row]) -> Array:
     """The scores, with the ranks in their places. Elsewhere those stay at one half, which is no evidence."""

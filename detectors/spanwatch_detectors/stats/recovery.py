@@ -5,69 +5,81 @@ from __future__ import annotations
 import math
 
 from spanwatch_detectors.arrays import Array
-from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.stats.monitor import AGENT_ROWS, Monitor
+from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
 from spanwatch_detectors.stats.shift import Shift
-
-RECOVERY = 0.8
-"""Of the threshold."""
-ENOUGH_RUNS = 20
-ENOUGH_SECONDS = 4 * 3600.0
-"""A few clean runs prove that a total failure has eased; only one of these shows that it has ended."""
+from spanwatch_detectors.stats.state import MonitorState
 
 
-def recovered(
-    monitor: Monitor, layout: Layout, watch: RuleGroup, run: Observation, scores: Array, means: Array
-) -> list[Shift]:
+def recovered(state: MonitorState, group: RuleGroup, run: Observation, scores: Array, means: Array) -> list[Shift]:
     """Close the shifts that this run shows to be over, and return them."""
-    rules = {rule.name: rule for rule in watch.rules.values()}
-    shifts = [
-        shift for shift in monitor.in_force(run) if shift.rule in rules and shift.score and run.at >= shift.seen_at
-    ]
-
-    def is_gone(shift: Shift, runs: int, share: float) -> bool:
-        index = layout.index[shift.signal]
-        signal = layout.signals[index]
-        size = monitor.size(layout, watch, shift.scope, runs, index, shift.up)
-        if size is None:
-            return False
-        needed = rules[shift.rule].needed(signal, size)
-        if shift.up and not signal.features and 0 <= size.baseline < signal.min_step / 3:
-            # What never used to happen is not over while it still happens now and then.
-            share /= 4
-        return size.sure_step < needed / 2 and size.step < max(needed / 2, shift.step * share)
-
-    closed: list[Shift] = []
-    for shift in shifts:
-        place, recovery = layout.score_index[shift.score or ""], shift.recovery
-        if math.isnan(scores[place]):
-            # The sign that found it may no longer be recorded, while the signal itself is.
-            place = layout.first_scores.get((shift.signal, shift.up), place)
-        if shift in closed or math.isnan(scores[place]):
-            continue
-        recovery.add(float(scores[place]), float(means[place]), run.at)
-        if recovery.nats >= RECOVERY * monitor.limit:
-            recovery.nats = RECOVERY * monitor.limit
-            lasted = run.at - recovery.since
-            if lasted < watch.must_last or (recovery.runs < ENOUGH_RUNS and lasted < ENOUGH_SECONDS):
-                continue
-            if is_gone(shift, recovery.runs, 0.4):
-                # What moved with it and looks normal over the same runs need not prove that all over again.
-                along = [s for s in shifts if s is not shift and s not in closed]
-                closed += [shift, *(s for s in along if is_gone(s, recovery.runs, 0.4))]
-            elif is_gone(shift, max(1, recovery.runs * 2 // 3), 0.4):
-                # The fault ended within these runs. Taking them for a fainter fault would make its end slow to prove.
-                recovery.recent_excess = recovery.recent_room = 0.0
-                recovery.restart()
-            else:
-                recovery.restart(keep=0.0)
-        elif recovery.runs_unchecked >= AGENT_ROWS:
-            # A faint shift gives the test nothing to bet against.
-            recovery.runs_unchecked = 0
-            if is_gone(shift, AGENT_ROWS, 0.0):
-                closed.append(shift)
+    rules = {rule.name for rule in group.rules.values()}
+    current = [shift for shift in state.in_force(run) if shift.rule in rules and run.at >= shift.seen_at]
+    closed = [shift for shift in current if _is_plainly_over(state, shift, run)]
+    tested = [shift for shift in current if shift.score and not shift.plain_recovery]
+    for shift in tested:
+        if shift not in closed and _add_run(state, shift, run, scores, means):
+            others = [other for other in tested if other is not shift and other not in closed]
+            closed += _ended(state, group, shift, others, run.at)
     for shift in closed:
-        Monitor.close(monitor, layout, shift)
-        monitor.recovered_at[shift.rule] = run.at
+        state.close(shift)
+        state.recovered_at[shift.rule] = run.at
     return closed
+
+
+def _is_plainly_over(state: MonitorState, shift: Shift, run: Observation) -> bool:
+    if shift.plain_recovery is None or math.isnan(value := run.values.item(state.layout.index[shift.signal])):
+        return False
+    return shift.plain_recovery.is_over(shift, value)
+
+
+def _add_run(state: MonitorState, shift: Shift, run: Observation, scores: Array, means: Array) -> bool:
+    """Add the run to the shift's test of recovery. Returns False if it does not carry the signal."""
+    place = state.layout.score_index[shift.score or ""]
+    if math.isnan(scores[place]):
+        # The sign that found the shift may no longer be recorded, while the signal itself is.
+        place = state.layout.first_scores.get((shift.signal, shift.up), place)
+    if math.isnan(scores[place]):
+        return False
+    shift.recovery.add(float(scores[place]), float(means[place]), run.at)
+    return True
+
+
+def _ended(state: MonitorState, group: RuleGroup, shift: Shift, others: list[Shift], at: float) -> list[Shift]:
+    """If the shift is over, it and those of `others` that ended with it."""
+    p, test = active(), shift.recovery
+    threshold = p.recovery_threshold * state.base_threshold
+    if test.statistic < threshold:
+        # A faint shift gives the test nothing to bet against, so its size is checked now and then.
+        if test.runs_unchecked < p.agent_rows:
+            return []
+        test.runs_unchecked = 0
+        return [shift] if _is_gone(state, group, shift, p.agent_rows, strict=True) else []
+    test.statistic, lasted = threshold, at - test.since
+    if lasted < group.must_last or (test.runs < p.recovery_runs and lasted < p.recovery_seconds):
+        return []
+    if _is_gone(state, group, shift, test.runs):
+        # What moved with it and looks normal over the same runs need not prove that all over again.
+        return [shift, *(other for other in others if _is_gone(state, group, other, test.runs))]
+    if _is_gone(state, group, shift, max(1, int(test.runs * p.recovery_late_share))):
+        # The fault ended within these runs. Taking them for a fainter fault would make its end slow to prove.
+        test.recent_excess = test.recent_room = 0.0
+        test.restart(p.strength_memory)
+    else:
+        test.restart(0.0)
+    return []
+
+
+def _is_gone(state: MonitorState, group: RuleGroup, shift: Shift, runs: int, strict: bool = False) -> bool:
+    """Whether little of the shift is left in the latest runs. If `strict`, being far smaller than it was won't do."""
+    p, index = active(), state.layout.index[shift.signal]
+    signal = state.layout.signals[index]
+    size = state.size(group, shift.subset, runs, index, shift.up)
+    if size is None:
+        return False
+    rule = next(rule for rule in group.rules.values() if rule.name == shift.rule)
+    negligible = rule.needed(signal, size) * p.recovery_size
+    # What never used to happen is not over while it still happens now and then.
+    was_unknown = shift.up and not signal.features and 0 <= size.baseline < signal.min_step / p.rare_fault_divisor
+    remainder = p.rare_fault_remainder if was_unknown else p.recovery_remainder
+    return size.sure_step < negligible and size.step < max(negligible, 0.0 if strict else shift.step * remainder)

@@ -11,11 +11,13 @@ from msgspec import Struct
 from spanwatch_detectors.api import Signal
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.features.nearest import Specimen
-from spanwatch_detectors.stats.effect_size import Size
+from spanwatch_detectors.stats.effect_size import EffectSize
 
 
 @dataclass(frozen=True, slots=True)
 class FixedLimits:
+    """Limits on the mean of the last `runs` runs: absolute, or a `band` around the baseline, as a fraction of it."""
+
     runs: int
     above: float | None = None
     below: float | None = None
@@ -24,13 +26,15 @@ class FixedLimits:
 
 @dataclass(frozen=True, slots=True)
 class GroupedRule:
+    """What the statistics need to know of one rule."""
+
     name: str
     min_change: float | None = None
     limits: FixedLimits | None = None
     audience: str = ""
-    """Rules that have the same one join each other's alerts without a new page."""
+    """Rules with the same audience join each other's alerts without a new page."""
 
-    def needed(self, signal: Signal, size: Size) -> float:
+    def needed(self, signal: Signal, size: EffectSize) -> float:
         """The smallest step that matters."""
         min_change = signal.min_change if self.min_change is None else self.min_change
         return max(signal.min_step, min_change * abs(size.typical))
@@ -41,9 +45,9 @@ class RuleGroup:
     """Rules that see the same runs and wait as long, and so can share their tests."""
 
     key: str
-    """Evidence is stored under it."""
+    """Evidence is stored under this key."""
     rules: dict[str, GroupedRule]
-    """By detector."""
+    """The rule of each detector."""
     covers: Callable[[str], bool] = lambda task_type: True
     must_last: float = 0.0
 

@@ -6,96 +6,94 @@ import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.arrays import Array
+from spanwatch_detectors.parameters import active
 
 YEAR = 365.25 * 86400
-BURST_RUNS = 2000.0
-RUNS_PER_SECOND = 2.0
-QUIET_SECONDS = 30.0
-
-CONVERSATION_SECONDS = 6 * 3600.0
 MAX_CONVERSATIONS = 500
-MAX_TURNS = 300
-_TURNS_LEARNT = 5
-_SOLE_LEAD = 15
-_ELECTION_RUNS = 30
 
 
 class Traffic(Struct):
-    """Picks the runs to test. Past two a second, more say nothing new within the minutes that a shift must last."""
+    """A token bucket that picks the runs to test, and the rate at which it has picked them."""
 
-    allowance: float = BURST_RUNS
+    allowance: float = 2000.0
     last_at: float | None = None
     tested: float = 0.0
     seconds: float = 0.0
 
     def takes(self, at: float, task_tested_at: float | None) -> bool:
-        elapsed = 0.0 if self.last_at is None else min(max(at - self.last_at, 0.0), 7 * 86400)
+        p = active()
+        elapsed = 0.0 if self.last_at is None else min(max(at - self.last_at, 0.0), p.rate_max_gap_seconds)
         self.last_at = at if self.last_at is None or at < self.last_at - 86400 else max(at, self.last_at)
-        self.allowance = min(BURST_RUNS, self.allowance + elapsed * RUNS_PER_SECOND)
+        self.allowance = min(p.burst_runs, self.allowance + elapsed * p.runs_per_second)
         self.seconds += elapsed
         if self.allowance >= 1:
             self.allowance -= 1
-        elif task_tested_at is not None and abs(at - task_tested_at) < QUIET_SECONDS:
+        elif task_tested_at is not None and abs(at - task_tested_at) < p.quiet_seconds:
             return False
         self.tested += 1
-        if self.seconds > 14 * 86400 and self.tested > 100:
+        if self.seconds > p.rate_memory_seconds and self.tested > p.rate_min_runs:
             self.tested, self.seconds = self.tested / 2, self.seconds / 2
         return True
 
     @property
     def runs_per_year(self) -> float:
-        return (self.tested + 1) / (self.seconds + 60) * YEAR
+        return (self.tested + 1) / (self.seconds + active().rate_prior_seconds) * YEAR
 
 
 class Conversation(Struct, array_like=True):
+    """The turns of one conversation so far."""
+
     began: float
     turns: int = 1
-    worth: Array | None = None
+    log_return: Array | None = None
     """The log of its turns' mean return."""
 
 
 class Conversations(Struct):
-    """A conversation is worth the mean of its turns' returns: one run's evidence, and fair however alike they are."""
+    """The open conversations. Turns are correlated, so together they count as one run, with their mean return."""
 
     open: dict[int, Conversation] = field(default_factory=dict)
-    favourite: int | None = None
+    majority_id: int | None = field(default=None, name="favourite")
     lead: int = 0
     runs: int = 0
     has_chats: bool = False
     """Many libraries give every run an id of its own, and then no returns need be kept."""
 
-    def temper(self, conversation: int | None, at: float, gains: Array) -> Array:
-        if self.runs < _ELECTION_RUNS:
-            self._elect(conversation)
+    def discount_repeated_turns(self, conversation: int | None, at: float, log_returns: Array) -> Array:
+        """What this run adds to the log return of its conversation."""
+        if self.runs < active().vote_runs:
+            self._vote(conversation)
         # An id that nearly every run has carried from the start, or that never ends, names a process and no chat.
         if conversation is None or self._is_process(conversation):
-            return gains
+            return log_returns
         known = self.open.pop(conversation, None)
-        if known is None or at - known.began > CONVERSATION_SECONDS:
-            known = Conversation(at, worth=gains if self.has_chats else None)
-        elif known.turns >= MAX_TURNS:
+        if known is None or at - known.began > active().conversation_seconds:
+            known = Conversation(at, log_return=log_returns if self.has_chats else None)
+        elif known.turns >= active().max_turns:
             known.began = at
         else:
-            before = np.zeros_like(gains) if known.worth is None else known.worth
-            known.worth = np.log((np.exp(before) * known.turns + np.exp(gains)) / (known.turns + 1))
-            known.turns, self.has_chats, gains = known.turns + 1, True, known.worth - before
+            before = np.zeros_like(log_returns) if known.log_return is None else known.log_return
+            known.log_return = np.log((np.exp(before) * known.turns + np.exp(log_returns)) / (known.turns + 1))
+            known.turns, self.has_chats = known.turns + 1, True
+            log_returns = known.log_return - before
         self.open[conversation] = known
         if len(self.open) > MAX_CONVERSATIONS:
             del self.open[next(iter(self.open))]
-        return gains
+        return log_returns
 
-    def teaches(self, conversation: int | None) -> bool:
+    def may_learn(self, conversation: int | None) -> bool:
         """Whether its latest turn may be learnt. One long chat must not become what is normal."""
         known = None if conversation is None else self.open.get(conversation)
         if known is None or self._is_process(conversation):
             return True
-        return known.turns <= _TURNS_LEARNT or known.turns % (2 * _TURNS_LEARNT) == 0
+        return known.turns <= active().first_turns_learnt or known.turns % active().later_turn_interval == 0
 
     def _is_process(self, conversation: int | None) -> bool:
-        return conversation == self.favourite and self.lead >= _SOLE_LEAD
+        return conversation == self.majority_id and self.lead >= active().vote_lead
 
-    def _elect(self, conversation: int | None) -> None:
+    def _vote(self, conversation: int | None) -> None:
+        """One step of the Boyer-Moore majority vote."""
         self.runs += 1
         if self.lead == 0:
-            self.favourite = conversation
-        self.lead += 1 if conversation == self.favourite else -1
+            self.majority_id = conversation
+        self.lead += 1 if conversation == self.majority_id else -1

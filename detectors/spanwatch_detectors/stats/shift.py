@@ -6,15 +6,16 @@ import math
 from collections import Counter
 from collections.abc import Callable
 
-from msgspec import Struct
+import numpy as np
+from msgspec import Struct, field
 
-from spanwatch_detectors.stats.effect_size import Row, Size
+from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats.effect_size import EffectSize, Row
 
-MAX_NAMED = 10
-_MIN_RUNS_TO_BLAME = 3
+_MAX_TRACES = 30
 
 
-class Scope(Struct, frozen=True, omit_defaults=True):
+class Subset(Struct, frozen=True, omit_defaults=True):
     """Some of an agent's runs: all, one task type's, or those of one new version or prompt."""
 
     task_type: str | None = None
@@ -24,7 +25,7 @@ class Scope(Struct, frozen=True, omit_defaults=True):
         return self.task_type in (None, task_type) and self.deploy in (None, deploy)
 
 
-EVERYTHING = Scope()
+ALL_RUNS = Subset()
 
 
 class Recovery(Struct):
@@ -33,44 +34,79 @@ class Recovery(Struct):
     stake: float
     excess: float = 0.0
     room: float = 0.0
-    """Their ratio is how far the score has gone from its baseline towards 1."""
-    nats: float = 0.0
+    """`excess` over `room` is the fault's strength: how far its score has gone from the baseline towards 1."""
+    statistic: float = field(default=0.0, name="nats")
     runs: int = 0
     since: float = 0.0
     recent_excess: float = 0.0
     recent_room: float = 0.0
-    """Of the runs since `nats` stood at zero, which may be healthy and so do not count as the fault's yet."""
+    """These two cover the runs since the statistic stood at zero, which may be healthy and so are kept apart."""
     runs_unchecked: int = 0
     last_at: float | None = None
-    """Of the last run that carried the signal."""
+    """The time of the last run that carried the signal."""
+
+    @classmethod
+    def after(cls, kind: str, winning_stake: float, runs: int) -> Recovery:
+        """The stake that found a shift says roughly how strong it is, until the following runs say it better."""
+        p = active()
+        room = min(runs, p.strength_guess_runs) / 2
+        stake = p.recovery_bulk_stake if kind in ("mid", "rank") else p.recovery_tail_stake
+        return cls(stake, p.strength_per_stake * winning_stake * room, room)
 
     def add(self, score: float, mean: float, at: float) -> None:
+        p = active()
         self.since = min(self.since, at) if self.runs else at
         self.last_at = at
-        strength = min(max(self.excess / (self.room + 2), 0.0), 0.95)
-        faulty = min(mean + strength * (1 - mean), 0.99)
-        self.nats += min(math.log(1 - self.stake + self.stake * (1 - score) / (1 - faulty)), 2.0)
+        strength = min(max(self.excess / (self.room + p.strength_prior_runs), 0.0), p.max_strength)
+        faulty = min(mean + strength * (1 - mean), p.max_faulty_score)
+        log_return = math.log(1 - self.stake + self.stake * (1 - score) / (1 - faulty))
+        self.statistic += min(log_return, p.recovery_max_log_return)
         self.runs += 1
         self.runs_unchecked += 1
         self.recent_excess += score - mean
         self.recent_room += 1 - mean
-        if self.nats <= 0:
-            self.restart()
+        if self.statistic <= 0:
+            self.restart(p.strength_memory)
 
-    def restart(self, keep: float = 0.995) -> None:
+    def restart(self, keep: float) -> None:
         self.excess = self.excess * keep + self.recent_excess
         self.room = self.room * keep + self.recent_room
-        self.nats, self.runs, self.recent_excess, self.recent_room = 0.0, 0, 0.0, 0.0
+        self.statistic, self.runs, self.recent_excess, self.recent_room = 0.0, 0, 0.0, 0.0
+
+
+class PlainRecovery(Struct):
+    """A test on plain means for the end of a shift whose signal was redefined, and so has no baseline to bet on."""
+
+    faulty: float | None
+    """The mean during the fault. If the measurement has changed, it is taken from the next runs."""
+    values: list[float] = field(default_factory=list)
+
+    def is_over(self, shift: Shift, value: float) -> bool:
+        p = active()
+        self.values = [*self.values, value][-p.agent_rows :]
+        if len(self.values) < p.recovery_runs or shift.baseline is None:
+            return False
+        if self.faulty is None:
+            self.faulty = sum(self.values) / len(self.values)
+        # The old figures carry over in proportion, as they do when a unit changes.
+        normal = shift.baseline * (self.faulty / shift.current if shift.current else 1.0)
+        goal, sign = normal + p.recovery_remainder * (self.faulty - normal), 1 if shift.up else -1
+        return any(
+            sign * (goal - np.mean(values)) > p.relearnt_standard_errors * np.std(values) / math.sqrt(len(values))
+            for values in (self.values[-p.recovery_runs :], self.values)
+        )
 
 
 class Shift(Struct, kw_only=True):
+    """A lasting change of one signal in some runs, with its figures as they were when it was found."""
+
     rule: str
     detector: str
     signal: str
     score: str | None
-    """None for a fixed threshold."""
+    """The score that recovery is tested on, or None for a fixed limit."""
     up: bool
-    scope: Scope
+    subset: Subset = field(name="scope")
     since: float
     seen_at: float = 0.0
     """The latest run that showed it when it was found. Earlier runs that arrive late say nothing of its end."""
@@ -84,14 +120,12 @@ class Shift(Struct, kw_only=True):
     threshold: float | None = None
     task_types: tuple[str, ...]
     trace_ids: tuple[str, ...]
-    """Of the runs that show it most."""
+    """The traces of the runs that show it most."""
     recovery: Recovery
+    plain_recovery: PlainRecovery | None = None
+    """Takes the place of `recovery` once the signal has been redefined."""
     holds_baseline: bool = True
     """False past an absolute limit, which says nothing about what is normal and must not stop others learning."""
-
-    @property
-    def subset(self) -> Scope:
-        return self.scope
 
     @property
     def is_fixed_limit(self) -> bool:
@@ -103,39 +137,42 @@ class Shift(Struct, kw_only=True):
         return self.recovery.last_at
 
 
-def narrowed(scope: Scope, size: Size) -> Scope:
+def narrowed(subset: Subset, size: EffectSize) -> Subset:
     """The one deploy or task type that is a minority of the runs and nearly all of the shift, if there is one."""
-    if scope != EVERYTHING:
-        return scope
+    if subset != ALL_RUNS:
+        return subset
     if deploy := _culprit(size, lambda row: row.deploy):
-        return Scope(deploy=deploy)
-    return Scope(task_type=_culprit(size, lambda row: row.task_type))
+        return Subset(deploy=deploy)
+    return Subset(task_type=_culprit(size, lambda row: row.task_type))
 
 
-def _culprit(size: Size, key: Callable[[Row], str | None]) -> str | None:
+def _culprit(size: EffectSize, key: Callable[[Row], str | None]) -> str | None:
+    p = active()
     name, excess = max(_excess_by(size, key).items(), key=lambda item: item[1])
     runs = sum(key(row) == name for row in size.rows)
-    stands_out = excess >= max(0.9 * size.excess.sum(), 0.4 * size.excess.clip(0).sum())
-    return name if stands_out and _MIN_RUNS_TO_BLAME <= runs <= 0.6 * len(size.rows) else None
+    stands_out = excess >= max(
+        p.culprit_net_share * size.excess.sum(), p.culprit_gross_share * size.excess.clip(0).sum()
+    )
+    return name if stands_out and p.culprit_min_runs <= runs <= p.culprit_max_share * len(size.rows) else None
 
 
-def _excess_by(size: Size, key: Callable[[Row], str | None]) -> dict[str | None, float]:
+def _excess_by(size: EffectSize, key: Callable[[Row], str | None]) -> dict[str | None, float]:
     totals: dict[str | None, float] = {}
     for row, excess in zip(size.rows, size.excess.tolist(), strict=True):
         totals[key(row)] = totals.get(key(row), 0.0) + excess
     return totals
 
 
-def moved_task_types(size: Size) -> tuple[str, ...]:
-    """Those that moved at least a third as far as the average, the largest part of the shift first."""
+def moved_task_types(size: EffectSize) -> tuple[str, ...]:
+    """The task types that took part in the shift, the one with the largest part first."""
     runs = Counter(row.task_type for row in size.rows)
     totals = _excess_by(size, lambda row: row.task_type)
-    least = float(size.excess.mean()) / 3
+    least = float(size.excess.mean()) / active().moved_divisor
     moved = [name for name in runs if totals[name] >= least * runs[name]]
     return tuple(sorted(moved, key=lambda name: -totals[name]))
 
 
-def clearest_traces(size: Size) -> tuple[str, ...]:
+def clearest_traces(size: EffectSize) -> tuple[str, ...]:
     order = sorted(range(len(size.rows)), key=lambda place: (-round(float(size.excess[place]), 1), -place))
     clear = [place for place in order if size.excess[place] >= size.excess.mean() - 1e-6]
-    return tuple(size.rows[place].trace_id for place in clear[: 3 * MAX_NAMED])
+    return tuple(size.rows[place].trace_id for place in clear[:_MAX_TRACES])

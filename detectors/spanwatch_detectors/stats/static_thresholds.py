@@ -8,10 +8,12 @@ import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.stats.rule_group import FixedLimits, GroupedRule
-from spanwatch_detectors.stats.shift import EVERYTHING, Recovery, Shift
+from spanwatch_detectors.stats.shift import ALL_RUNS, Recovery, Shift
 
 
 class Sample(Struct, array_like=True, gc=False):
+    """One run in a window."""
+
     at: float
     task_type: str
     trace_id: str
@@ -20,6 +22,8 @@ class Sample(Struct, array_like=True, gc=False):
 
 
 class Window(Struct):
+    """The latest runs of one rule with fixed limits, and since when their mean has been inside or outside them."""
+
     samples: list[Sample] = field(default_factory=list)
     outside: bool = False
     changed_at: float = 0.0
@@ -45,7 +49,7 @@ class Window(Struct):
             signal=signal,
             score=None,
             up=up,
-            scope=EVERYTHING,
+            subset=ALL_RUNS,
             since=self.changed_at,
             baseline=float(np.mean(expected)) if expected else None,
             current=float(np.mean([sample.value for sample in self.samples])),

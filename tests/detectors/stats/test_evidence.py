@@ -5,10 +5,12 @@ import random
 from msgspec.structs import replace
 
 from spanwatch_detectors.facts import Admission, AdmissionKind, AnswerForm, ToolCall
-from spanwatch_detectors.features.frequencies import SPREADING_RUNS, Tally
-from spanwatch_detectors.features.nearest import MOST, WIDTH, Specimen, Specimens
+from spanwatch_detectors.features.frequencies import Tally
+from spanwatch_detectors.features.nearest import MAX_SPECIMENS, WIDTH, Specimen, Specimens
+from spanwatch_detectors.parameters import Parameters
 from tests.support.judging import STORM, sometimes, warm
 
+SPREADING_RUNS = Parameters().spreading_runs
 DOUBT = Admission(AdmissionKind.BLOCKED, "I could not do it.")
 
 
@@ -20,7 +22,7 @@ def written(habits):
     return change
 
 
-def test_answers_that_leave_their_templates_page_although_no_habit_is_more_common():
+def test_answers_that_leave_their_templates_page_although_no_feature_is_more_common():
     maker = random.Random(0)
     templates = [maker.getrandbits(100) for _ in range(4)]
     templates += [template ^ (2**100 - 1) for template in templates]
@@ -37,21 +39,21 @@ def test_answers_that_were_never_alike_do_not_page():
     assert warm(usual=[varied], runs=700).pages == []
 
 
-def test_a_change_in_the_work_lowers_the_bar_for_a_change_in_the_answers():
+def test_a_change_in_the_work_lowers_the_threshold_for_a_change_in_the_answers():
     def admitting(run, dice):
         return replace(run, answer=replace(run.answer, admissions=(DOUBT,)))
 
     def looping(run, dice):
         return replace(run, calls=(replace(run.calls[0], arguments=1, result=1),) * 3)
 
-    def first_bar(*changes):
+    def first_threshold(*changes):
         rules = ("name: tool_calls, enabled: false", "name: scope_drift, enabled: false")
         world = warm(*rules, usual=[sometimes(0.1, admitting), sometimes(0.1, looping)], runs=300)
         (alert,) = world.play(40, *changes).pages
         return alert.evidence[0].threshold / world.rule("tool_loop").threshold
 
-    assert first_bar(admitting) > 0.99
-    assert first_bar(admitting, looping) < 0.9
+    assert first_threshold(admitting) > 0.99
+    assert first_threshold(admitting, looping) < 0.9
 
 
 def test_three_failing_runs_page_an_agent_that_never_fails_and_two_do_not():
@@ -68,7 +70,7 @@ def test_a_new_tool_in_a_tenth_of_runs_pages():
     assert "New: export_all" in world.pages[0].summary
 
 
-def test_a_trait_is_spreading_only_while_its_sightings_are_recent():
+def test_a_trait_is_spreading_only_while_its_runs_are_recent():
     tally = Tally()
     tally.notice(["rare"])
     assert not tally.is_spreading("rare")
@@ -92,8 +94,8 @@ def test_specimens_are_bounded_and_keep_some_of_the_early_runs():
     for runs, specimen in enumerate(shown, 1):
         kept.learn(Specimen(specimen), runs)
     held = [kept.distance(specimen) == 0 for specimen in shown]
-    assert sum(held) == MOST
-    assert min(sum(held[:500]), sum(held[500:])) > MOST / 3
+    assert sum(held) == MAX_SPECIMENS
+    assert min(sum(held[:500]), sum(held[500:])) > MAX_SPECIMENS / 3
 
 
 def test_a_specimen_that_straddles_two_kept_ones_is_not_a_match():

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from spanwatch.pipeline.judging.inputs import Accept
 from spanwatch_detectors.facts import AnswerForm, ToolCall
 from spanwatch_detectors.features.nearest import Specimen, Specimens
-from spanwatch_detectors.stats.observing import SUSPICION
+from spanwatch_detectors.parameters import Parameters
 from tests.support.judging import AGENT, World, changed, more_tokens, sometimes, warm
 
+SUSPICION = Parameters().suspicion
 _MAKER = random.Random(0)
 ANSWERS = [_MAKER.randbytes(13) for _ in range(12)]
 NO_TOKENS = changed(input_tokens=None, output_tokens=None)
@@ -116,7 +117,7 @@ def test_runs_after_an_accepted_rise_are_not_ranked_among_those_before_it():
     assert world.rule("tool_calls").nats < SUSPICION * world.rule("tool_calls").threshold
 
 
-def test_evidence_of_a_trifle_does_not_keep_the_baseline_from_learning():
+def test_evidence_of_a_small_shift_does_not_keep_the_baseline_from_learning():
     world = World().play(len(SUITE), suite()).play(len(SUITE), suite(extra=0.2))
     assert world.rule("tool_calls").nats > SUSPICION * world.rule("tool_calls").threshold
     world.play(350, changed(task_type="faq"), lambda run, dice: with_calls(run, 2))

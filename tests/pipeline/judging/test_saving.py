@@ -10,8 +10,8 @@ from spanwatch.pipeline.judging.inputs import Accept, Reset
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.judging.saving import check_export
 from spanwatch.pipeline.judging.state import Backup
+from spanwatch_detectors import arrays
 from spanwatch_detectors.facts import LateOutcome, OpenRun, Outcome
-from spanwatch_detectors.stats import arrays
 from tests.support.judging import (
     AGENT,
     HOUR,

@@ -1,0 +1,141 @@
+"""What a monitor stores, and the operations on it that the statistics share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Set
+from functools import cached_property
+
+from msgspec import Struct, field
+
+from spanwatch_detectors.arrays import Array
+from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats.baseline import Baseline
+from spanwatch_detectors.stats.cusum import Cusum
+from spanwatch_detectors.stats.definitions import Definition
+from spanwatch_detectors.stats.effect_size import EffectSize, Row, effect_size
+from spanwatch_detectors.stats.fingerprint import Fingerprint
+from spanwatch_detectors.stats.layout import Layout
+from spanwatch_detectors.stats.pending import PendingQueue
+from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
+from spanwatch_detectors.stats.sampling import Conversations, Traffic
+from spanwatch_detectors.stats.shift import ALL_RUNS, Shift, Subset
+from spanwatch_detectors.stats.static_thresholds import Window
+
+
+class GroupTests(Struct):
+    """The sequential tests of one rule group: of all runs, of each task type, and of each canary."""
+
+    pooled: Cusum
+    by_task: dict[str, Cusum] = field(default_factory=dict)
+    by_deploy: dict[str, Cusum] = field(default_factory=dict)
+
+    def all(self) -> list[Cusum]:
+        return [self.pooled, *self.by_task.values(), *self.by_deploy.values()]
+
+    def clear(self, scores: Array, task_type: str | None = None) -> None:
+        by_task = [cusum for name, cusum in self.by_task.items() if task_type in (None, name)]
+        for cusum in (self.pooled, *by_task, *self.by_deploy.values()):
+            cusum.lower(scores)
+
+
+class MonitorState(Struct, dict=True):
+    """The baseline of one stream of runs, the evidence against it, and the shifts that are in force."""
+
+    columns: list[str]
+    baseline: Baseline
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    stakes: tuple[float, ...] = (0.05, 0.15, 0.4, 0.75)
+    """The stake of each row of evidence. The default is that of the first release, which did not store them."""
+    pending: PendingQueue = field(default_factory=PendingQueue, name="admissions")
+    traffic: Traffic = field(default_factory=Traffic)
+    conversations: Conversations = field(default_factory=Conversations)
+    rows: list[Row] = field(default_factory=list)
+    task_rows: dict[str, list[Row]] = field(default_factory=dict)
+    deploy_rows: dict[str, list[Row]] = field(default_factory=dict)
+    fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
+    tests: dict[str, GroupTests] = field(default_factory=dict)
+    windows: dict[str, Window] = field(default_factory=dict)
+    shifts: list[Shift] = field(default_factory=list)
+    recovered_at: dict[str, float] = field(default_factory=dict)
+    """When each rule last recovered. Runs from before then that arrive late belong to a fault that is over."""
+    changed_at: float = -math.inf
+    """The time of the last run before a shift ended or was accepted. Later runs are not ranked among earlier ones."""
+    base_threshold: float = field(default=math.inf, name="limit")
+    """The threshold that the budget of false pages gives, before `thresholds` adjusts it for each test."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The layout is not stored. It is assigned when the monitor is created or adapted."""
+        raise RuntimeError("a decoded monitor needs `adapt` before it is used")
+
+    def cusums(self) -> list[Cusum]:
+        return [cusum for tests in self.tests.values() for cusum in tests.all()]
+
+    def tables(self) -> list[Array]:
+        """Every table that has a row of counts and a row of sums."""
+        tables = [table for task in self.baseline.tasks.values() for table in (task.learnt, task.waiting)]
+        tables += [sample.columns for sample in self.pending.queue]
+        return [*tables, self.baseline.drift.misfit] if self.baseline.drift else tables
+
+    def all_rows(self) -> Iterable[Row]:
+        """Each row once, although several lists may hold it."""
+        lists = (self.rows, *self.task_rows.values(), *self.deploy_rows.values())
+        return {id(row): row for rows in lists for row in rows}.values()
+
+    def keep(self, row: Row) -> None:
+        p = active()
+        lists = [(self.rows, p.agent_rows), (self.task_rows.setdefault(row.task_type, []), p.task_rows)]
+        if row.deploy:
+            lists.append((self.deploy_rows.setdefault(row.deploy, []), p.agent_rows))
+        for rows, most in lists:
+            rows.append(row)
+            if len(rows) > most:
+                del rows[0]
+
+    def size(
+        self, group: RuleGroup, subset: Subset, runs: int, signal: int, up: bool, is_onset: bool = False
+    ) -> EffectSize | None:
+        """How far a signal has moved in the subset's latest runs, as far as they are kept."""
+        own = self.deploy_rows.get(subset.deploy) if subset.deploy else self.task_rows.get(subset.task_type or "")
+        pooled = [row for row in self.rows if subset.holds(row.task_type, row.deploy)]
+        rows = [row for row in max(pooled, own or [], key=len) if group.covers(row.task_type)][-runs:]
+        if subset == ALL_RUNS:
+            rows = self._unexplained(rows, self.layout.owners[signal])
+        # Evidence that took far more runs than are kept is of a faint shift, whose latest runs get measured again and
+        # again until they happen to look large.
+        errors = min(max(runs / max(len(rows), 1) - 1, 1.0), active().max_standard_errors) if is_onset else 1.0
+        return effect_size(self.layout, self.baseline, rows, signal, up, errors)
+
+    def _unexplained(self, rows: list[Row], detector: str) -> list[Row]:
+        """Leave out the runs that a narrower shift of this detector already explains."""
+        known = [shift.subset for shift in self.shifts if shift.detector == detector and shift.subset != ALL_RUNS]
+        return [row for row in rows if not any(s.holds(row.task_type, row.deploy) for s in known)] if known else rows
+
+    def in_force(self, run: Observation) -> list[Shift]:
+        return [shift for shift in self.shifts if shift.subset.holds(run.task_type, run.deploy)]
+
+    def close(self, shift: Shift) -> None:
+        """End a shift, and drop the evidence that was gathered while it lasted."""
+        self.shifts.remove(shift)
+        if not shift.holds_baseline:
+            return
+        subset = shift.subset
+        self.clear_evidence({shift.detector}, subset.task_type)
+        self.mark_change()
+        if subset.deploy is None and not any(other.subset == subset and other.holds_baseline for other in self.shifts):
+            self.pending.recount(self.baseline, subset.task_type)
+            self.clear_evidence(self.layout.detectors, subset.task_type)
+            for tally in self.baseline.traits.values():
+                tally.newcomers.clear()
+
+    def mark_change(self) -> None:
+        self.changed_at = max((row.at for row in self.rows), default=self.changed_at)
+
+    def clear_evidence(self, detectors: Set[str], task_type: str | None = None) -> None:
+        layout = self.layout
+        for name, fingerprint in self.fingerprints.items():
+            if layout.owners[layout.index[name]] in detectors:
+                fingerprint.mean_residual[:] = 0
+        for tests in self.tests.values():
+            tests.clear(layout.mask(detectors)[layout.scored], task_type)
