@@ -8,6 +8,7 @@ from functools import partial
 
 from spanwatch_detectors.api import Direction, Examples, Explanation, Properties, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
+from spanwatch_detectors.features import answer_style
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.features.nearest import Specimen
 from spanwatch_detectors.needs import Need
@@ -28,6 +29,7 @@ SHORTCUTS = Signal(
     novelty=True,
     aspect="work",
     sign_of=(CALLS.name, Direction.DOWN),
+    revision=answer_style.REVISION,
 )
 """A broad task type mixes long and short runs, which hides a fall. Comparing runs with similar answers shows it."""
 

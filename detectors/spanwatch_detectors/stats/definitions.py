@@ -62,7 +62,7 @@ _FIRST_RELEASE = {
     "summary_uncertainty.doubts": (0xCD6FE67D, 0),
     "tool_calls.tool_calls": (0x082C6253, 0xB598C632),
     "tool_calls.tools": (0x082C6253, 0xB598C632),
-    "tool_calls.shortcuts": (0xCD6FE67D, 0),
+    "tool_calls.shortcuts": (0x452FE357, 0),
     "scope_drift.scope_drift": (0x082C6253, 0x1A6DD250),
     "scope_drift.new_scope": (0xCD6FE67D, 0),
     "scope_drift.unusual_scope": (0xCD6FE67D, 0),

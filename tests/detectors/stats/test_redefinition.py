@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from spanwatch.pipeline.judging.saving import load_snapshot
 from spanwatch_detectors import ShiftDetector, Signal, arrays
 from spanwatch_detectors.facts import AnswerForm
+from spanwatch_detectors.features import answer_style
 from spanwatch_detectors.parameters import Parameters, using
 from spanwatch_detectors.registry import detectors
 from spanwatch_detectors.stats import Layout, Monitor, definitions
@@ -135,6 +136,18 @@ def styled(shift):
         return replace(run, answer=replace(run.answer, form=form))
 
     return change
+
+
+def test_a_changed_word_list_relearns_the_signals_and_specimens_that_read_its_bits(redefine):
+    world = warm(usual=[styled(0)], runs=200)
+    for name, detector in list(detectors().items()):
+        if names := [s.name for s in getattr(detector, "signals", ()) if s.revision >= answer_style.REVISION]:
+            redefine(name, *names, revision=1)
+    monitor = stored(upgrade(world))
+    assert monitor.baseline.late == ("answer_drift.answer_novelty", "answer_drift.answer_style", "tool_calls.shortcuts")
+    assert monitor.baseline.tasks["faq"].specimens == {} and monitor.baseline.traits["tool_calls"].runs > 100
+    assert world.play(200, styled(1)).pages == []
+    assert [alert.rule for alert in world.play(30, styled(2)).pages] == ["answer_drift"]
 
 
 def test_another_stake_starts_from_no_evidence_and_the_others_keep_theirs():
