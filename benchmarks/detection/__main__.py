@@ -10,7 +10,10 @@ from pathlib import Path
 # As the command line does: threads only spin on matrices this small.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from benchmarks.detection import budget, scoring, summaries
+import msgspec
+
+from benchmarks.detection import budget, scoring, summaries, tuned
+from spanwatch_detectors.parameters import using
 
 
 def parse():
@@ -20,8 +23,10 @@ def parse():
     add("--corpus", type=Path, help="a folder of recorded runs; without it, only simulated families are played")
     add("--seed", type=int, default=0)
     add("--family", action="append", help="play only this family; may be repeated")
-    add("--command", type=shlex.split, default=[sys.executable, "-m", "spanwatch"], help="another spanwatch to measure")
-    add("--method", choices=scoring.METHODS, help="score a reference method in place of spanwatch")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="change a tuned parameter")
+    which.add_argument("--command", type=shlex.split, help="another spanwatch to measure")
+    which.add_argument("--method", choices=scoring.METHODS, help="score a reference method in place of spanwatch")
     add("--scale", type=float, default=1.0, help="the fraction of each agent's runs that the budget suite plays")
     add("--keep", type=Path, help="keep the span file here")
     add("--verbose", action="store_true", help="print a row for each stream, or each text that was misjudged")
@@ -31,6 +36,13 @@ def parse():
         parser.error(f"{options.corpus} is not a corpus: it has no {needed}")
     if options.suite == "summaries" and not options.corpus:
         parser.error("the summaries suite needs --corpus")
+    if options.suite == "budget" and (options.command or options.method):
+        parser.error("the budget suite measures only this checkout")
+    try:
+        options.parameters = tuned.parameters_from(options.set)
+    except (ValueError, msgspec.DecodeError) as error:
+        parser.error(f"--set: {error}")
+    options.command = options.command or tuned.command_with(options.parameters)
     return options
 
 
@@ -55,7 +67,8 @@ def main():
     options = parse()
     if options.suite == "budget":
         check_families(options.family, [*budget.TRAFFIC, "flaky"])
-        budget.run(options.family, options.seed, options.scale)
+        with using(options.parameters):
+            budget.run(options.family, options.seed, options.scale)
     elif options.suite == "summaries":
         rows = [json.loads(line) for line in (options.corpus / "summaries.jsonl").read_bytes().splitlines()]
         summaries.f1_by_origin(options.command, rows, options.verbose)
