@@ -10,6 +10,8 @@ STUCK_AFTER = 300
 
 
 class Health:
+    """The facts behind a worker's readiness and liveness probes."""
+
     def __init__(self) -> None:
         self._echo_at: float | None = None
         self._stalled: dict[str, tuple[int | None, int]] = {}

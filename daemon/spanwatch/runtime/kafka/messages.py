@@ -47,6 +47,8 @@ class RunBatch(Struct, tag="closed"):
 
 
 class Command(Struct, tag="command"):
+    """An operator's command, such as a reset, for the judge that owns the agent."""
+
     input: JudgeInput
 
 

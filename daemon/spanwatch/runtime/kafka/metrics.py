@@ -28,7 +28,7 @@ class KafkaMetrics:
         self.skipped = Counter(
             "spanwatch_skipped_inputs", "Inputs on which the pipeline failed; the log has the cause.", registry=registry
         )
-        self.repeats = counter("repeats", "Steps and runs that came again after a recovery, and were dropped.", "kind")
+        self.repeats = counter("repeats", "Spans and runs that came again after a recovery, and were dropped.", "kind")
         self.rebalances = counter("rebalances", "Assignments that this worker has received.")
         self.recovery = histogram("recovery_seconds", "From the assignment of a partition until it can be read.")
         self.snapshots = histogram("snapshot_seconds", "Time to take and store a partition's snapshot.")

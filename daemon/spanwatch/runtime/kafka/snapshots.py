@@ -23,6 +23,8 @@ from spanwatch.runtime.kafka.framing import FRAGMENT_BYTES, Outgoing, Record, Un
 
 
 class Snapshot(Struct, kw_only=True):
+    """A stage's state, with the place in its input at which it was taken."""
+
     offset: int
     """The offset of the next input record."""
     partitions: int

@@ -36,6 +36,8 @@ _COMPACTED = {
 
 @dataclass(frozen=True)
 class Topics:
+    """The names of the topics. `steps` holds reduced spans, and each `_state` topic the snapshots of its reader."""
+
     steps: str
     steps_state: str
     runs: str
