@@ -2,6 +2,7 @@
 
 import pytest
 
+from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import alert_as_json
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.runtime.replay.runtime import Replay
@@ -11,6 +12,7 @@ from spanwatch.tools.rule_tests.capture import CapturedAlert, as_recorded, as_sa
 from spanwatch.tools.rule_tests.model import Run
 from spanwatch.tools.rule_tests.simulation import START
 from spanwatch.tools.rule_tests.spans import RunSampler
+from spanwatch_detectors.facts import AgentKey
 from tests.support.rules import parse_rules
 
 RULES = parse_rules("""
@@ -44,3 +46,9 @@ def test_the_alert_is_expected_in_the_last_step_alone(rule, runs, windows):
     facts = [run for run in whole_runs(batches, SpanReader(RULES), RULES) if run.agent == alert.agent]
     test, _ = build_test(captured, windows(captured, facts), RULES, "x.runs.jsonl", false_alarm=False)
     assert [[each["rule"] for each in step["expect"]] for step in test["steps"]] == [[], [rule]]
+
+
+def test_an_alert_of_a_plug_in_that_only_the_daemon_has_is_refused():
+    captured = CapturedAlert("1", "mine", "my_plug_in", "warning", AgentKey("agent"), 0.0, 0.0, 0.0, (), "")
+    with pytest.raises(UserError, match="'my_plug_in' is not installed here"):
+        next(as_sampled(captured, []))
