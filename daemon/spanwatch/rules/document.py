@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import typing
 import warnings
@@ -20,11 +19,12 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 
 from spanwatch.errors import UserError
 from spanwatch.rules.base import nearest
+from spanwatch.text import encoding_of, without_half_characters
 
 MAX_BYTES = 4 << 20
 MAX_OPEN_BRACKETS = 200
 MAX_VALUES = 1_000_000
-"""After aliases are expanded, which can make a small file endless."""
+"""Values are counted after aliases are expanded, since those can make a small file endless."""
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = Sequence[str | int]
@@ -36,6 +36,8 @@ class DocumentError(UserError):
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed YAML file, which can be validated against a model and knows the line of each value."""
+
     name: str
     data: Any
     """Plain dicts, lists and scalars."""
@@ -78,7 +80,7 @@ class Document:
             raise DocumentError(f"{name}:1: not valid YAML: {error}") from None
 
     def line(self, location: Location) -> int:
-        """Of the deepest part of the location that the file has."""
+        """Return the line of the deepest part of the location that the file has."""
         node, line = self._marked, 0
         for part in location:
             try:
@@ -102,9 +104,8 @@ class Document:
 
 
 def _decode(content: bytes, name: str) -> str:
-    encoding = json.detect_encoding(content)
     try:
-        return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        return content.decode(encoding_of(content)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise DocumentError(f"{name}:{line}: not UTF-8 or UTF-16 text; save the file as UTF-8") from None
@@ -120,7 +121,7 @@ def _check_nesting(text: str, name: str) -> None:
 
 
 def _paste_damage(text: str, name: str) -> str | None:
-    """What copying from a web page leaves behind, and the parser blames on something else."""
+    """Name what copying from a web page leaves behind, which the parser blames on something else."""
     for number, line in enumerate(text.split("\n"), 1):
         if line.startswith("```"):
             return f"{name}:{number}: not valid YAML: a Markdown fence; remove the lines that start with ```"
@@ -133,22 +134,17 @@ def _plain(node: Any, allowance: Iterator[int]) -> Any:
     if next(allowance, None) is None:
         raise ValueError(f"more than {MAX_VALUES} values")
     if isinstance(node, dict):
-        return {_mended(str(key)): _plain(value, allowance) for key, value in node.items()}
+        return {without_half_characters(str(key)): _plain(value, allowance) for key, value in node.items()}
     if isinstance(node, list):
         return [_plain(item, allowance) for item in node]
     if isinstance(node, bool | ScalarBoolean):
         return bool(node)
     if isinstance(node, str):
-        return _mended(node)
+        return without_half_characters(node)
     for scalar in (int, float):
         if isinstance(node, scalar):
             return scalar(node)
     return node
-
-
-def _mended(text: str) -> str:
-    """JSON escapes an emoji as two halves, which the parser leaves apart and which could be neither stored nor sent."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -248,6 +248,17 @@ def test_half_a_character_in_json_is_replaced():
     assert (decoded.name, decoded.attributes) == ("a\ufffd", {"\ufffd": "b\ufffd"})
 
 
+def test_a_json_body_may_be_utf_16_or_hold_a_cut_character():
+    assert decode(as_json(FULL).decode().encode("utf-16"), encoding="json").spans == [DECODED]
+    body = as_json(request(span(name="é cut?"))).replace(b"\\u00e9 cut?", b"\xc3\xa9 cut\xc3")
+    assert decode(body).spans[0].name == "é cut\ufffd"
+
+
+def test_attributes_may_be_a_plain_object_of_bare_values():
+    plain = {"text": "a", "int": 1, "float": 0.5, "no": False, "list": [1, "b"], "nothing": None}
+    assert decode(as_json(request(span(attributes=plain)))).spans[0].attributes == plain
+
+
 def test_half_a_character_in_protobuf_is_replaced():
     body = as_protobuf(request(span(values={"text": "cut?"}))).replace(b"cut?", b"cut\xc3")
     assert decode(body).spans[0].attributes == {"text": "cut\ufffd"}

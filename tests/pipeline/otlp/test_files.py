@@ -91,11 +91,35 @@ def test_every_form_gives_the_same_spans(read_file, form):
     assert read_file(FORMS[form]) == (SPANS, [])
 
 
+@pytest.mark.parametrize("padding", [0, 2 << 20], ids=["early", "far in"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["José", "Größe €5 “x”"])
+def test_the_only_accent_in_a_file_is_read_wherever_it_lies(read_file, name, encoding, padding):
+    text = json.dumps(request(span(values={"padding": "x" * padding, "name": name})), ensure_ascii=False)
+    (found,), problems = read_file(text.encode(encoding))
+    assert (found.attributes["name"], problems) == (name, [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_one_bad_byte_leaves_the_rest_of_utf_8_as_it_is(read_file, encoding):
+    text = json.dumps(request(span(values={"cut": "caf?", "whole": "退款 é"})), ensure_ascii=False)
+    (found,), _ = read_file(text.encode(encoding).replace(b"caf?", b"caf\xe9"))
+    assert found.attributes == {"cut": "café", "whole": "退款 é"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("shift", range(4))
+def test_a_character_that_straddles_the_end_of_the_head_does_not_change_the_encoding(read_file, encoding, shift):
+    values = {"text": "x" * shift + "😀" * 2000}
+    (found,), _ = read_file(json.dumps(request(span(values=values)), ensure_ascii=False).encode(encoding))
+    assert found.attributes == values
+
+
 @pytest.mark.parametrize("form", ["lines", "array", "pretty array", "one pretty document", "tempo", "tempo v2"])
 def test_a_document_longer_than_the_window_gives_the_same_spans(form, monkeypatch):
     monkeypatch.setattr("spanwatch.pipeline.otlp.json_cursor._READ_AHEAD", 7)
     monkeypatch.setattr("spanwatch.pipeline.otlp.json_cursor._LOOKAHEAD", 40)
-    batches = [batch for _, batch in json_files.read_json(io.StringIO(FORMS[form].decode()), window=50)]
+    batches = [batch for _, batch in json_files.read_json(io.StringIO(FORMS[form].decode()).read, window=50)]
     assert [batch.spans for batch in batches if batch.spans or batch.rejection] == [[each] for each in SPANS]
 
 
@@ -255,5 +279,5 @@ def test_a_resource_that_follows_its_spans_in_a_long_document_is_reported(monkey
     monkeypatch.setattr("spanwatch.pipeline.otlp.json_cursor._READ_AHEAD", 7)
     monkeypatch.setattr("spanwatch.pipeline.otlp.json_cursor._LOOKAHEAD", 40)
     text = json.dumps({"resourceSpans": [dict(reversed(GROUPS[0].items()))]})
-    *_, (_, last) = json_files.read_json(io.StringIO(text), window=50)
+    *_, (_, last) = json_files.read_json(io.StringIO(text).read, window=50)
     assert "resource must come before its spans" in str(last)

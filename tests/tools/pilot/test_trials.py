@@ -53,6 +53,21 @@ def test_every_way_of_saving_gives_the_same_trials(form):
     assert parse_trials(SAME[form], "pilot") == [Trial("a", True, False), Trial("b", False, True)]
 
 
+@pytest.mark.parametrize("rows", [0, 20_000], ids=["early", "far in"])
+@pytest.mark.parametrize(
+    ("encoding", "task", "passed"), [("cp1252", "José", "sí"), ("cp1252", "€5 “x”", "1"), ("utf-8", "Я", "✓")]
+)
+def test_a_few_letters_beyond_ascii_are_read_as_they_were_typed(encoding, task, passed, rows):
+    text = PLAIN + "".join(f"task-{n},1,0\n" for n in range(rows)) + f"{task},{passed},0\n"
+    assert parse_trials(text.encode(encoding), "pilot")[-1] == Trial(task, True, False)
+
+
+@pytest.mark.parametrize(("encoding", "tasks"), [("cp1251", "ЯЮ"), ("shift_jis", "返品"), ("cp437", "üÅ")])
+def test_task_names_in_another_code_page_stay_distinct(encoding, tasks):
+    text = PLAIN + "".join(f"{task},1,0\n" for task in tasks)
+    assert len({trial.task for trial in parse_trials(text.encode(encoding), "pilot")}) == 4
+
+
 @pytest.mark.parametrize("message", REFUSED)
 def test_a_refusal_names_the_cause_and_row(message):
     with pytest.raises(UserError, match=f"^pilot: .*{message}"):

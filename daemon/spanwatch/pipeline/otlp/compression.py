@@ -22,12 +22,12 @@ CODECS = tuple(_CODECS)
 def sniff_codec(head: bytes) -> str | None:
     if head.startswith(b"\x1f\x8b\x08"):
         return "gzip"
-    # The second is a skippable frame, which pzstd writes first.
+    # The second magic number is that of a skippable frame, which pzstd writes first.
     return "zstd" if head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")) else None
 
 
 def expand(chunks: Iterable[bytes], codec: str) -> Iterator[bytes]:
-    """Reads on through members that were appended to each other."""
+    """Expand the data, reading on through members that were appended to each other."""
     start, stride = _CODECS[codec]
     member = None
     try:

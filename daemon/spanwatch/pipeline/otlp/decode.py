@@ -2,33 +2,53 @@
 
 from __future__ import annotations
 
-import codecs
 import json
+import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from spanwatch.pipeline.otlp.jaeger import jaeger_as_otlp
-from spanwatch.pipeline.otlp.json_census import count_records
 from spanwatch.pipeline.otlp.json_records import add_records
-from spanwatch.pipeline.otlp.json_repair import folded, repair_request
+from spanwatch.pipeline.otlp.json_repair import normalized, repaired
 from spanwatch.pipeline.otlp.json_schema import Request
 from spanwatch.pipeline.otlp.limits import MAX_JSON_CONTAINERS, MAX_RECORDS
 from spanwatch.pipeline.otlp.model import Batch, DecodeError, Encoding, Signal, TooLarge
 from spanwatch.pipeline.otlp.protobuf import decode_protobuf
+from spanwatch.text import encoding_of
 
-__all__ = ["DecodeError", "decode", "decode_document", "decode_exact_json", "parse_json"]
-
-# Members of the answers of Tempo's and Jaeger's APIs that hold traces.
 WRAPPERS = ("trace", "result", "data")
-_OTHER_SIGNALS = {"resourcemetrics", "resourceprofiles"}
+"""The keys under which Tempo's and Jaeger's APIs put their traces."""
 
+_NOT_EXACT = (msgspec.DecodeError, UnicodeError, RecursionError)
+_OTHER_SIGNALS = {"resourcemetrics", "resourceprofiles"}
+_OPENS_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _exact = msgspec.json.Decoder(Request, strict=False)
 
 
+class _Record(msgspec.Struct, gc=False):
+    """A span or log record without its content."""
+
+
+class _Outline(msgspec.Struct, rename="camel", gc=False):
+    """A request, resource or scope with only what leads to its records, so that a flood is counted in little memory."""
+
+    resource_spans: tuple[_Outline, ...] = ()
+    resource_logs: tuple[_Outline, ...] = ()
+    scope_spans: tuple[_Outline, ...] = ()
+    scope_logs: tuple[_Outline, ...] = ()
+    spans: tuple[_Record, ...] = ()
+    log_records: tuple[_Record, ...] = ()
+
+    def count(self) -> int:
+        parts = self.resource_spans + self.resource_logs + self.scope_spans + self.scope_logs
+        return len(self.spans) + len(self.log_records) + sum(part.count() for part in parts)
+
+
 def decode(body: bytes, signal: Signal | None = None, encoding: Encoding | None = None) -> Batch:
-    """What is not given is told from the content. JSON names its signal, so it may hold either."""
-    if encoding == "protobuf" or (encoding is None and not _opens_like_json(body)):
+    """A signal or encoding that is not given is told from the content. JSON names its signal, so it may hold either."""
+    if encoding == "protobuf" or (encoding is None and not _OPENS_OBJECT.match(body, 0, 64)):
         return decode_protobuf(body, signal)
     try:
         return _decode_json(body)
@@ -40,30 +60,32 @@ def decode(body: bytes, signal: Signal | None = None, encoding: Encoding | None 
 
 
 def decode_exact_json(text: bytes | str) -> Batch | None:
-    """The fast path. None unless the text is one request, written as the specification says."""
+    """Take the fast path, or return None unless the text is one request, written as the specification says."""
     try:
         request = _exact.decode(text)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except _NOT_EXACT:
         return None
-    batch = Batch()
-    add_records(request, batch)
+    add_records(request, batch := Batch())
     return batch
 
 
 def decode_document(document: Any) -> Batch:
-    """From parsed JSON: a request however it is spelt, or a Tempo or Jaeger download."""
+    """Decode parsed JSON: a request however it is spelt, or a download from Tempo or Jaeger."""
+    # Encoding it again costs far less than repairing it.
+    with suppress(*_NOT_EXACT):
+        if exact := decode_exact_json(msgspec.json.encode(document)):
+            return exact
     try:
-        if (batch := _decode_if_exact(document)) is None:
-            _add_document(document, batch := Batch())
+        _add_document(document, batch := Batch())
     except RecursionError:
         raise DecodeError("the JSON is nested too deeply") from None
     return batch
 
 
 def parse_json(body: bytes) -> Any:
-    """Unlike msgspec, the standard parser takes lone surrogates, NaN, a BOM and UTF-16."""
+    """Unlike msgspec, the standard parser takes half a character, NaN and a raw line break in a text."""
     try:
-        return json.loads(body.decode(json.detect_encoding(body), "replace"), strict=False)
+        return json.loads(body.decode(encoding_of(body[:4096]), "replace"), strict=False)
     except json.JSONDecodeError as error:
         raise DecodeError(f"not valid JSON: {error}") from None
     except RecursionError:
@@ -72,19 +94,14 @@ def parse_json(body: bytes) -> Any:
         raise DecodeError("not valid JSON: a number has too many digits") from None
 
 
-def _opens_like_json(body: bytes) -> bool:
-    return body[:64].removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
-
-
 def _decode_json(body: bytes) -> Batch:
     containers = body.count(b"{") + body.count(b"[") if len(body) > 2 * MAX_RECORDS else 0
     if containers > MAX_JSON_CONTAINERS:
         raise TooLarge(f"more than {MAX_JSON_CONTAINERS} objects and lists in one request; send smaller batches")
     if containers > MAX_RECORDS:
-        _check_records(count_records(body))
-    batch = decode_exact_json(body or b"{}")
-    if batch is None:
-        batch = decode_document(parse_json(body))
+        with suppress(*_NOT_EXACT):
+            _check_records(msgspec.json.decode(body, type=_Outline).count())
+    batch = decode_exact_json(body or b"{}") or decode_document(parse_json(body))
     _check_records(len(batch.spans) + len(batch.logs) + batch.rejected)
     return batch
 
@@ -94,24 +111,17 @@ def _check_records(count: int) -> None:
         raise TooLarge(f"more than {MAX_RECORDS} records in one request; send smaller batches")
 
 
-def _decode_if_exact(document: Any) -> Batch | None:
-    """Encoding it again costs far less than repairing it."""
-    try:
-        return decode_exact_json(msgspec.json.encode(document))
-    except UnicodeError:
-        return None
-
-
 def _add_document(document: Any, batch: Batch) -> None:
+    """Tell the forms of JSON apart by their keys."""
     if not isinstance(document, dict):
         raise DecodeError("not OTLP: expected a JSON object with resourceSpans or resourceLogs")
-    members = {folded(key): value for key, value in document.items()}
-    if "resourcespans" in members or "resourcelogs" in members:
-        add_records(repair_request(document, batch), batch)
+    members = {normalized(key): value for key, value in document.items()}
+    if members.keys() & {"resourcespans", "resourcelogs"}:
+        add_records(repaired(Request, document, "the request", batch), batch)
     elif "spans" in document and "traceID" in document:
-        add_records(repair_request(jaeger_as_otlp(document, batch), batch), batch)
+        _add_document(jaeger_as_otlp(document, batch), batch)
     elif wrapped := [members[key] for key in WRAPPERS if isinstance(members.get(key), dict | list)]:
         for inner in wrapped[0] if isinstance(wrapped[0], list) else wrapped[:1]:
             _add_document(inner, batch)
-    elif members and not _OTHER_SIGNALS & members.keys():
+    elif members and not members.keys() & _OTHER_SIGNALS:
         batch.rejection = batch.rejection or "not OTLP: an object has neither resourceSpans nor resourceLogs"

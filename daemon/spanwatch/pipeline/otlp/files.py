@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import os
 import re
@@ -17,29 +16,25 @@ from spanwatch.pipeline.otlp.compression import expand, sniff_codec
 from spanwatch.pipeline.otlp.json_files import read_json
 from spanwatch.pipeline.otlp.model import Batch, DecodeError
 from spanwatch.pipeline.otlp.protobuf_files import read_frames, sniff_framing
+from spanwatch.text import encoding_of
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 STDIN = Path("-")
 OnProblem = Callable[[str], None]
-"""Takes `file:line: cause`."""
+"""Is called with `file:line: cause`."""
 OnProgress = Callable[[int], None]
-"""Takes how much was just done; for files, in bytes on disk."""
+"""Is called with the amount just done, which for files is in bytes on disk."""
 
 _CHUNK = 256 << 10
 _HEAD = 4096
+_WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
 _MAX_LAYERS = 3
-_BINARY = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _NAMES_RECORDS = re.compile(rb'"(resource_?(spans|logs|metrics)|batches|operationName)"', re.IGNORECASE)
 # In a folder, a file that holds something else is passed over, unless its name promises spans.
 _SPAN_SUFFIXES = frozenset((".jsonl", ".ndjson", ".otlp", ".pb", ".binpb"))
-_WIDE_TEXT = (
-    (re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"), "utf-32"),
-    (re.compile(rb"\xff\xfe|\xfe\xff"), "utf-16"),
-    (re.compile(rb"([\t-~]\0){4}"), "utf-16-le"),
-    (re.compile(rb"(\0[\t-~]){4}"), "utf-16-be"),
-)
 
 
 def read_batches(
@@ -48,7 +43,7 @@ def read_batches(
     on_progress: OnProgress | None = None,
     on_other_file: Callable[[Path], None] | None = None,
 ) -> Iterator[Batch]:
-    """From files, folders and `-` for standard input. Whatever cannot be read is reported, and the rest goes on."""
+    """Read files, folders and `-` for standard input. Whatever cannot be read is reported, and the rest goes on."""
     for path in paths:
         in_folder = path != STDIN and os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises for a name too long
         passed_over = 0
@@ -88,11 +83,10 @@ class _NotSpans(Exception):
 
 
 class _Stream(io.RawIOBase):
-    """Chunks as a file. Damaged compression ends it, so that all before the damage is still read."""
+    """A binary file made of chunks. Damaged compression ends it, so that all before the damage is still read."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
-        self._held = memoryview(b"")
         self.damage: DecodeError | None = None
         head = b""
         while len(head) < _HEAD and (chunk := self._next()):
@@ -147,26 +141,28 @@ def _read_file(name: str, chunks: Iterator[bytes], on_problem: OnProblem, *, onl
 
 def _requests(stream: _Stream, only_if_spans: bool) -> Iterator[tuple[str, Batch | DecodeError]]:
     head, buffered = stream.head, io.BufferedReader(stream, _CHUNK)
-    wide = next((encoding for pattern, encoding in _WIDE_TEXT if pattern.match(head)), None)
-    binary = not wide and _BINARY.search(head, 0, 256)
-    if binary and (framing := sniff_framing(head)):
+    if _CONTROL.search(head[:256].decode("latin-1")) and (framing := sniff_framing(head)):
         yield from ((f": at byte {offset}", found) for offset, found in read_frames(buffered, framing))
         return
+    encoding = encoding_of(head)
     if not _NAMES_RECORDS.search(head.replace(b"\0", b"")):
         if only_if_spans and not stream.damage:
             raise _NotSpans
-        if binary:
+        if _CONTROL.search(head[:256].decode(encoding, "replace")):
             yield "", DecodeError("not a span file: expected OTLP as JSON or protobuf, plain or in gzip or zstd")
             return
-    text = io.TextIOWrapper(buffered, wide or "utf-8", errors="replace" if wide else "spanwatch_windows")
-    yield from ((f":{line}", found) for line, found in read_json(text))
+    text = io.TextIOWrapper(buffered, encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
+    yield from ((f":{line}", found) for line, found in read_json(lambda size: _with_accents(text.read(size))))
 
 
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8 were most likely saved by a Windows editor."""
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+def _with_accents(text: str) -> str:
+    """Read each byte that was not UTF-8 as Windows-1252.
 
-
-codecs.register_error("spanwatch_windows", _as_windows_text)
+    No guess at a whole stream can do this. Its first accent may lie gigabytes in, and one character that an SDK has
+    cut in half makes all of its UTF-8 look like a code page.
+    """
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.translate(_WINDOWS_1252)
+    return text

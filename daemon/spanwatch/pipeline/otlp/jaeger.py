@@ -11,7 +11,7 @@ _VALUE_KEYS = {"bool": "boolValue", "int64": "intValue", "float64": "doubleValue
 
 
 def jaeger_as_otlp(trace: dict[str, Any], batch: Batch) -> dict[str, Any]:
-    """A span beyond repair is rejected on the batch."""
+    """A span that cannot be converted is rejected on the batch."""
     if not isinstance(trace["spans"], list):
         raise DecodeError("spans must be a list")
     groups = []
@@ -29,7 +29,7 @@ def jaeger_as_otlp(trace: dict[str, Any], batch: Batch) -> dict[str, Any]:
 
 def _group(span: dict[str, Any], process: dict[str, Any]) -> dict[str, Any]:
     tags = _tags(span.get("tags"))
-    scope = _pop(tags, "otel.scope.name") or _pop(tags, "otel.library.name")
+    library = _pop(tags, "otel.scope.name") or _pop(tags, "otel.library.name")
     failed = str(_pop(tags, "otel.status_code")).upper() == "ERROR"
     # Jaeger marks a failure with the tag `error`, a name that some libraries also use for a message.
     if str(tags.get("error", {}).get("value")).lower() == "true":
@@ -52,7 +52,7 @@ def _group(span: dict[str, Any], process: dict[str, Any]) -> dict[str, Any]:
     service = {"service.name": {"value": process.get("serviceName")}}
     return {
         "resource": {"attributes": _attributes(service | _tags(process.get("tags")))},
-        "scopeSpans": [{"scope": {"name": scope}, "spans": [converted]}],
+        "scopeSpans": [{"scope": {"name": library}, "spans": [converted]}],
     }
 
 

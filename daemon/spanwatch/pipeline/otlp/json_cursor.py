@@ -1,17 +1,21 @@
-"""A position in JSON text of any length, of which only a window is in memory."""
+"""A position in JSON text of any length, of which only a window is in memory.
+
+The standard parser reads every value. A streaming parser such as ijson knows no lines and stops for good at the first
+damage, where we must name the line and read on.
+"""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any, TextIO
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from spanwatch.pipeline.otlp.model import DecodeError
 
 _READ_AHEAD = 1 << 20
 _LOOKAHEAD = 4096
-_FILLER = re.compile(r"[\s\ufeff\x1a\x1e]*")
+_FILLER = re.compile(r"[\s,\ufeff\x1a\x1e]*")
 _TOO_DEEP = "the JSON is nested too deeply, or a number is too long"
 _decoder = json.JSONDecoder()
 
@@ -23,7 +27,7 @@ class JsonError(DecodeError):
 
 
 def values_in(line: str) -> Iterator[Any]:
-    """Usually one, but files that were joined may lack the newline between them."""
+    """A line usually has one value, but files that were joined may lack the newline between them."""
     position = 0
     while position < len(line):
         try:
@@ -48,17 +52,19 @@ def _cause(error: json.JSONDecodeError) -> str:
 
 
 class Cursor:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    """A place in a stream of text, which knows its line and can parse the JSON value that starts there."""
+
+    def __init__(self, read: Callable[[int], str]) -> None:
+        self._read = read
         self._text = ""
         self._position = 0
         self._ended = False
         self.line = 1
         self.indent: int | None = 0
-        """The white space between the start of the line and here, or None if there is more than that."""
+        """How far this line is indented, or None once something on it has been read."""
 
     def next_character(self) -> str:
-        """Skips white space. Empty at the end of the text."""
+        """Skip white space and commas, and return the next character without reading it, or "" at the end."""
         while True:
             self._fill(1)
             filler = _FILLER.match(self._text, self._position)
@@ -74,7 +80,7 @@ class Cursor:
                 return self._text[self._position : self._position + 1]
 
     def rest_of_line(self, limit: int) -> str | None:
-        """Without moving. None if it is longer than the limit."""
+        """Return the rest of the line without moving, or None if it is longer than the limit."""
         while (end := self._text.find("\n", self._position)) < 0:
             held = len(self._text) - self._position
             if self._ended or held > limit:
@@ -84,12 +90,12 @@ class Cursor:
         return self._text[self._position : end] if end - self._position <= limit else None
 
     def after(self, characters: int) -> str:
-        """A glimpse of what follows so many characters."""
+        """Return the start of the text that lies so many characters ahead."""
         self._fill(characters + _LOOKAHEAD)
         return self._text[self._position + characters : self._position + characters + _LOOKAHEAD]
 
     def advance(self, characters: int) -> None:
-        """Within the line."""
+        """Move on within the line."""
         self._position += characters
         self.indent = None
 
@@ -100,7 +106,7 @@ class Cursor:
         self.advance((len(self._text) if end < 0 else end) - self._position)
 
     def value(self, limit: int) -> Any:
-        """Parses one value of up to about `limit` characters. After a `JsonError` the cursor has not moved."""
+        """Parse one value of up to about `limit` characters. After a `JsonError` the cursor has not moved."""
         self._fill(_LOOKAHEAD)
         while True:
             try:
@@ -124,7 +130,7 @@ class Cursor:
     def _fill(self, wanted: int) -> None:
         missing = wanted - (len(self._text) - self._position)
         if missing > 0 and not self._ended:
-            more = self._stream.read(missing + _READ_AHEAD)
+            more = self._read(missing + _READ_AHEAD)
             self._ended = len(more) < missing + _READ_AHEAD
             self._text = self._text[self._position :] + more
             self._position = 0

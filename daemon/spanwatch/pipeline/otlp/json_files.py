@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TextIO
+from typing import Any
 
 from spanwatch.pipeline.otlp.decode import WRAPPERS, decode_document, decode_exact_json
 from spanwatch.pipeline.otlp.json_cursor import Cursor, JsonError, values_in
-from spanwatch.pipeline.otlp.json_repair import folded
+from spanwatch.pipeline.otlp.json_repair import normalized
 from spanwatch.pipeline.otlp.limits import MAX_FILE_RECORD
 from spanwatch.pipeline.otlp.model import Batch, DecodeError
 
@@ -16,7 +16,7 @@ WINDOW = 4 << 20
 """A longer value is read in parts."""
 
 _GROUPS = {"resourcespans", "resourcelogs", "scopespans", "scopelogs", *WRAPPERS} - {"data"}
-# Their items are read whole: a span, a log record, a Jaeger trace.
+# The items of these lists are read whole: a span, a log record, a Jaeger trace.
 _RECORDS = {"spans", "logrecords", "data"}
 _MAX_LEVELS = 12
 _OPENS_ARRAY = re.compile(r"\[\s*(\{|$)")
@@ -25,11 +25,12 @@ _OPENS_ITEM = re.compile(r'\s*\{\s*"(resource|scope|scope_?spans|scope_?logs|tra
 
 Found = tuple[int, Batch | DecodeError]
 Wrap = Callable[[Any], Any]
+"""Puts a part of a document back inside its ancestors, with the members of theirs that have been read so far."""
 
 
-def read_json(stream: TextIO, window: int = WINDOW) -> Iterator[Found]:
-    """Each request or problem, with its line."""
-    cursor = Cursor(stream)
+def read_json(read: Callable[[int], str], window: int = WINDOW) -> Iterator[Found]:
+    """Yield each request or problem, with its line."""
+    cursor = Cursor(read)
     while cursor.next_character():
         number, line = cursor.line, cursor.rest_of_line(window)
         if line is not None and (batch := decode_exact_json(line)) is not None:
@@ -43,7 +44,7 @@ def read_json(stream: TextIO, window: int = WINDOW) -> Iterator[Found]:
 
 
 def _opens_document(line: str, following: str) -> bool:
-    """Tells the start of a longer document from a line that was cut off."""
+    """Tell the start of a longer document from a line that was cut off."""
     if line[0] == "[":
         return bool(_OPENS_ARRAY.match(line))
     last = line.rstrip()[-1]
@@ -62,7 +63,7 @@ def _read_line(line: str) -> Iterator[Batch | DecodeError]:
 
 def _read_document(cursor: Cursor, window: int) -> Iterator[Found]:
     try:
-        yield from _Walk(cursor, window).value(lambda document: document, 0)
+        yield from _DocumentReader(cursor, window).value(lambda document: document, 0)
     except JsonError as error:
         yield error.line, error
         cursor.skip_line()
@@ -79,8 +80,8 @@ def _decoded(document: Any) -> Batch | DecodeError:
         return error
 
 
-class _Walk:
-    """Where a value is too long or broken, reads its parts, each wrapped in what its ancestors have said so far."""
+class _DocumentReader:
+    """A reader of one document, which descends into the parts of any value that is too long or broken."""
 
     def __init__(self, cursor: Cursor, window: int) -> None:
         self._cursor = cursor
@@ -103,7 +104,7 @@ class _Walk:
 
     def _items(self, wrap: Wrap, level: int, records: bool) -> Iterator[Found]:
         cursor, opened = self._cursor, self._cursor.line
-        while (character := self._after_commas()) != "]":
+        while (character := cursor.next_character()) != "]":
             if not character:
                 raise JsonError(f"the file is cut off: the list of line {opened} never ends", cursor.line)
             indent = cursor.indent
@@ -119,13 +120,13 @@ class _Walk:
         cursor = self._cursor
         members: dict[str, Any] = {}
         records_read = False
-        while (character := self._after_commas()) != "}":
+        while (character := cursor.next_character()) != "}":
             key = cursor.value(self._window) if character == '"' else None
             if key is None or cursor.next_character() != ":":
                 cause = "not valid JSON: expected a key and a colon" if character else "the file is cut off"
                 raise JsonError(cause, cursor.line)
             cursor.advance(1)
-            if (name := folded(key)) in _GROUPS or name in _RECORDS:
+            if (name := normalized(key)) in _GROUPS or name in _RECORDS:
                 records_read = True
                 yield from self.value(_within(wrap, members, key), level, records=name in _RECORDS)
                 continue
@@ -137,13 +138,8 @@ class _Walk:
         if not records_read:
             yield cursor.line, _decoded(wrap(members))
 
-    def _after_commas(self) -> str:
-        while (character := self._cursor.next_character()) == ",":
-            self._cursor.advance(1)
-        return character
-
     def _skip_item(self, indent: int) -> bool:
-        """Finds the next item, or the end of the list, by its indentation."""
+        """Move to the next item, or the end of the list, by its indentation, and say whether one was found."""
         cursor = self._cursor
         while True:
             cursor.skip_line()

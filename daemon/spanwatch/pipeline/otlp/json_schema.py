@@ -1,4 +1,8 @@
-"""OTLP/JSON exactly as the specification writes it. Anything else fails here and goes through `json_repair`."""
+"""OTLP/JSON exactly as the specification writes it. Anything else fails here and goes through `json_repair`.
+
+Reading plain dicts instead would cost `replay` over a tenth of its CPU time, and the objects would be larger.
+Fields of the type `Any` are allowed and never read.
+"""
 
 from __future__ import annotations
 

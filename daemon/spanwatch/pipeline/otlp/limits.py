@@ -9,9 +9,9 @@ MAX_RECORD_BYTES = 16 << 20
 MAX_DEPTH = 30
 """Levels of lists and maps in a value. A record with more is rejected."""
 MAX_ATTRIBUTES = 20_000
-"""Of one span; the rest count as dropped."""
+"""Attributes of one span. The rest count as dropped."""
 MAX_EVENTS = 10_000
-"""Of one span; the rest count as dropped."""
+"""Events of one span. The rest count as dropped."""
 MAX_SCOPE_NAME = 1000
 """Characters of an instrumentation library's name, which is a key of several caches."""
 MAX_FILE_RECORD = 64 << 20

@@ -17,8 +17,6 @@ Attributes = dict[str, Any]
 
 LATEST_TIME = 2**64 / 1e9
 """The year 2554, where OTLP's clock ends."""
-REMOTE_PARENT = 0x300
-"""Two flags of a span: that it is known where the parent is, and that it is in another process."""
 
 
 class DecodeError(ValueError):
@@ -26,7 +24,7 @@ class DecodeError(ValueError):
 
 
 class TooLarge(DecodeError):
-    """Well-formed perhaps, but past a limit."""
+    """The body may be well-formed, but it is past a limit."""
 
 
 class Event(Struct, gc=False):
@@ -36,6 +34,8 @@ class Event(Struct, gc=False):
 
 
 class Span(Struct, gc=False):
+    """A span as it was sent, with all of its content."""
+
     trace_id: str
     span_id: str
     parent_id: str = ""
@@ -62,6 +62,8 @@ class Span(Struct, gc=False):
 
 
 class LogRecord(Struct, gc=False):
+    """A log record as it was sent, which may carry an answer or a score."""
+
     trace_id: str = ""
     """Empty where the record has no trace context; so is `span_id`."""
     span_id: str = ""
@@ -84,14 +86,8 @@ class Batch(Struct):
     rejected: int = 0
     """Invalid spans or log records, which were left out."""
     rejection: str = ""
-    """Why the first of them was. With none rejected, a warning."""
+    """Why the first of them was rejected. If none was, this is a warning."""
 
     def reject(self, why: str) -> None:
         self.rejected += 1
         self.rejection = self.rejection or why
-
-
-def interval(start_nanos: int, end_nanos: int) -> tuple[float, float]:
-    """A span's start and end. One that is missing takes the other's value."""
-    start = start_nanos or end_nanos
-    return start / 1e9, (end_nanos if end_nanos > start else start) / 1e9

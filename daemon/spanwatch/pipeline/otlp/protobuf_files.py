@@ -27,7 +27,7 @@ def sniff_framing(head: bytes) -> Framing | None:
 
 
 def read_frames(stream: BinaryIO, framing: Framing) -> Iterator[tuple[int, Batch | DecodeError]]:
-    """Each request with its offset. A broken length ends the file, as nothing says where the next one starts."""
+    """Yield each request with its offset. A broken length ends the file, as nothing says where the next one starts."""
     offset = 0
     while first := stream.read(1):
         try:
@@ -52,7 +52,7 @@ def _decode_frame(body: bytes) -> Batch:
 
 
 def _opens_request(head: bytes) -> bool:
-    """Field 1, whose value opens with a resource or a scope that fits into it."""
+    """A request starts with field 1, whose value opens with a resource or a scope that fits into it."""
     if head[:1] != b"\n":
         return False
     outer, position = read_varint(head, 1)

@@ -13,28 +13,31 @@ from typing import Any
 
 from spanwatch.errors import UserError
 from spanwatch.rules.base import nearest
+from spanwatch.text import encoding_of
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 100
-_SPACE = re.compile(r"[\s,\ufeff\x1e]*")
+_NEXT_VALUE = re.compile(r"[^\s,\ufeff\x1e]")
 _FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
 
 Naming = Callable[[str], str | None]
-"""The column that a heading stands for, or None for one to ignore."""
+"""Gives the column that a heading stands for, or None for one to ignore."""
 
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a table, with its cells under the names of the columns that they stand for."""
+
     number: int
-    """As a spreadsheet counts rows, or the line of a JSON file."""
+    """The row's number as a spreadsheet shows it, or its line in a JSON file."""
     cells: dict[str, str]
     problem: str | None = None
 
 
 def read_rows(content: bytes, name: str, naming: Naming, required: Sequence[str]) -> Iterator[Row]:
-    # Blanked and not removed, so that rows keep their numbers.
+    # Fences and comments are blanked and not removed, so that rows keep their numbers.
     text = _FENCE.sub("", _decode(content, name))
     if not text.strip():
         raise UserError(f"{name}: the file is empty")
@@ -45,7 +48,7 @@ def read_rows(content: bytes, name: str, naming: Naming, required: Sequence[str]
 
 
 def tidy(text: str) -> str:
-    """Without the spacing and invisible marks that pasting leaves behind."""
+    """Remove the spacing and invisible marks that pasting leaves behind."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
@@ -54,14 +57,8 @@ def _decode(content: bytes, name: str) -> str:
         raise UserError(f"{name}: this is a workbook or an archive; save the sheet as CSV")
     if content.startswith(b"\x1f\x8b"):
         raise UserError(f"{name}: this is compressed; unpack it first")
-    encoding = json.detect_encoding(content)
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        if not encoding.startswith("utf-8"):
-            raise UserError(f"{name}: not valid {encoding.upper()} text; save the file as UTF-8") from None
-        # A legacy code page. Results are ASCII, and task names need only stay distinct.
-        text = content.decode("latin-1")
+    # Latin-1 stands for every other code page: results are ASCII, and task names need only stay distinct.
+    text = content.decode(encoding_of(content, "cp1252", "latin-1"), "backslashreplace")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")
 
 
@@ -83,7 +80,10 @@ def _columns(headings: Sequence[str], naming: Naming) -> list[str | None]:
 
 
 def _find_header(text: str, name: str, naming: Naming, required: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The delimiter under which an early row names the most required columns, and that row."""
+    """Find the delimiter under which an early row names the most required columns, and that row.
+
+    `csv.Sniffer` cannot do this: title rows and decimal commas mislead it.
+    """
     start = "\n".join(text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN])[: csv.field_size_limit()]
     candidates = [(mark, number, cells) for mark in _DELIMITERS for number, cells in _records(start, mark, name)]
     delimiter, number, cells = max(
@@ -118,16 +118,16 @@ def _csv_rows(text: str, name: str, naming: Naming, required: Sequence[str]) -> 
 
 
 def _json_rows(text: str, name: str, naming: Naming) -> Iterator[Row]:
-    """Objects one after another, or in one array, however they are laid out."""
+    """Read objects one after another, or in one array, however they are laid out."""
     decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str)
     text = text.rstrip()
     if text.lstrip().startswith("["):
         text = text.replace("[", " ", 1).removesuffix("]")
     position, line, counted = 0, 1, 0
-    while (position := _skip_space(text, position)) < len(text):
-        line, counted = line + text.count("\n", counted, position), position
+    while start := _NEXT_VALUE.search(text, position):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
         try:
-            value, position = decoder.raw_decode(text, position)
+            value, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
             raise UserError(f"{name}: row {line}: not valid JSON: {error.msg.removesuffix(' at')}") from None
         except RecursionError:
@@ -138,11 +138,6 @@ def _json_rows(text: str, name: str, naming: Naming) -> Iterator[Row]:
         columns = _columns([key for key, _ in value], naming)
         named = [(column, _cell(cell)) for column, (_, cell) in zip(columns, value, strict=True) if column]
         yield Row(line, dict(named), None if len(dict(named)) == len(named) else "gives one key twice")
-
-
-def _skip_space(text: str, position: int) -> int:
-    space = _SPACE.match(text, position)
-    return space.end() if space else position
 
 
 def _cell(value: Any) -> str:
