@@ -31,6 +31,8 @@ class TryingTwice(Struct):
 
 
 class Pilot(Struct, kw_only=True):
+    """The result of a pilot. Its fields are those of `--format json`."""
+
     tasks: int
     pairs: int
     baseline_failures: int
@@ -49,7 +51,7 @@ class Pilot(Struct, kw_only=True):
     p_value: float
     verdict: Literal["helps", "harms", "inconclusive"]
     more_tasks: int | None
-    """None where the verdict is in, or there is no difference to confirm."""
+    """How many more tasks would decide it, or None if it is decided or there is no difference to confirm."""
     trying_twice: TryingTwice | None
 
 
@@ -64,9 +66,9 @@ def analyse(trials: Sequence[Trial]) -> Pilot:
     successes = len(trials) - failures
     recovered = sum(trial.intervention and not trial.baseline for trial in trials)
     disrupted = sum(trial.baseline and not trial.intervention for trial in trials)
-    recovery = recovered / failures if failures else None
-    disruption = disrupted / successes if successes else None
-    independent = len(tasks) / len(trials)
+    tasks_per_trial = len(tasks) / len(trials)
+    recovery, recovery_interval = _rate(recovered, failures, tasks_per_trial)
+    disruption, disruption_interval = _rate(disrupted, successes, tasks_per_trial)
     p_value = sign_flip_test(gains)
     decided = p_value < SIGNIFICANCE
     return Pilot(
@@ -78,9 +80,9 @@ def analyse(trials: Sequence[Trial]) -> Pilot:
         failure_rate=failures / len(trials),
         failure_rate_interval=wilson(failures / len(trials), len(tasks)),
         recovery_rate=recovery,
-        recovery_rate_interval=None if recovery is None else wilson(recovery, failures * independent),
+        recovery_rate_interval=recovery_interval,
         disruption_rate=disruption,
-        disruption_rate_interval=None if disruption is None else wilson(disruption, successes * independent),
+        disruption_rate_interval=disruption_interval,
         threshold=_threshold(recovery, disruption),
         # p·r - (1-p)·d reduces to this, which also holds where r or d is undefined.
         delta=(recovered - disrupted) / len(trials),
@@ -107,6 +109,10 @@ def sign_flip_test(gains: Sequence[int]) -> float:
     return min(1.0, float(f"{2 * chances[: smaller_side + 1].sum():.12g}"))
 
 
+def _rate(count: int, total: int, tasks_per_trial: float) -> tuple[float | None, Interval | None]:
+    return (count / total, wilson(count / total, total * tasks_per_trial)) if total else (None, None)
+
+
 def _threshold(recovery: float | None, disruption: float | None) -> float | None:
     if recovery is None or disruption is None or recovery + disruption == 0:
         return None
@@ -114,7 +120,7 @@ def _threshold(recovery: float | None, disruption: float | None) -> float | None
 
 
 def _delta_interval(gains: Sequence[int], sizes: Sequence[int]) -> Interval:
-    """Bonett and Price's: Wald's, after adding one recovered and one disrupted task."""
+    """Bonett and Price's interval, which is Wald's after adding one recovered and one disrupted task."""
     gains, sizes = [*gains, 1, -1], [*sizes, 1, 1]
     centre = sum(gains) / sum(sizes)
     half = Z * math.sqrt(sum((gain - centre * size) ** 2 for gain, size in zip(gains, sizes, strict=True))) / sum(sizes)

@@ -38,7 +38,7 @@ class Trial:
 
 
 def read_trials(path: Path) -> list[Trial]:
-    """From a file, or from standard input for `-`."""
+    """Read a file, or standard input for `-`."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

@@ -13,10 +13,12 @@ from spanwatch_detectors.features.verdicts import verdict
 
 
 class Agreement(Struct):
+    """The agreement between a model judge and people, over the runs that both labelled."""
+
     runs: int
     agreement: Estimate
     kappa: Estimate | None
-    """Cohen's; undefined where both gave every run the same label."""
+    """Cohen's kappa, which is undefined where both gave every run the same label."""
     judge_passed_human_failed: int
     judge_failed_human_passed: int
 
@@ -42,7 +44,7 @@ def agreement(runs: Iterable[RunFacts]) -> Agreement | None:
 
 
 def _pair(run: RunFacts) -> tuple[bool, bool] | None:
-    """Their verdicts on the run, else the first pass-or-fail score that both gave under one name."""
+    """Return the human's and the judge's verdicts, else the first pass-or-fail score that both gave under one name."""
     human, judge = _labels(run, OutcomeSource.HUMAN), _labels(run, OutcomeSource.MODEL_JUDGE)
     name = min(human.keys() & judge.keys(), default=None)
     return None if name is None else (human[name], judge[name])

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from spanwatch.errors import UserError
 from spanwatch.tools.reliability.intervals import Interval, student
-from spanwatch.tools.reliability.shuffles import Sides, chance_of_drift, chance_of_rise, distance
+from spanwatch.tools.reliability.shuffles import Sides, distance, drift_p_value, shift_p_values
 from spanwatch.tools.reliability.suite import Suite, tokens, tool_calls
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.verdicts import verified
@@ -28,6 +28,8 @@ Verdict = Literal["ok", "unproven", "regressed", "unknown"]
 
 
 class Row(Struct, kw_only=True):
+    """One measure, compared over the tasks that have it on both sides."""
+
     measure: str
     tasks: int = 0
     baseline: float | None = None
@@ -41,17 +43,19 @@ class Row(Struct, kw_only=True):
 
 
 class Comparison(Struct, kw_only=True):
+    """A candidate's measures beside the baseline's, as `--against` prints them."""
+
     baseline_agent: str
     paired_tasks: int
     missing_tasks: list[str]
-    """In the baseline only."""
+    """The tasks that only the baseline ran."""
     new_tasks: list[str]
     measures: list[Row]
     regressed: bool
 
 
 def counterpart(candidate: Suite, candidates: Sequence[Suite], baselines: Sequence[Suite]) -> Suite | None:
-    """The same agent; else one of that name in another environment; else the only one on each side."""
+    """Find the baseline of the same agent, else of its name in another environment, else the only one on each side."""
     for matches in (
         [suite for suite in baselines if suite.agent == candidate.agent],
         [suite for suite in baselines if suite.agent.name == candidate.agent.name],
@@ -63,10 +67,9 @@ def counterpart(candidate: Suite, candidates: Sequence[Suite], baselines: Sequen
 
 
 def compare(candidate: Suite, baseline: Suite, tolerances: Mapping[str, float] = TOLERANCES) -> Comparison:
-    shared = [task for task in candidate.tasks if task in baseline.tasks]
-    if not shared:
+    tasks = [(baseline.tasks[task], runs) for task, runs in candidate.tasks.items() if task in baseline.tasks]
+    if not tasks:
         raise UserError(f"{candidate.agent} has no task id in common with the baseline")
-    tasks = [(baseline.tasks[task], candidate.tasks[task]) for task in shared]
     success = _measured(tasks, _success)
     if not success and any(_success(run) is not None for runs, _ in tasks for run in runs):
         raise UserError(f"the baseline has verified outcomes but {candidate.agent} has none to compare with them")
@@ -80,7 +83,7 @@ def compare(candidate: Suite, baseline: Suite, tolerances: Mapping[str, float] =
         raise UserError(f"the runs of {candidate.agent} and the baseline have no outcomes, tokens or calls to compare")
     return Comparison(
         baseline_agent=str(baseline.agent),
-        paired_tasks=len(shared),
+        paired_tasks=len(tasks),
         missing_tasks=[task for task in baseline.tasks if task not in candidate.tasks],
         new_tasks=[task for task in candidate.tasks if task not in baseline.tasks],
         measures=rows,
@@ -112,7 +115,7 @@ def _level(measure: str, tasks: Sequence[Sides[float]], tolerance: float) -> Row
     scale = (baseline or 1.0) if relative else 1.0
     changes = [(fmean(after) - fmean(before)) / scale for before, after in tasks]
     change = fmean(changes)
-    rise, fall = chance_of_rise(tasks, relative)
+    rise, fall = shift_p_values(tasks, relative)
     # Fewer calls can be skipped checks, so calls count both ways.
     harm, p_value = {
         "success": (-change, fall),
@@ -130,11 +133,11 @@ def _drift(tasks: Sequence[Sides[Set[str]]], tolerance: float) -> Row:
     known = [value for value in within if value is not None]
     usual = fmean(known) if known else None
     changes = [apart - ((usual or 0.0) if own is None else own) for apart, own in zip(between, within, strict=True)]
-    return _row("scope_drift", usual, fmean(between), changes, tolerance, fmean(changes), chance_of_drift(tasks))
+    return _row("scope_drift", usual, fmean(between), changes, tolerance, fmean(changes), drift_p_value(tasks))
 
 
 def _usual_distance(sides: Sides[Set[str]]) -> float | None:
-    """How far apart the repeats of one side are, which is no drift."""
+    """The distance between repeats on one side, which is noise and not drift."""
     own = [fmean(distance(*pair) for pair in combinations(runs, 2)) for runs in sides if len(runs) > 1]
     return fmean(own) if own else None
 

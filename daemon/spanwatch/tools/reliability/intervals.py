@@ -17,14 +17,14 @@ Interval = tuple[float, float]
 class Estimate(Struct, frozen=True):
     value: float
     interval: Interval | None
-    """None where a single task leaves the spread unknown."""
+    """The interval is None where a single task leaves the spread unknown."""
 
 
-def student(freedom: int) -> float:
+def student(degrees: int) -> float:
     """The 97.5th percentile of Student's t: tabled, then by Fisher's expansion."""
-    if freedom <= len(_STUDENT):
-        return _STUDENT[freedom - 1]
-    return Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
+    if degrees <= len(_STUDENT):
+        return _STUDENT[degrees - 1]
+    return Z + (Z**3 + Z) / (4 * degrees) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * degrees**2)
 
 
 def wilson(share: float, trials: float) -> Interval:
@@ -44,7 +44,7 @@ def mean_share(values: Sequence[float]) -> Estimate | None:
         return None
     mean = fmean(values)
     variance = fmean((value - mean) ** 2 for value in values)
-    # One imagined task of the greatest variance keeps a few alike tasks from looking certain.
+    # One pseudo-task of the greatest variance keeps a few similar tasks from looking certain.
     most = mean * (1 - mean)
     variance = (variance * len(values) + most) / (len(values) + 1)
     return Estimate(mean, wilson(mean, len(values) * (most / variance if variance else 1)))

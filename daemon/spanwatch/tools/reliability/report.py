@@ -33,10 +33,12 @@ class Failures(Struct):
     severity: str | None
     runs: int
     share: Estimate
-    """Of scored runs."""
+    """The fraction of scored runs that failed with this severity."""
 
 
 class Report(Struct, kw_only=True):
+    """The reliability of one agent. Its fields are those of `--format json`."""
+
     agent: str
     environment: str | None
     service_namespace: str | None
@@ -95,11 +97,11 @@ def _claimed(run: RunFacts) -> bool:
     return all(claims) if claims else run.answer is not None and run.answer.claims_success
 
 
-def _chances_by_k(tallies: Sequence[tuple[int, int]]) -> list[list[float]]:
+def _chances_by_k(counts: Sequence[tuple[int, int]]) -> list[list[float]]:
     """Each task's unbiased chance that k tries all pass, for every k that at least half of the tasks reach."""
-    deepest = min(MAX_K, median_high(tries for _, tries in tallies)) if tallies else 0
+    deepest = min(MAX_K, median_high(tries for _, tries in counts)) if counts else 0
     return [
-        [math.comb(passes, k) / math.comb(tries, k) for passes, tries in tallies if tries >= k]
+        [math.comb(passes, k) / math.comb(tries, k) for passes, tries in counts if tries >= k]
         for k in range(1, deepest + 1)
     ]
 

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 SHUFFLES = 9999
+SEED = 0
+"""The seed is fixed, so that a gate gives the same answer each time."""
 MAX_SCOPES = 200
 
 Item = TypeVar("Item")
@@ -21,24 +23,25 @@ Sides = tuple[Sequence[Item], Sequence[Item]]
 Numbers = NDArray[np.float64]
 
 
-def chance_of_rise(tasks: Sequence[Sides[float]], relative: bool) -> tuple[float, float]:
+def shift_p_values(tasks: Sequence[Sides[float]], relative: bool) -> tuple[float, float]:
     """One-sided p-values for a rise and for a fall. `relative` keeps large tasks from drowning small ones."""
-    dice, totals = _dice(), np.zeros(SHUFFLES + 1)
+    rng, totals = np.random.default_rng(SEED), np.zeros(SHUFFLES + 1)
     for baseline, candidate in tasks:
         values = np.array([*baseline, *candidate], dtype=np.float64)
         if values.min() < values.max():
-            totals += _contrasts(len(baseline), len(candidate), dice) @ (values / values.mean() if relative else values)
+            totals += _contrasts(len(baseline), len(candidate), rng) @ (values / values.mean() if relative else values)
     return _p_value(totals), _p_value(-totals)
 
 
-def chance_of_drift(tasks: Sequence[Sides[Set[str]]]) -> float:
-    """Whether the sides differ task by task, which takes repeats, or the same scopes come and go across tasks."""
+def drift_p_value(tasks: Sequence[Sides[Set[str]]]) -> float:
+    """The p-value of two tests together: of a difference within tasks, and of scopes used more or less across them."""
     names = sorted({scope for sides in tasks for side in sides for scopes in side for scope in scopes})
     column = {scope: index % MAX_SCOPES for index, scope in enumerate(names)}
-    dice, apart, usage = _dice(), np.zeros(SHUFFLES + 1), np.zeros((len(names[:MAX_SCOPES]), SHUFFLES + 1))
+    rng = np.random.default_rng(SEED)
+    apart, usage = np.zeros(SHUFFLES + 1), np.zeros((len(names[:MAX_SCOPES]), SHUFFLES + 1))
     for baseline, candidate in tasks:
         runs = [*baseline, *candidate]
-        contrasts = _contrasts(len(baseline), len(candidate), dice)
+        contrasts = _contrasts(len(baseline), len(candidate), rng)
         distances = np.array([[distance(one, other) for other in runs] for one in runs])
         # The energy distance between the two sides.
         apart -= ((contrasts @ distances) * contrasts).sum(axis=1)
@@ -51,19 +54,14 @@ def chance_of_drift(tasks: Sequence[Sides[Set[str]]]) -> float:
 
 
 def distance(one: Set[str], other: Set[str]) -> float:
-    """One minus the overlap."""
+    """Jaccard's distance between two sets."""
     return 1 - len(one & other) / len(one | other) if one or other else 0.0
 
 
-def _dice() -> np.random.Generator:
-    """Seeded, so that a gate gives the same answer each time."""
-    return np.random.default_rng(0)
-
-
-def _contrasts(baseline: int, candidate: int, dice: np.random.Generator) -> Numbers:
+def _contrasts(baseline: int, candidate: int, rng: np.random.Generator) -> Numbers:
     """Weights that give the candidate's mean minus the baseline's. Row 0 has the real labels."""
     real = np.array([-1 / baseline] * baseline + [1 / candidate] * candidate)
-    return np.vstack([real, dice.permuted(np.tile(real, (SHUFFLES, 1)), axis=1)])
+    return np.vstack([real, rng.permuted(np.tile(real, (SHUFFLES, 1)), axis=1)])
 
 
 def _p_value(statistics: Numbers) -> float:

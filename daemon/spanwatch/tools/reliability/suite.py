@@ -11,6 +11,8 @@ from spanwatch_detectors.facts import AgentKey, RunFacts
 
 @dataclass
 class Suite:
+    """One agent's runs, grouped by task id."""
+
     agent: AgentKey
     tasks: dict[str, list[RunFacts]] = field(default_factory=dict)
     runs_without_task: int = 0
@@ -21,7 +23,7 @@ class Suite:
 
 
 def gather(runs: Iterable[RunFacts], where: str) -> list[Suite]:
-    """The agents that have repeatable tasks. The order of the runs makes no difference."""
+    """Make a suite for each agent that has task ids. The order of the runs makes no difference."""
     suites: dict[AgentKey, Suite] = {}
     distinct = {(run.trace_id, run.span_id): run for run in runs if run.drill is None}
     for run in sorted(distinct.values(), key=lambda run: (run.task_id or "", run.started, run.trace_id)):

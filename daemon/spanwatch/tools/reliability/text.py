@@ -21,7 +21,7 @@ _FORMATS = {
 
 
 def describe(report: Report) -> Iterator[str]:
-    """Lines that still hold agent text as it came."""
+    """Yield the report's lines. They hold agent text as it came, so the caller must make them printable."""
     agent = AgentKey(report.agent, report.environment or "", report.service_namespace or "")
     yield f"{agent}: {counted(report.runs, 'run')} of {counted(report.tasks, 'task')} (95% intervals in brackets)"
     if report.runs_without_task:
