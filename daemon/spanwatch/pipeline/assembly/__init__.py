@@ -1,1 +1,1 @@
-"""Gather steps into runs, and measure each run."""
+"""Gather spans into runs, and measure each run."""

@@ -1,4 +1,4 @@
-"""Gather steps into runs. Only the arrival clock closes a run, never the dates on its spans."""
+"""Gather spans into runs. Only the arrival clock closes a run, never the dates on its spans."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from msgspec import Struct, field
 from spanwatch.pipeline.assembly import closing, loops
 from spanwatch.pipeline.assembly.closed import Record
 from spanwatch.pipeline.assembly.fair_queue import FairQueue
-from spanwatch.pipeline.assembly.grouping import divide
-from spanwatch.pipeline.assembly.late_arrivals import Ledger, Output
+from spanwatch.pipeline.assembly.grouping import Group, divide
+from spanwatch.pipeline.assembly.late_arrivals import Output, RunCloser
 from spanwatch.pipeline.assembly.trace import OpenTrace, note_key
 from spanwatch.pipeline.extract.reduced_span import AGENT, NOTE, OUTCOME, PLAIN, TOOL, ReducedSpan
 from spanwatch.rules.model import RuleSet
@@ -26,6 +26,8 @@ _LONG_TRACE = 500
 
 @dataclass(frozen=True)
 class Limits:
+    """The most that an assembler holds at once."""
+
     spans_per_trace: int = 10_000
     """A tenth more is allowed for outcomes and for spans that may end a run."""
     open_traces: int = 100_000
@@ -47,6 +49,8 @@ class _Snapshot(Struct):
 
 
 class Assembler:
+    """The stage that holds reduced spans by trace until their runs have ended, and then gives each run's facts."""
+
     def __init__(
         self,
         rules: RuleSet,
@@ -67,14 +71,14 @@ class Assembler:
         self._open_spans = 0
         self._wakes: list[tuple[float, str]] = []
         self._looping: dict[tuple[str, str], None] = {}
-        self._ledger = Ledger(self._idle_timeout, self._outcome_window, self._limits.closed_traces)
+        self._closer = RunCloser(self._idle_timeout, self._outcome_window, self._limits.closed_traces)
 
     def set_rules(self, rules: RuleSet) -> None:
         self._repeat_limits = frozenset(rule.max_repeats for rule in rules.enabled if rule.max_repeats)
 
     @property
     def counters(self) -> dict[str, int]:
-        return self._ledger.counters
+        return self._closer.counters
 
     @property
     def open_traces(self) -> int:
@@ -83,26 +87,26 @@ class Assembler:
     @property
     def next_due(self) -> float | None:
         """No tick before this time yields anything; 0 if the next one may."""
-        if self._ledger.ready or self._looping:
+        if self._closer.ready or self._looping:
             return 0.0
         if not self._open.items:
             return None
         idle = next(iter(self._open.items.values())).last_arrival + self._idle_timeout
         return min(idle, self._wakes[0][0]) if self._wakes else idle
 
-    def add(self, steps: Iterable[ReducedSpan], now: float) -> None:
+    def add(self, spans: Iterable[ReducedSpan], now: float) -> None:
         by_trace: dict[str, list[ReducedSpan]] = {}
-        for step in steps:
-            if (arrived := by_trace.get(step.trace_id)) is None:
-                by_trace[step.trace_id] = [step]
+        for span in spans:
+            if (arrived := by_trace.get(span.trace_id)) is None:
+                by_trace[span.trace_id] = [span]
             else:
-                arrived.append(step)
-        for step in by_trace.pop("", ()):
-            self._ledger.match_by_response(step, now)
-        items, closed, limits = self._open.items, self._ledger.closed.records.items, self._limits
+                arrived.append(span)
+        for span in by_trace.pop("", ()):
+            self._closer.match_by_response(span, now)
+        items, closed, limits = self._open.items, self._closer.closed.records.items, self._limits
         for trace_id, arrived in by_trace.items():
             trace, reopens = items.get(trace_id), trace_id in closed
-            if reopens and not (arrived := self._ledger.sift(trace_id, arrived, trace is not None, now)):
+            if reopens and not (arrived := self._closer.drop_known(trace_id, arrived, trace is not None, now)):
                 continue
             if trace is None:
                 trace = OpenTrace(trace_id, arrived[0].agent, now)
@@ -125,7 +129,7 @@ class Assembler:
                 self._examine(trace, now, final=False)
         while items and (oldest := next(iter(items.values()))).last_arrival + self._idle_timeout <= now:
             self._examine(oldest, now, final=True)
-        self._ledger.expire(now)
+        self._closer.expire(now)
         return self._take_ready()
 
     def flush(self) -> list[Output]:
@@ -133,7 +137,7 @@ class Assembler:
         self._announce_loops()
         for trace in list(self._open.items.values()):
             self._examine(trace, trace.last_arrival + self._grace, final=True)
-        self._ledger.expire_unmatched(inf)
+        self._closer.expire_unmatched(inf)
         self._wakes.clear()
         return self._take_ready()
 
@@ -142,18 +146,18 @@ class Assembler:
 
     def snapshot_pieces(self) -> Iterator[bytes]:
         """Take them all before anything else happens."""
-        ledger = self._ledger
+        closer = self._closer
         whole = _Snapshot(
             formats.ASSEMBLER.number,
             list(self._open.items.values()),
-            dict(ledger.closed.records.items.items()),
-            ledger.closed.by_response,
-            [(response, at, steps) for response, (at, steps) in ledger.unmatched.items.items()],
-            list(ledger.inner_agents),
+            dict(closer.closed.records.items.items()),
+            closer.closed.by_response,
+            [(response, at, spans) for response, (at, spans) in closer.unmatched.items.items()],
+            list(closer.inner_agents),
             list(self._looping),
-            ledger.ready,
-            ledger.counters,
-            list(ledger.loop_tops),
+            closer.ready,
+            closer.counters,
+            list(closer.loop_tops),
         )
         return in_pieces(whole, "open", msgspec.msgpack.encode)
 
@@ -166,30 +170,30 @@ class Assembler:
             self._open_spans += trace.size
         self._wakes = sorted((trace.wake, trace.trace_id) for trace in saved.open if trace.wake is not None)
         self._looping = dict.fromkeys(saved.looping)
-        ledger = self._ledger
+        closer = self._closer
         for trace_id, record in saved.closed.items():
-            ledger.closed.records.put(trace_id, record[1], record)
-        ledger.closed.by_response = saved.by_response
-        for response, at, steps in saved.unmatched:
-            ledger.unmatched.put(response, steps[0].agent, (at, steps))
-        ledger.inner_agents = dict.fromkeys(saved.inner_agents)
-        ledger.loop_tops = dict.fromkeys(saved.loop_tops)
-        ledger.ready = saved.ready
-        ledger.counters |= saved.counters
+            closer.closed.records.put(trace_id, record[1], record)
+        closer.closed.by_response = saved.by_response
+        for response, at, spans in saved.unmatched:
+            closer.unmatched.put(response, spans[0].agent, (at, spans))
+        closer.inner_agents = dict.fromkeys(saved.inner_agents)
+        closer.loop_tops = dict.fromkeys(saved.loop_tops)
+        closer.ready = saved.ready
+        closer.counters |= saved.counters
 
     def _take_ready(self) -> list[Output]:
-        ready, self._ledger.ready = self._ledger.ready, []
+        ready, self._closer.ready = self._closer.ready, []
         return ready
 
-    def _hold(self, trace: OpenTrace, steps: list[ReducedSpan], now: float) -> None:
-        spans, limit = trace.spans, self._limits.spans_per_trace
-        room = room_before = limit - len(spans) - len(trace.notes)
-        loop_tops = self._ledger.loop_tops
-        for step in steps:
-            role = step.role
-            held, key = (spans, step.span_id) if role < NOTE else (trace.notes, note_key(step))
-            may_end_run = step.entry or (role is AGENT and not step.nested)
-            if loop_tops and role is PLAIN and (step.agent, step.name) in loop_tops:
+    def _hold(self, trace: OpenTrace, spans: list[ReducedSpan], now: float) -> None:
+        limit = self._limits.spans_per_trace
+        room = room_before = limit - trace.size
+        loop_tops = self._closer.loop_tops
+        for span in spans:
+            role = span.role
+            held, key = (trace.spans, span.span_id) if role < NOTE else (trace.notes, note_key(span))
+            may_end_run = span.entry or (role is AGENT and not span.nested)
+            if loop_tops and role is PLAIN and (span.agent, span.name) in loop_tops:
                 may_end_run = True
             if key in held:
                 self.counters["spans_duplicate"] += 1
@@ -198,15 +202,15 @@ class Assembler:
                 trace.truncated = True
             else:
                 room -= 1
-                held[key] = step
-                step.trace_id = trace.trace_id  # Equal already; sharing one string saves memory.
+                held[key] = span
+                span.trace_id = trace.trace_id  # Equal already; sharing one string saves memory.
                 if not trace.active and role is not PLAIN:
                     trace.active = True
                 if may_end_run:
                     trace.due[key] = now + self._grace
                 # A run whose root has come needs no watching for loops.
-                is_watched = role is TOOL and (steps[-1].parent_id or steps[-1].role >= NOTE)
-                if is_watched and (repeated := loops.count_call(trace, step, self._repeat_limits)):
+                is_watched = role is TOOL and (spans[-1].parent_id or spans[-1].role >= NOTE)
+                if is_watched and (repeated := loops.count_call(trace, span, self._repeat_limits)):
                     self._looping[trace.trace_id, repeated] = None
         self._open_spans += room_before - room
 
@@ -225,7 +229,7 @@ class Assembler:
     def _announce_loops(self) -> None:
         for trace_id, key in self._looping:
             if (trace := self._open.items.get(trace_id)) and (news := loops.announce(trace, key)):
-                self._ledger.ready.append(news)
+                self._closer.ready.append(news)
         self._looping.clear()
 
     def _examine(self, trace: OpenTrace, now: float, final: bool) -> None:
@@ -239,31 +243,50 @@ class Assembler:
 
     def _close_runs(self, trace: OpenTrace, now: float, final: bool) -> None:
         """Close the runs that have ended, or with `final` all of them. Drop the trace once nothing in it matters."""
-        ledger = self._ledger
+        closer = self._closer
         trace.wake = None
         self._open_spans -= trace.size
-        groups = divide(trace.spans) if trace.active else []
-        ended, left = closing.split_ended(groups, trace, inf if final else now, ledger.inner_agents, ledger.loop_tops)
-        finished = [(group, True) for group in ended]
-        if final and left:
-            abandoned = closing.abandoned(left)
-            if trace.last_arrival + self._idle_timeout <= now:
-                ledger.learn_loop_tops(abandoned)
-            finished, left = finished + abandoned, []
-        closed = ledger.closed.runs(trace.trace_id)
+        finished, left = self._split_finished(trace, now, final)
+        closed = closer.closed.runs(trace.trace_id)
         if finished:
-            closed = ledger.close(trace, finished, closed, not (left and any(group.calls for group in left)), now)
+            closed = closer.close(trace, finished, closed, not (left and any(group.calls for group in left)), now)
         # Plain spans matter only to calls beneath them, which end first and so arrive no later than the grace period.
         plain_until = now if finished or left else trace.last_arrival + self._grace
-        if final or not (left or plain_until > now or (trace.notes and not closed and ledger.awaits_run(trace))):
+        if final or not (left or plain_until > now or (not closed and self._awaits_run(trace))):
             self._open.remove(trace.trace_id, trace.owner)
             self.counters["traces_without_agent"] += not closed and bool(trace.spans or finished)
-            ledger.settle_notes(trace, closed, now)
+            closer.settle_notes(trace, closed, now)
             return
         self._open_spans += trace.size
         if finished:
             trace.repeats = None
             trace.due = {span_id: due for span_id, due in trace.due.items() if span_id in trace.spans}
+        self._wake_when_due(trace, plain_until, now)
+
+    def _split_finished(
+        self, trace: OpenTrace, now: float, final: bool
+    ) -> tuple[list[tuple[Group, bool]], list[Group]]:
+        """The groups to close, each with whether it is complete, and the groups that stay open."""
+        closer = self._closer
+        groups = divide(trace.spans) if trace.active else []
+        ended, left = closing.split_ended(groups, trace, inf if final else now, closer.inner_agents, closer.loop_tops)
+        finished = [(group, True) for group in ended]
+        if not (final and left):
+            return finished, left
+        abandoned = closing.abandoned(left)
+        if trace.last_arrival + self._idle_timeout <= now:
+            closer.learn_loop_tops(abandoned)
+        return finished + abandoned, []
+
+    def _awaits_run(self, trace: OpenTrace) -> bool:
+        """Whether a trace without a run holds notes, or attributes that detectors ask for, for one that may come."""
+        spans = trace.spans.values()
+        if any(span.attributes for span in spans) and all(span.parent_id for span in spans):
+            return True
+        # An evaluator's own trace has only outcomes that name the responses of closed runs.
+        return any(note.response not in self._closer.closed.by_response for note in trace.notes.values())
+
+    def _wake_when_due(self, trace: OpenTrace, plain_until: float, now: float) -> None:
         if waiting := [due for due in (*trace.due.values(), plain_until) if due > now]:
             # Each look costs as much as the trace is long, and a long run may start a sub-agent every second.
             can_wait = trace.size > _LONG_TRACE and not any(

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spanwatch.pipeline.assembly.grouping import Member
+from spanwatch.pipeline.extract.call_facts import RESULT_FACTS, TOOL_FACTS
 from spanwatch.pipeline.extract.reduced_span import TOOL, WAIT, ReducedSpan
 from spanwatch_detectors.facts import ErrorKind, ToolCall
 
@@ -18,7 +19,9 @@ CLOCK_SLACK = 0.003
 _START = attrgetter("start")
 
 
-class _Timed(Struct, gc=False):
+class _TimedCall(Struct, gc=False):
+    """A tool call with what is needed to order it, and to match it with other records of the same call."""
+
     call: ToolCall
     start: float
     end: float
@@ -32,89 +35,98 @@ def from_spans(
     members: Sequence[Member], models: Sequence[Member], notes: Sequence[ReducedSpan], main_agent: str | None
 ) -> tuple[ToolCall, ...]:
     """`members` are the tool spans and their parts, parents first."""
-    calls: list[_Timed] = []
-    by_span: dict[str, _Timed] = {}
-    by_call_id: dict[str, _Timed] = {}
+    calls = _distinct(members, notes, main_agent)
+    if calls and calls[0].call.arguments is None and all(timed.call.arguments is None for timed in calls):
+        _add_content(calls, _requested(models, main_agent))
+    return _in_sequence(calls)
+
+
+def from_messages(models: Sequence[Member], main_agent: str | None) -> tuple[ToolCall, ...]:
+    return _in_sequence(_requested(models, main_agent))
+
+
+def _distinct(members: Sequence[Member], notes: Sequence[ReducedSpan], main_agent: str | None) -> list[_TimedCall]:
+    calls: list[_TimedCall] = []
+    by_span: dict[str, _TimedCall] = {}
+    by_call_id: dict[str, _TimedCall] = {}
     for member in members:
-        step = member.step
-        outer = by_span.get(member.within.step.span_id) if member.within else None
-        if step.role is not TOOL:
+        span = member.span
+        outer = by_span.get(member.within.span.span_id) if member.within else None
+        if span.role is not TOOL:
             if outer:
-                _add_part(outer, step)
+                _add_part(outer, span)
             continue
-        assert step.call is not None
-        twin = by_call_id.get(step.call_id)
-        if outer is None or not _is_same_call(outer, step):
-            outer = twin if twin and twin.library != step.library and step.start < twin.end else None
-        if outer:
-            _add_duplicate(outer, step.call)
-            by_span[step.span_id] = outer
-        elif not step.paused:
-            timed = by_span[step.span_id] = _Timed(
-                replace(step.call), step.start, step.end, step.call_id, step.library, step.failed, member.delegated
+        assert span.call is not None
+        if same := _same_call(span, outer, by_call_id.get(span.call_id)):
+            _add_duplicate(same, span.call)
+            by_span[span.span_id] = same
+        elif not span.paused:
+            timed = by_span[span.span_id] = _TimedCall(
+                replace(span.call), span.start, span.end, span.call_id, span.library, span.failed, member.delegated
             )
             if member.agent != main_agent:
                 timed.call.sub_agent = member.agent
-            if step.call_id:
-                by_call_id[step.call_id] = timed
+            if span.call_id:
+                by_call_id[span.call_id] = timed
             calls.append(timed)
     for note in notes:
         if note.call and note.call_id in by_call_id:
             _add_arguments(by_call_id[note.call_id].call, note.call)
     calls.sort(key=_START)
-    if calls and calls[0].call.arguments is None and all(timed.call.arguments is None for timed in calls):
-        _add_content(calls, _asked(models, main_agent))
-    return _in_sequence(calls)
-
-
-def from_messages(models: Sequence[Member], main_agent: str | None) -> tuple[ToolCall, ...]:
-    return _in_sequence(_asked(models, main_agent))
-
-
-def _asked(models: Sequence[Member], main_agent: str | None) -> list[_Timed]:
-    """The calls that this run's model calls asked for. Results in the history of earlier turns match none of them."""
-    calls: list[_Timed] = []
-    unanswered: dict[str, deque[ToolCall]] = {}
-    for turn, member in enumerate(models):
-        for reply in member.step.replies:
-            if waiting := unanswered.get(reply.call_id):
-                call, said = waiting.popleft(), reply.call
-                call.result, call.result_length = said.result, said.result_length
-                call.error, call.hidden, call.error_excerpt = said.error, said.hidden, said.error_excerpt
-        for ask in member.step.asks:
-            call = replace(ask.call)
-            call.sub_agent = member.agent if member.agent != main_agent else None
-            unanswered.setdefault(ask.call_id, deque()).append(call)
-            calls.append(_Timed(call, turn, turn + 1, ask.call_id))
     return calls
 
 
-def _add_content(calls: list[_Timed], asked: list[_Timed]) -> None:
+def _requested(models: Sequence[Member], main_agent: str | None) -> list[_TimedCall]:
+    """The calls that this run's model calls asked for. Results in the history of earlier turns match none of them."""
+    calls: list[_TimedCall] = []
+    unanswered: dict[str, deque[ToolCall]] = {}
+    for turn, member in enumerate(models):
+        for result in member.span.tool_results:
+            if waiting := unanswered.get(result.call_id):
+                call, said = waiting.popleft(), result.call
+                _add_result(call, said)
+                call.error, call.hidden, call.error_excerpt = said.error, said.hidden, said.error_excerpt
+        for request in member.span.tool_requests:
+            call = replace(request.call)
+            call.sub_agent = member.agent if member.agent != main_agent else None
+            unanswered.setdefault(request.call_id, deque()).append(call)
+            calls.append(_TimedCall(call, turn, turn + 1, request.call_id))
+    return calls
+
+
+def _add_content(calls: list[_TimedCall], requested: list[_TimedCall]) -> None:
     """MCP's spans have no content and no call id. They match the requests in order, if each was made once."""
-    by_id = {ask.call_id: ask.call for ask in asked}
+    by_id = {request.call_id: request.call for request in requested}
     by_tool: dict[str, deque[ToolCall]] = {}
-    for ask in asked:
-        by_tool.setdefault(ask.call.tool, deque()).append(ask.call)
+    for request in requested:
+        by_tool.setdefault(request.call.tool, deque()).append(request.call)
     made = Counter(timed.call.tool for timed in calls)
-    by_tool = {tool: asks for tool, asks in by_tool.items() if len(asks) == made[tool]}
+    by_tool = {tool: tool_requests for tool, tool_requests in by_tool.items() if len(tool_requests) == made[tool]}
     for timed in calls:
-        in_turn = asks.popleft() if (asks := by_tool.get(timed.call.tool)) else None
-        if said := (by_id.get(timed.call_id) if len(by_id) == len(asked) else None) or in_turn:
+        in_turn = tool_requests.popleft() if (tool_requests := by_tool.get(timed.call.tool)) else None
+        if said := (by_id.get(timed.call_id) if len(by_id) == len(requested) else None) or in_turn:
             # A result that reads well does not undo a failure that the spans show.
             timed.failed_itself = timed.call.error is not None and not timed.call.hidden
             _add_duplicate(timed, said)
 
 
-def _is_same_call(outer: _Timed, step: ReducedSpan) -> bool:
+def _same_call(span: ReducedSpan, outer: _TimedCall | None, twin: _TimedCall | None) -> _TimedCall | None:
+    """The call that a span records again: the one that encloses it, or one with its id from another library."""
+    if outer and _is_same_call(outer, span):
+        return outer
+    return twin if twin and twin.library != span.library and span.start < twin.end else None
+
+
+def _is_same_call(outer: _TimedCall, span: ReducedSpan) -> bool:
     """A framework may prefix an MCP tool's name with its server's."""
-    assert step.call is not None
-    if outer.call_id and step.call_id and outer.library == step.library:
-        return outer.call_id == step.call_id
-    ours, theirs = outer.call.tool, step.call.tool
-    return ours.endswith(theirs) or theirs.endswith(ours) or bool(step.call_id and step.call_id == outer.call_id)
+    assert span.call is not None
+    if outer.call_id and span.call_id and outer.library == span.library:
+        return outer.call_id == span.call_id
+    ours, theirs = outer.call.tool, span.call.tool
+    return ours.endswith(theirs) or theirs.endswith(ours) or bool(span.call_id and span.call_id == outer.call_id)
 
 
-def _add_part(timed: _Timed, part: ReducedSpan) -> None:
+def _add_part(timed: _TimedCall, part: ReducedSpan) -> None:
     call = timed.call
     if part.role is WAIT and call.seconds is not None:
         call.seconds = max(0.0, round(call.seconds - (part.end - part.start), 6))
@@ -122,18 +134,26 @@ def _add_part(timed: _Timed, part: ReducedSpan) -> None:
         call.error, call.hidden, call.error_excerpt = part.call.error, False, part.call.error_excerpt
 
 
-def _add_duplicate(timed: _Timed, inner: ToolCall) -> None:
+def _add_duplicate(timed: _TimedCall, inner: ToolCall) -> None:
     """Of several inner attempts the last one stands. It knows the cause best, as frameworks reword errors."""
     call = timed.call
     if call.arguments is None:
         _add_arguments(call, inner)
     if call.result is None:
-        call.result, call.result_length = inner.result, inner.result_length
+        _add_result(call, inner)
+    for fact in TOOL_FACTS:
+        if getattr(call, fact) is None:
+            setattr(call, fact, getattr(inner, fact))
     if inner.error is not None and (call.error in (None, ErrorKind.OTHER) or call.hidden):
         call.hidden = inner.hidden and not timed.failed_itself
         call.error, call.error_excerpt = inner.error, inner.error_excerpt or call.error_excerpt
     elif inner.error is None and inner.result is not None and not timed.failed_itself and not call.hidden:
         call.error = call.error_excerpt = None
+
+
+def _add_result(call: ToolCall, source: ToolCall) -> None:
+    for fact in RESULT_FACTS:
+        setattr(call, fact, getattr(source, fact))
 
 
 def _add_arguments(call: ToolCall, source: ToolCall) -> None:
@@ -143,7 +163,7 @@ def _add_arguments(call: ToolCall, source: ToolCall) -> None:
             call.scope, call.effect = source.scope, source.effect
 
 
-def _in_sequence(calls: list[_Timed]) -> tuple[ToolCall, ...]:
+def _in_sequence(calls: list[_TimedCall]) -> tuple[ToolCall, ...]:
     """A retry repeats a call that had failed, and had not succeeded since, by the time it started."""
     failed_at: dict[tuple[str, int | None], float] = {}
     previous = None

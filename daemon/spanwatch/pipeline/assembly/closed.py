@@ -15,6 +15,8 @@ from spanwatch_detectors.facts import AgentKey
 
 
 class ClosedRun(Struct, array_like=True, gc=False):
+    """What is remembered of a run after it has closed."""
+
     service: AgentKey
     agent: AgentKey
     task_type: str
@@ -26,14 +28,14 @@ class ClosedRun(Struct, array_like=True, gc=False):
     trap: bool
     drill: str | None
     seen: bytes
-    """The `marks` of its spans, notes and outcomes."""
+    """The `id_checksums` of its spans, notes and outcomes."""
     awaited: bytes
-    """The `marks` of the parents that had not arrived."""
+    """The `id_checksums` of the parents that had not arrived."""
     responses: tuple[int, ...]
 
 
 Record = tuple[float, AgentKey, bytes]
-"""When a trace's last run closed, whose it was, and its runs: encoded, they take little memory and save fast."""
+"""`(closed_at, owner, runs)`. The runs are kept encoded, which takes little memory and is quick to save."""
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[ClosedRun]).decode
@@ -41,19 +43,21 @@ _MAX_RUNS_PER_TRACE = 1000
 _MAX_SEEN_BYTES = 64_000
 
 
-def marks(ids: Sequence[str]) -> bytes:
+def id_checksums(ids: Sequence[str]) -> bytes:
     return struct.pack(f">{len(ids)}I", *map(crc32, map(str.encode, ids)))
 
 
-def is_marked(text: str, packed: bytes) -> bool:
-    mark = crc32(text.encode()).to_bytes(4)
-    index = packed.find(mark)
+def has_id(text: str, packed: bytes) -> bool:
+    checksum = crc32(text.encode()).to_bytes(4)
+    index = packed.find(checksum)
     while index > 0 and index % 4:
-        index = packed.find(mark, index + 1)
+        index = packed.find(checksum, index + 1)
     return index >= 0
 
 
 class ClosedTraces:
+    """The closed runs of recent traces, bounded in number and in age."""
+
     def __init__(self, window: float, limit: int) -> None:
         self._window = window
         self._limit = limit

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from math import inf
 
-from spanwatch.pipeline.assembly.grouping import Group
+from spanwatch.pipeline.assembly.grouping import Group, is_server_half
 from spanwatch.pipeline.assembly.trace import OpenTrace
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, PLAIN, TOOL, ReducedSpan
 from spanwatch_detectors.facts import AgentKey
@@ -65,30 +65,30 @@ def is_run(group: Group, beside_agents: bool) -> bool:
     top = group.top
     if top and top.role is AGENT:
         return True
-    steps = [member.step for member in group.members]
-    has_models = any(step.role is MODEL for step in steps)
-    has_tools = any(step.role is TOOL and not (step.entry and step.dialect == "mcp") for step in steps)
-    if any(step.role is AGENT for step in steps) or (top and top.role is CHAIN and has_models):
+    spans = [member.span for member in group.members]
+    has_models = any(span.role is MODEL for span in spans)
+    has_tools = any(span.role is TOOL and not is_server_half(span) for span in spans)
+    if any(span.role is AGENT for span in spans) or (top and top.role is CHAIN and has_models):
         return True
     if has_models:
-        return not beside_agents or has_tools or any(step.wants_tools for step in steps)
+        return not beside_agents or has_tools or any(span.wants_tools for span in spans)
     return has_tools and not (top and top.role is PLAIN and top.parent_id)
 
 
 def _enclosing_span(group: Group) -> ReducedSpan | None:
     """The application's own span round a loop that reached its answer, where the span above it was not exported."""
-    steps = {member.step.span_id: member.step for member in group.members}
-    heads = [step for step in steps.values() if step.parent_id not in steps]
+    spans = {member.span.span_id: member.span for member in group.members}
+    heads = [span for span in spans.values() if span.parent_id not in spans]
     if len(heads) != 1 or heads[0].role is not PLAIN or heads[0].dialect or heads[0].agent != group.service:
         return None
-    models = [step for step in steps.values() if step.role is MODEL]
-    return heads[0] if models and not max(models, key=lambda step: step.end).wants_tools else None
+    models = [span for span in spans.values() if span.role is MODEL]
+    return heads[0] if models and not max(models, key=lambda span: span.end).wants_tools else None
 
 
 def _due(top: ReducedSpan, group: Group, trace: OpenTrace) -> float:
-    for step in (top, *group.above):
-        if step.span_id in trace.due:
-            return trace.due[step.span_id]
+    for span in (top, *group.above):
+        if span.span_id in trace.due:
+            return trace.due[span.span_id]
     return inf
 
 
@@ -102,16 +102,24 @@ def _with_orphans_adopted(groups: list[Group]) -> list[Group]:
     whole = [group for group in anchored if group.top and group.top.role is not PLAIN] or anchored
     if len(whole) != 1 or (top := whole[0].top) is None:
         return groups
-    if all(step.parent_id for step in (top, *whole[0].above)):
+    if all(span.parent_id for span in (top, *whole[0].above)):
         return groups  # Another request of the same trace may still be running.
     kept = []
     for group in groups:
-        inner = [member for member in group.members if member.step.role is not PLAIN]
-        is_loop = group.top is None or group.top.role is PLAIN
-        is_orphan = group is not whole[0] and (is_loop or not group.anchored) and group.service == top.agent
-        if is_orphan and all(top.start <= member.step.start <= top.end for member in inner):
-            group.members = inner if is_loop else group.members
+        if group is not whole[0] and _is_orphan_of(top, group):
+            if _is_loop(group):
+                group.members = [member for member in group.members if member.span.role is not PLAIN]
             whole[0].absorb(group)
         else:
             kept.append(group)
     return kept
+
+
+def _is_loop(group: Group) -> bool:
+    return group.top is None or group.top.role is PLAIN
+
+
+def _is_orphan_of(top: ReducedSpan, group: Group) -> bool:
+    if group.service != top.agent or (group.anchored and not _is_loop(group)):
+        return False
+    return all(top.start <= member.span.start <= top.end for member in group.members if member.span.role is not PLAIN)

@@ -14,6 +14,8 @@ Item = TypeVar("Item")
 
 
 class FairQueue(Generic[Key, Item]):
+    """An ordered mapping whose items each belong to an agent."""
+
     def __init__(self) -> None:
         self.items: OrderedDict[Key, Item] = OrderedDict()
         """Least recently used first."""
@@ -39,8 +41,8 @@ class FairQueue(Generic[Key, Item]):
     def oldest_of_largest(self, count: int, weight: Callable[[Item], int] | None = None) -> list[Key]:
         """Finding the largest owner looks at them all, so take several keys at a time."""
 
-        def share(owner: AgentKey) -> tuple[int, AgentKey]:
+        def size(owner: AgentKey) -> tuple[int, AgentKey]:
             keys = self._by_owner[owner]
             return (sum(weight(self.items[key]) for key in keys) if weight else len(keys)), owner
 
-        return list(islice(self._by_owner[max(self._by_owner, key=share)], count))
+        return list(islice(self._by_owner[max(self._by_owner, key=size)], count))

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from msgspec import Struct, field
 
+from spanwatch.pipeline.extract.dialects.registry import WITH_SERVER_SPANS
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, EVALUATOR, MODEL, PLAIN, TOOL, ReducedSpan
 from spanwatch_detectors.facts import AgentKey
 
@@ -17,7 +18,7 @@ _BY_TIME = attrgetter("start", "end", "span_id")
 class Member(Struct, gc=False):
     """A span with its place in a run."""
 
-    step: ReducedSpan
+    span: ReducedSpan
     agent: str | None = None
     """The name of the nearest agent at or above it."""
     within: Member | None = None
@@ -38,25 +39,33 @@ class Group(Struct, gc=False):
     aside: list[ReducedSpan] = field(default_factory=list)
     """Spans that close with the run but are not its work."""
     calls: int = 0
-    """Its model and tool spans."""
+    """The number of its model and tool spans."""
+    beside: list[ReducedSpan] = field(default_factory=list)
+    """Plain spans in an application's own loop that lead to no call, but have attributes that detectors ask for."""
 
     @property
     def anchored(self) -> bool:
         """Whether nothing that is yet to arrive can enclose it."""
-        return self.top is not None and (self.top.entry or any(step.entry for step in self.above))
+        return self.top is not None and (self.top.entry or any(span.entry for span in self.above))
 
     @property
     def started(self) -> float:
-        return min(member.step.start for member in self.members)
+        return min(member.span.start for member in self.members)
 
     def span_ids(self) -> list[str]:
-        ids = [member.step.span_id for member in self.members]
-        return ids + [step.span_id for step in self.aside] if self.aside else ids
+        ids = [member.span.span_id for member in self.members]
+        return ids + [span.span_id for span in self.aside] if self.aside else ids
 
     def absorb(self, other: Group) -> None:
         self.members += other.members
         self.aside += other.aside
         self.calls += other.calls
+        self.beside += other.beside
+
+
+def is_server_half(span: ReducedSpan) -> bool:
+    """Whether a tool span is a server's record of a call that an agent in another process made."""
+    return span.entry and span.dialect in WITH_SERVER_SPANS
 
 
 def divide(spans: dict[str, ReducedSpan]) -> list[Group]:
@@ -67,42 +76,49 @@ def divide(spans: dict[str, ReducedSpan]) -> list[Group]:
     """
     children: dict[str, list[ReducedSpan]] = {}
     heads = []
-    for step in sorted(spans.values(), key=_BY_TIME):
-        if step.parent_id in children:
-            children[step.parent_id].append(step)
-        elif step.parent_id in spans:
-            children[step.parent_id] = [step]
+    for span in sorted(spans.values(), key=_BY_TIME):
+        if span.parent_id in children:
+            children[span.parent_id].append(span)
+        elif span.parent_id in spans:
+            children[span.parent_id] = [span]
         else:
-            heads.append(step)
+            heads.append(span)
     groups: list[Group] = []
     loops: dict[str | AgentKey, Group] = {}
-    pending: list[tuple[ReducedSpan, tuple[ReducedSpan, ...]]] = [(step, ()) for step in reversed(heads)]
+    pending: list[tuple[ReducedSpan, tuple[ReducedSpan, ...]]] = [(span, ()) for span in reversed(heads)]
+    attributed: list[tuple[ReducedSpan, ...]] = []
     while pending:
-        step, above = pending.pop()
-        role = step.role
+        span, above = pending.pop()
+        role = span.role
         if role is PLAIN:
-            path = (step, *above[: _MAX_ANCESTORS - 1])
-            pending += [(child, path) for child in reversed(children.get(step.span_id, ()))]
+            path = (span, *above[: _MAX_ANCESTORS - 1])
+            pending += [(child, path) for child in reversed(children.get(span.span_id, ()))]
+            if span.attributes:
+                attributed.append(path)
             continue
         if role is AGENT or role is CHAIN:
-            groups.append(group := Group(step, step.agent, above))
+            groups.append(group := Group(span, span.agent, above))
         elif role is EVALUATOR:
             continue
         else:
-            group = _loop_of(step, above, loops, groups)
-        for callee in _descend(step, group, children):
+            group = _loop_of(span, above, loops, groups)
+        for callee in _descend(span, group, children):
             pending.append((callee, _ancestors_in_service(callee, spans)))
+    for path in attributed:
+        keys: list[str | AgentKey] = [span.span_id for span in path if span.entry] or [path[0].agent]
+        if loop := next(filter(None, map(loops.get, keys)), None):
+            loop.beside.append(path[0])
     return groups
 
 
 def _loop_of(
-    step: ReducedSpan, above: tuple[ReducedSpan, ...], loops: dict[str | AgentKey, Group], groups: list[Group]
+    span: ReducedSpan, above: tuple[ReducedSpan, ...], loops: dict[str | AgentKey, Group], groups: list[Group]
 ) -> Group:
-    top = next((ancestor for ancestor in above if ancestor.entry), step if not step.parent_id else None)
-    key = top.span_id if top else step.agent
+    top = next((ancestor for ancestor in above if ancestor.entry), span if not span.parent_id else None)
+    key = top.span_id if top else span.agent
     if key not in loops:
-        group = loops[key] = Group(top, (top or step).agent)
-        if top is not None and top is not step:
+        group = loops[key] = Group(top, (top or span).agent)
+        if top is not None and top is not span:
             group.members.append(Member(top))
         groups.append(group)
     group = loops[key]
@@ -117,14 +133,14 @@ def _descend(head: ReducedSpan, group: Group, children: dict[str, list[ReducedSp
     members, calls = group.members, 0
     while stack:
         members.append(member := stack.pop())
-        step = member.step
-        if is_call := step.role is TOOL or step.role is MODEL:
+        span = member.span
+        if is_call := span.role is TOOL or span.role is MODEL:
             calls += 1
-        if step.span_id not in children:
+        if span.span_id not in children:
             continue
         agent, within = member.agent, member if is_call else member.within
-        delegated = member.delegated or step.role is TOOL
-        for child in reversed(children[step.span_id]):
+        delegated = member.delegated or span.role is TOOL
+        for child in reversed(children[span.span_id]):
             role = child.role
             if role is EVALUATOR:
                 _set_aside(child, group, children)
@@ -140,16 +156,16 @@ def _descend(head: ReducedSpan, group: Group, children: dict[str, list[ReducedSp
     return callees
 
 
-def _ancestors_in_service(step: ReducedSpan, spans: dict[str, ReducedSpan]) -> tuple[ReducedSpan, ...]:
+def _ancestors_in_service(span: ReducedSpan, spans: dict[str, ReducedSpan]) -> tuple[ReducedSpan, ...]:
     """The call from the other service counts as an entry, whether or not a span says so."""
     above: list[ReducedSpan] = []
-    while len(above) < _MAX_ANCESTORS and (parent := spans.get(step.parent_id)) and parent.agent == step.agent:
-        above.append(step := parent)
-    return (*above, ReducedSpan(step.trace_id, step.end, parent_id=step.parent_id, entry=True))
+    while len(above) < _MAX_ANCESTORS and (parent := spans.get(span.parent_id)) and parent.agent == span.agent:
+        above.append(span := parent)
+    return (*above, ReducedSpan(span.trace_id, span.end, parent_id=span.parent_id, entry=True))
 
 
 def _set_aside(head: ReducedSpan, group: Group, children: dict[str, list[ReducedSpan]]) -> None:
     stack = [head]
     while stack:
-        group.aside.append(step := stack.pop())
-        stack += children.get(step.span_id, ())
+        group.aside.append(span := stack.pop())
+        stack += children.get(span.span_id, ())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from spanwatch.pipeline.assembly.grouping import is_server_half
 from spanwatch.pipeline.assembly.measure import agent_of, labels_of
 from spanwatch.pipeline.assembly.trace import OpenTrace
 from spanwatch.pipeline.extract.reduced_span import TOOL, ReducedSpan
@@ -11,7 +12,7 @@ STRIDE = 5
 _MAX_DEPTH = 64
 
 
-def count_call(trace: OpenTrace, step: ReducedSpan, limits: frozenset[int]) -> str | None:
+def count_call(trace: OpenTrace, span: ReducedSpan, limits: frozenset[int]) -> str | None:
     """Count a tool span that the trace now holds. Returns its key if the repeats are worth announcing."""
     trace.tool_calls += 1
     if trace.tool_calls < STRIDE:
@@ -19,41 +20,41 @@ def count_call(trace: OpenTrace, step: ReducedSpan, limits: frozenset[int]) -> s
     if trace.repeats is None:
         trace.repeats = {}
         for earlier in trace.spans.values():
-            if earlier.call and earlier is not step and (key := _key(earlier)):
+            if earlier.call and earlier is not span and (key := _key(earlier)):
                 trace.repeats.setdefault(key, []).append(earlier.span_id)
-    if not (key := _key(step)):
+    if not (key := _key(span)):
         return None
     span_ids = trace.repeats.setdefault(key, [])
-    span_ids.append(step.span_id)
+    span_ids.append(span.span_id)
     return key if len(span_ids) % STRIDE == 0 or len(span_ids) in limits else None
 
 
 def announce(trace: OpenTrace, key: str) -> OpenRun | None:
     """None if the run has ended meanwhile, or if the repeats belong to separate runs that have."""
     span_ids = (trace.repeats or {}).get(key, ())
-    steps = [step for span_id in span_ids if not _has_ended(step := trace.spans[span_id], trace)]
+    spans = [span for span_id in span_ids if not _has_ended(span := trace.spans[span_id], trace)]
     progress_at = _last_new_write(trace)
-    steps = [step for step in steps if step.start >= progress_at]
-    if len(steps) < STRIDE:
+    spans = [span for span in spans if span.start >= progress_at]
+    if len(spans) < STRIDE:
         return None
-    last = max(steps, key=lambda step: step.end)
+    last = max(spans, key=lambda span: span.end)
     assert last.call is not None
     if trace.reported is None:
         trace.reported = {}
     # A call that two libraries record is announced for only one of them.
     call_key = key.partition(" ")[2]
-    if len(steps) <= trace.reported.get(call_key, 0):
+    if len(spans) <= trace.reported.get(call_key, 0):
         return None
-    trace.reported[call_key] = len(steps)
-    labels = labels_of(steps[:1])
+    trace.reported[call_key] = len(spans)
+    labels = labels_of(spans[:1])
     return OpenRun(
         agent=agent_of(last.agent, labels),
         trace_id=trace.trace_id,
-        started=min(step.start for step in trace.spans.values()),
+        started=min(span.start for span in trace.spans.values()),
         at=last.end,
         tool=last.call.tool,
-        repeats=len(steps),
-        tool_calls=sum(step.role is TOOL and step.library == last.library for step in trace.spans.values()),
+        repeats=len(spans),
+        tool_calls=sum(span.role is TOOL and span.library == last.library for span in trace.spans.values()),
         drill=labels.get("drill"),
     )
 
@@ -61,28 +62,28 @@ def announce(trace: OpenTrace, key: str) -> OpenRun | None:
 def _last_new_write(trace: OpenTrace) -> float:
     """Running the same check after each new edit is progress, so repeats count from here."""
     firsts: dict[tuple[str, int], float] = {}
-    for step in trace.spans.values():
-        call = step.call
+    for span in trace.spans.values():
+        call = span.call
         if call and call.effect is Effect.WRITE and call.error is None and call.arguments is not None:
             key = call.tool, call.arguments
-            firsts[key] = min(step.start, firsts.get(key, step.start))
+            firsts[key] = min(span.start, firsts.get(key, span.start))
     return max(firsts.values(), default=0.0)
 
 
-def _key(step: ReducedSpan) -> str | None:
-    call = step.call
-    if step.role is not TOOL or call is None or call.arguments is None or step.paused:
+def _key(span: ReducedSpan) -> str | None:
+    call = span.call
+    if span.role is not TOOL or call is None or call.arguments is None or span.paused:
         return None
-    if (call.result is None and call.error is None) or (step.entry and step.parent_id and step.dialect == "mcp"):
+    if (call.result is None and call.error is None) or (span.parent_id and is_server_half(span)):
         return None
-    return f"{step.library} {call.arguments} {call.result} {call.tool}"
+    return f"{span.library} {call.arguments} {call.result} {call.tool}"
 
 
-def _has_ended(step: ReducedSpan, trace: OpenTrace) -> bool:
+def _has_ended(span: ReducedSpan, trace: OpenTrace) -> bool:
     for _ in range(_MAX_DEPTH):
-        if (parent := trace.spans.get(step.parent_id)) is None:
+        if (parent := trace.spans.get(span.parent_id)) is None:
             return False
         if parent.span_id in trace.due and parent.role is not TOOL:
             return True
-        step = parent
+        span = parent
     return False

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
+from operator import attrgetter
+from statistics import fmean
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from spanwatch.pipeline.assembly import calls, model_calls
@@ -25,96 +29,72 @@ from spanwatch_detectors.facts import AgentKey, Answer, Outcome, RunFacts, Value
 
 UNKNOWN_TASK_TYPE = "unknown"
 _NO = ("false", "0", "no")
+_BY_END = attrgetter("end", "span_id")
+_PER_RUN: dict[str, Callable[[list[Any]], float | str]] = {
+    "sum": sum,
+    "mean": fmean,
+    "min": min,
+    "max": max,
+    "last": lambda values: values[-1],
+}
+
+
+class _Parts(Struct, gc=False):
+    """A run's spans by their roles, and what must be gathered from all of them."""
+
+    tools: list[Member]
+    """Tool spans, with the executions and waits inside them."""
+    models: list[Member]
+    agents: list[Member]
+    """The agents that no tool called."""
+    labelled: list[ReducedSpan]
+    dialects: set[str]
+    ended: float
+    paused: bool
+    has_attributes: bool
 
 
 def measure(group: Group, notes: Sequence[ReducedSpan], complete: bool, continued: bool) -> RunFacts:
     """`notes` are the run's notes and outcomes, oldest first."""
-    tool_parts: list[Member] = []
-    model_spans: list[Member] = []
-    agents: list[Member] = []
-    labelled: list[ReducedSpan] = []
-    dialects = set()
-    paused, ended = False, -inf
-    for member in group.members:
-        step = member.step
-        role = step.role
-        if role is MODEL:
-            model_spans.append(member)
-        elif role is TOOL or role is EXECUTION or role is WAIT:
-            tool_parts.append(member)
-        elif role is AGENT and not member.delegated:
-            agents.append(member)
-        # A gateway or tool server in the same trace has a version and an environment of its own.
-        if step.labels and step.agent == group.service:
-            labelled.append(step)
-        if step.end > ended:
-            ended = step.end
-        dialects.add(step.dialect)
-        paused = paused or step.paused
-    dialects.discard("")
-
-    top = group.top
-    llm_calls = model_calls.distinct(model_spans, notes)
+    top, parts = group.top, _parts_of(group)
+    llm_calls = model_calls.distinct(parts.models, notes)
     own_calls = [member for member in llm_calls if not member.delegated]
-    leading = own_calls or tool_parts or agents
+    leading = own_calls or parts.tools or parts.agents
     main_agent = leading[0].agent if leading else None
-    if tool_parts and own_calls and (led := [member.step for member in agents if member.step.led_by_model]):
-        if own_calls[-1].step.wants_tools and (held_back := _held_back(tool_parts, own_calls[-1].step)):
-            tool_parts, paused = [member for member in tool_parts if member.step.span_id not in held_back], True
-        paused = paused or _resumes(tool_parts, own_calls[0].step, led[0])
-    tool_calls = calls.from_spans(tool_parts, llm_calls, notes, main_agent) if tool_parts else ()
-    if not tool_calls and not paused:
-        tool_calls = calls.from_messages(llm_calls, main_agent)
-    if group.above:
-        labelled += [step for step in group.above if step.agent == group.service]
-    labels = labels_of(labelled)
-    llm_errors, llm_retries = model_calls.errors_and_retries(llm_calls)
-    answer = None if paused and not _ends_in_answer(own_calls) else _answer(top, agents, own_calls, notes)
-    gave_up = answer is None and any(member.step.failed for member in (*agents[-1:], *own_calls[-1:]))
+    _find_pause(parts, own_calls)
+    labels = labels_of(parts.labelled)
     run = RunFacts(
         agent=agent_of(group.service, labels),
-        task_type=labels.get("task_type") or _name_of(top, agents),
-        trace_id=group.members[0].step.trace_id,
-        span_id=(top or next(member.step for member in group.members if member.step.role is not PLAIN)).span_id,
+        task_type=labels.get("task_type") or _name_of(top, parts.agents),
+        trace_id=group.members[0].span.trace_id,
+        span_id=(top or next(member.span for member in group.members if member.span.role is not PLAIN)).span_id,
         started=top.start if top else group.started,
-        ended=ended,
+        ended=parts.ended,
         complete=complete,
         continued=continued,
-        failed=not paused and (gave_up or bool(top and top.failed)),
-        paused=paused,
-        calls=tool_calls,
-        calls_known=bool(tool_calls or tool_parts) or _shows_calls(llm_calls, agents),
+        paused=parts.paused,
         models=model_calls.uses(llm_calls, main_agent),
         llm_calls=len(llm_calls),
-        llm_errors=llm_errors,
-        llm_retries=llm_retries,
-        answer=answer,
-        dialects=tuple(sorted(dialects)),
+        outcomes=_outcomes(notes) if notes else (),
+        dialects=tuple(sorted(parts.dialects - {""})),
+        attributes=_attributes(group) if parts.has_attributes else None,
     )
-    _add_tokens(run, agents)
+    run.llm_errors, run.llm_retries = model_calls.errors_and_retries(llm_calls)
+    _add_calls(run, parts, llm_calls, notes, main_agent)
+    _add_ending(run, top, parts.agents, own_calls, notes)
+    _add_inputs(run, own_calls + parts.agents, main_agent)
+    _add_tokens(run, parts.agents)
     _add_labels(run, labels)
-    prompt = toolset = None
-    for member in own_calls + agents:
-        if member.agent == main_agent:
-            step = member.step
-            prompt, toolset = prompt or step.prompt, toolset or step.toolset
-            if step.small_talk and not tool_calls:
-                run.small_talk = True
-    run.prompt, run.toolset = prompt, toolset
-    if len(tool_parts) > len(tool_calls):
-        run.waited = _covered(member.step for member in tool_parts if member.step.role is WAIT)
-    if notes:
-        run.outcomes = _outcomes(notes)
     return run
 
 
-def labels_of(steps: Iterable[ReducedSpan]) -> dict[str, str]:
-    """For each field, the best-ranked attribute; among equals, that of the earlier step."""
+def labels_of(spans: Iterable[ReducedSpan]) -> dict[str, str]:
+    """For each field, the best-ranked attribute; among equals, that of the earlier span."""
     best: Labels = {}
     previous = None
-    for step in steps:
-        if step.labels and step.labels is not previous:
-            previous = step.labels
+    for span in spans:
+        if span.labels and span.labels is not previous:
+            previous = span.labels
             for field, label in previous.items():
                 if field not in best or label[0] < best[field][0]:
                     best[field] = label
@@ -129,40 +109,79 @@ def agent_of(service: AgentKey, labels: dict[str, str]) -> AgentKey:
     )
 
 
+def _parts_of(group: Group) -> _Parts:
+    parts = _Parts([], [], [], [], set(), -inf, False, bool(group.beside))
+    for member in group.members:
+        span = member.span
+        role = span.role
+        if role is MODEL:
+            parts.models.append(member)
+        elif role is TOOL or role is EXECUTION or role is WAIT:
+            parts.tools.append(member)
+        elif role is AGENT and not member.delegated:
+            parts.agents.append(member)
+        # A gateway or tool server in the same trace has a version and an environment of its own.
+        if span.labels and span.agent == group.service:
+            parts.labelled.append(span)
+        if span.end > parts.ended:
+            parts.ended = span.end
+        parts.dialects.add(span.dialect)
+        if span.paused:
+            parts.paused = True
+        if span.attributes or span.resource_attributes:
+            parts.has_attributes = True
+    for span in group.above:
+        if span.agent == group.service:
+            parts.labelled.append(span)
+            parts.has_attributes |= bool(span.attributes or span.resource_attributes)
+    return parts
+
+
+def _find_pause(parts: _Parts, own_calls: list[Member]) -> None:
+    """Notice from the order of calls a pause for approval that no span states, and drop the calls that await it."""
+    if not (parts.tools and own_calls):
+        return
+    if led := [member.span for member in parts.agents if member.span.led_by_model]:
+        if own_calls[-1].span.wants_tools and (held_back := _held_back(parts.tools, own_calls[-1].span)):
+            parts.tools = [member for member in parts.tools if member.span.span_id not in held_back]
+            parts.paused = True
+        parts.paused = parts.paused or _resumes(parts.tools, own_calls[0].span, led[0])
+
+
 def _held_back(tool_parts: list[Member], last_model_call: ReducedSpan) -> set[str]:
     """The spans of calls that the run ended on, which neither returned nor failed: they await approval."""
     return {
-        step.span_id
-        for step in (member.step for member in tool_parts)
-        if step.start + calls.CLOCK_SLACK >= last_model_call.end
-        and step.call
-        and step.call.arguments is not None
-        and step.call.result is None
-        and step.call.error is None
+        span.span_id
+        for span in (member.span for member in tool_parts)
+        if span.start + calls.CLOCK_SLACK >= last_model_call.end
+        and span.call
+        and span.call.arguments is not None
+        and span.call.result is None
+        and span.call.error is None
     }
 
 
 def _resumes(tool_parts: list[Member], first_model_call: ReducedSpan, agent: ReducedSpan) -> bool:
     """A call that the agent made before asking any model was asked for in an earlier run."""
-    return bool([member for member in tool_parts if agent.start <= member.step.start < first_model_call.start])
+    return bool([member for member in tool_parts if agent.start <= member.span.start < first_model_call.start])
 
 
 def _name_of(top: ReducedSpan | None, agents: list[Member]) -> str:
     if top and top.name and top.role in (AGENT, CHAIN, PLAIN):
         return top.name
-    return agents[0].step.name if agents else UNKNOWN_TASK_TYPE
+    return agents[0].span.name if agents else UNKNOWN_TASK_TYPE
 
 
 def _shows_calls(llm_calls: list[Member], agents: list[Member]) -> bool:
     """Whether a run without tool calls really made none."""
-    answered = [member.step for member in llm_calls if not member.step.failed]
-    if any(step.wants_tools and not step.shows_calls for step in answered):
+    answered = [member.span for member in llm_calls if not member.span.failed]
+    if any(span.wants_tools and not span.shows_calls for span in answered):
         return False
-    return bool(agents) or all(step.shows_calls for step in answered)
+    return bool(agents) or all(span.shows_calls for span in answered)
 
 
 def _ends_in_answer(own_calls: list[Member]) -> bool:
-    return bool(own_calls) and own_calls[-1].step.answer is not None
+    return bool(own_calls) and own_calls[-1].span.answer is not None
 
 
 def _answer(
@@ -171,11 +190,42 @@ def _answer(
     if top and top.role is AGENT and top.answer:
         return top.answer
     if _ends_in_answer(own_calls):
-        return own_calls[-1].step.answer
-    tops = {member.step.span_id for member in agents}
+        return own_calls[-1].span.answer
+    tops = {member.span.span_id for member in agents}
     noted = [note.answer for note in notes if note.answer and note.span_id in tops]
-    stated = [member.step.answer for member in agents[-1:] if member.step.answer]
+    stated = [member.span.answer for member in agents[-1:] if member.span.answer]
     return next(iter(noted[-1:] or stated), top.answer if top else None)
+
+
+def _add_calls(
+    run: RunFacts, parts: _Parts, llm_calls: list[Member], notes: Sequence[ReducedSpan], main_agent: str | None
+) -> None:
+    if parts.tools:
+        run.calls = calls.from_spans(parts.tools, llm_calls, notes, main_agent)
+    if not run.calls and not run.paused:
+        run.calls = calls.from_messages(llm_calls, main_agent)
+    run.calls_known = bool(run.calls or parts.tools) or _shows_calls(llm_calls, parts.agents)
+    if len(parts.tools) > len(run.calls):
+        run.waited = _covered(member.span for member in parts.tools if member.span.role is WAIT)
+
+
+def _add_ending(
+    run: RunFacts, top: ReducedSpan | None, agents: list[Member], own_calls: list[Member], notes: Sequence[ReducedSpan]
+) -> None:
+    if not run.paused or _ends_in_answer(own_calls):
+        run.answer = _answer(top, agents, own_calls, notes)
+    gave_up = run.answer is None and any(member.span.failed for member in (*agents[-1:], *own_calls[-1:]))
+    run.failed = not run.paused and (gave_up or bool(top and top.failed))
+
+
+def _add_inputs(run: RunFacts, members: list[Member], main_agent: str | None) -> None:
+    """Add what the main agent's model was given: its prompt, its tools and the user's turn."""
+    for member in members:
+        if member.agent == main_agent:
+            span = member.span
+            run.prompt, run.toolset = run.prompt or span.prompt, run.toolset or span.toolset
+            if span.small_talk and not run.calls:
+                run.small_talk = True
 
 
 def _add_tokens(run: RunFacts, agents: list[Member]) -> None:
@@ -185,7 +235,7 @@ def _add_tokens(run: RunFacts, agents: list[Member]) -> None:
     if run.input_tokens is None and run.output_tokens is None and not run.continued:
         # Agent spans repeat their children's totals, so they count only where no child reports any.
         for member in agents:
-            if (totals := member.step.model) and (totals.input_tokens or totals.output_tokens or not run.models):
+            if (totals := member.span.model) and (totals.input_tokens or totals.output_tokens or not run.models):
                 run.input_tokens, run.output_tokens = totals.input_tokens, totals.output_tokens
                 run.models = run.models or (replace(totals, calls=0),)
                 break
@@ -205,10 +255,27 @@ def _add_labels(run: RunFacts, labels: dict[str, str]) -> None:
             run.values = {**(run.values or {}), field.removeprefix(VALUE): Value(int(text))}
 
 
-def _covered(steps: Iterable[ReducedSpan]) -> float:
+def _attributes(group: Group) -> dict[str, float | str] | None:
+    """Each attribute comes from the run's own spans, else from the nearest span above, else from the resource."""
+    spans = {span.span_id: span for span in (*group.beside, *(member.span for member in group.members))}
+    own = sorted(spans.values(), key=_BY_END)
+    found: dict[str, list[float | str]] = {}
+    for span in own:
+        for key, value in (span.attributes or {}).items():
+            found.setdefault(key, []).append(value)
+    above = [span for span in group.above if span.agent == group.service]
+    resources = [span.resource_attributes for span in (*own, *above) if span.agent == group.service]
+    for fallback in filter(None, (*(span.attributes for span in above), *resources)):
+        for key, value in fallback.items():
+            found.setdefault(key, [value])
+    # A key begins with its `per_run`, so spans that were read under earlier rules need no declaration.
+    return {key: _PER_RUN[key.partition("(")[0]](found[key]) for key in sorted(found)} or None
+
+
+def _covered(spans: Iterable[ReducedSpan]) -> float:
     """The seconds during which at least one of the spans was open."""
     total = reached = 0.0
-    for start, end in sorted((step.start, step.end) for step in steps):
+    for start, end in sorted((span.start, span.end) for span in spans):
         total += max(0.0, end - max(start, reached))
         reached = max(reached, end)
     return round(total, 6)

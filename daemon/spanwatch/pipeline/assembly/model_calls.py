@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from spanwatch.pipeline.assembly.calls import CLOCK_SLACK
 from spanwatch.pipeline.assembly.grouping import Member
+from spanwatch.pipeline.extract.call_facts import MODEL_FACTS, USAGE_FACTS
 from spanwatch.pipeline.extract.reduced_span import MODEL, ReducedSpan
 from spanwatch_detectors.facts import ModelUse
 
-_START = attrgetter("step.start")
+_START = attrgetter("span.start")
 
 
 def distinct(members: list[Member], notes: Sequence[ReducedSpan]) -> list[Member]:
@@ -23,9 +24,9 @@ def distinct(members: list[Member], notes: Sequence[ReducedSpan]) -> list[Member
         members = _with_notes(members, notes)
     if len(members) < 2:
         return members
-    library = members[0].step.library
+    library = members[0].span.library
     for member in members:
-        if member.within or member.step.library != library:
+        if member.within or member.span.library != library:
             return _merged(members)
     return sorted(members, key=_START)
 
@@ -35,18 +36,20 @@ def _merged(members: list[Member]) -> list[Member]:
     outer_ids = set()
     for member in members:
         outer = member.within
-        if outer and outer.step.role is MODEL:
-            outer_ids.add(outer.step.span_id)
-            member = replace(member, step=_completed(member.step, merged[outer.step.span_id].step))
-        merged[member.step.span_id] = member
+        if outer and outer.span.role is MODEL:
+            outer_ids.add(outer.span.span_id)
+            member = replace(member, span=_completed(member.span, merged[outer.span.span_id].span))
+        merged[member.span.span_id] = member
     innermost = [member for span_id, member in merged.items() if span_id not in outer_ids]
     if outer_ids:
-        _inherit_usage(innermost, merged)
+        _inherit_facts(innermost, merged)
     innermost.sort(key=_START)
     kept = innermost[:1]
     for member in innermost[1:]:
-        if member.step.library != kept[-1].step.library and _is_twin(kept[-1].step, member.step):
-            kept[-1] = replace(kept[-1], step=_completed(member.step, kept[-1].step))
+        if member.span.library != kept[-1].span.library and _is_twin(kept[-1].span, member.span):
+            span = _completed(member.span, kept[-1].span)
+            span.model = _with_facts(span.model, kept[-1].span.model)
+            kept[-1] = replace(kept[-1], span=span)
         else:
             kept.append(member)
     return kept
@@ -55,7 +58,7 @@ def _merged(members: list[Member]) -> list[Member]:
 def uses(models: Sequence[Member], main_agent: str | None) -> tuple[ModelUse, ...]:
     found: dict[tuple[str | None, str | None, str | None], list[ModelUse]] = {}
     for member in models:
-        use = member.step.model
+        use = member.span.model
         assert use is not None
         key = (use.requested, use.resolved, member.agent if member.agent != main_agent else None)
         found.setdefault(key, []).append(use)
@@ -63,15 +66,11 @@ def uses(models: Sequence[Member], main_agent: str | None) -> tuple[ModelUse, ..
 
 
 def _total(alike: list[ModelUse], sub_agent: str | None) -> ModelUse:
-    input_tokens = cached_tokens = output_tokens = None
-    for use in alike:
-        if use.input_tokens is not None:
-            input_tokens = use.input_tokens + (input_tokens or 0)
-        if use.cached_tokens is not None:
-            cached_tokens = use.cached_tokens + (cached_tokens or 0)
-        if use.output_tokens is not None:
-            output_tokens = use.output_tokens + (output_tokens or 0)
-    return ModelUse(use.requested, use.resolved, len(alike), input_tokens, cached_tokens, output_tokens, sub_agent)
+    total = ModelUse(alike[0].requested, alike[0].resolved, len(alike), sub_agent=sub_agent)
+    for fact in (*USAGE_FACTS, *MODEL_FACTS):
+        if known := [value for use in alike if (value := getattr(use, fact)) is not None]:
+            setattr(total, fact, sum(known))
+    return total
 
 
 def errors_and_retries(models: Sequence[Member]) -> tuple[int, int]:
@@ -79,13 +78,13 @@ def errors_and_retries(models: Sequence[Member]) -> tuple[int, int]:
     errors = retries = 0
     failed_at = inf
     for member in models:
-        step = member.step
-        retries += step.attempts - 1
-        if errors and failed_at <= step.start + CLOCK_SLACK:
+        span = member.span
+        retries += span.attempts - 1
+        if errors and failed_at <= span.start + CLOCK_SLACK:
             retries += 1
         failed_at = inf
-        if step.failed:
-            errors, failed_at = errors + 1, step.end
+        if span.failed:
+            errors, failed_at = errors + 1, span.end
     return errors, retries
 
 
@@ -94,18 +93,26 @@ def plus(total: int | None, more: int | None) -> int | None:
 
 
 def _with_notes(members: list[Member], notes: Sequence[ReducedSpan]) -> list[Member]:
-    steps = {member.step.span_id: copy(member.step) for member in members}
+    spans = {member.span.span_id: copy(member.span) for member in members}
     for note in notes:
-        if step := steps.get(note.span_id):
-            step.asks = step.asks or note.asks
-            step.replies += tuple(reply for reply in note.replies if reply not in step.replies[-16:])
-            step.answer = note.answer or step.answer
-            step.wants_tools = step.wants_tools or note.wants_tools
-            step.shows_calls = step.shows_calls or note.shows_calls
-            step.prompt, step.toolset = step.prompt or note.prompt, step.toolset or note.toolset
+        if span := spans.get(note.span_id):
+            span.tool_requests = span.tool_requests or note.tool_requests
+            span.tool_results += tuple(result for result in note.tool_results if result not in span.tool_results[-16:])
+            span.model = _with_facts(span.model, note.model)
+            span.answer = note.answer or span.answer
+            span.wants_tools = span.wants_tools or note.wants_tools
+            span.shows_calls = span.shows_calls or note.shows_calls
+            span.prompt, span.toolset = span.prompt or note.prompt, span.toolset or note.toolset
             if note.small_talk is not None:
-                step.small_talk = note.small_talk
-    return [replace(member, step=steps[member.step.span_id]) for member in members]
+                span.small_talk = note.small_talk
+    return [replace(member, span=spans[member.span.span_id]) for member in members]
+
+
+def _with_facts(use: ModelUse | None, other: ModelUse | None) -> ModelUse | None:
+    """A call's facts, with those that only another record of the same call has."""
+    if not (use and other):
+        return use
+    return replace(use, **{fact: getattr(other, fact) for fact in MODEL_FACTS if getattr(use, fact) is None})
 
 
 def _completed(inner: ReducedSpan, outer: ReducedSpan) -> ReducedSpan:
@@ -121,8 +128,8 @@ def _completed(inner: ReducedSpan, outer: ReducedSpan) -> ReducedSpan:
         response=inner.response or outer.response,
         shows_calls=inner.shows_calls or outer.shows_calls,
         wants_tools=inner.wants_tools or outer.wants_tools,
-        asks=inner.asks or outer.asks,
-        replies=inner.replies or outer.replies,
+        tool_requests=inner.tool_requests or outer.tool_requests,
+        tool_results=inner.tool_results or outer.tool_results,
         answer=outer.answer or inner.answer,
         small_talk=inner.small_talk or outer.small_talk,
         prompt=outer.prompt or inner.prompt,
@@ -130,17 +137,18 @@ def _completed(inner: ReducedSpan, outer: ReducedSpan) -> ReducedSpan:
     )
 
 
-def _inherit_usage(innermost: list[Member], merged: dict[str, Member]) -> None:
-    """An outer span's tokens count only where none of its inner spans reports any."""
-    families: dict[str, list[ReducedSpan]] = {}
+def _inherit_facts(innermost: list[Member], merged: dict[str, Member]) -> None:
+    """An outer span's tokens, and each of its other facts, count only where none of its inner spans has any."""
+    families: dict[str, list[ModelUse]] = {}
     for member in innermost:
-        if member.within and member.within.step.role is MODEL:
-            families.setdefault(member.within.step.span_id, []).append(member.step)
-    for outer_id, steps in families.items():
-        outer, last = merged[outer_id].step.model, steps[-1].model
-        if outer and last and all(step.model and step.model.input_tokens is None for step in steps):
-            last.input_tokens, last.cached_tokens = outer.input_tokens, outer.cached_tokens
-            last.output_tokens = outer.output_tokens
+        if member.within and member.within.span.role is MODEL and member.span.model:
+            families.setdefault(member.within.span.span_id, []).append(member.span.model)
+    for outer_id, inner in families.items():
+        lacking = [fact for fact in MODEL_FACTS if all(getattr(use, fact) is None for use in inner)]
+        if all(use.input_tokens is None for use in inner):
+            lacking += USAGE_FACTS
+        for fact in lacking:
+            setattr(inner[-1], fact, getattr(merged[outer_id].span.model, fact))
 
 
 def _is_twin(earlier: ReducedSpan, later: ReducedSpan) -> bool:

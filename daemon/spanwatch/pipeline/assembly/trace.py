@@ -1,4 +1,4 @@
-"""The steps of one trace that no closed run has claimed yet."""
+"""The spans of one trace that no closed run has claimed yet."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class OpenTrace(Struct, omit_defaults=True, gc=False):
+    """What has arrived of a trace, and when its runs may close."""
+
     trace_id: str
     owner: AgentKey
-    """The agent whose share of the limits it uses."""
+    """The agent against whose part of the limits it counts."""
     last_arrival: float
     spans: dict[str, ReducedSpan] = field(default_factory=dict)
     notes: dict[str, ReducedSpan] = field(default_factory=dict)
@@ -38,7 +40,7 @@ class OpenTrace(Struct, omit_defaults=True, gc=False):
         return len(self.spans) + len(self.notes)
 
 
-def note_key(step: ReducedSpan) -> str:
+def note_key(span: ReducedSpan) -> str:
     """Log records have no id, so they are told apart by what they say."""
-    said = (step.span_id, step.response, step.outcome) if step.role is OUTCOME else step
+    said = (span.span_id, span.response, span.outcome) if span.role is OUTCOME else span
     return f"{digest(_encode(said)):x}"

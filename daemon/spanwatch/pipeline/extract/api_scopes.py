@@ -6,44 +6,40 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from spanwatch.pipeline.extract.values import as_text, first
+from spanwatch.pipeline.extract.values import as_text, first, word_set
 from spanwatch_detectors.facts import Effect
 
 _READ_LENGTH = 2000
 _ROUTE_SEGMENTS = 5
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_READS = _words(
+_READS = word_set(
     "get list read search find fetch lookup look show describe view check query retrieve inspect count status head "
     "cat ls grep glob rg tail stat diff log logs verify browse download load"
 )
-_WRITES = _words(
+_WRITES = word_set(
     "create update delete remove set write post put patch add send issue cancel refund close reopen assign escalate "
     "comment suspend restore rename void credit upgrade downgrade pause resume upload archive share flag edit modify "
     "insert append book reserve schedule reschedule transfer pay charge submit approve reject enable disable invite "
     "move merge push commit apply deploy save exchange return reset revoke grant publish change place mark rm mv cp "
     "mkdir touch chmod drop restart activate deactivate"
 )
-_SHELL_TOOLS = _words("bash shell sh zsh terminal powershell cmd command commands cli exec console")
-_HTTP_TOOLS = _words("http https api rest request requests curl")
-_METHODS = _words("GET HEAD OPTIONS POST PUT PATCH DELETE")
-_PREAMBLE = _words("cd export set source . echo printf sleep pushd popd true for while if done fi unset # [ [[ }")
-_WRAPPERS = _words("sudo env time timeout nohup exec xargs npx bunx uvx do then else bash sh zsh { !")
-_NO_SUBCOMMAND = _words(
+_SHELL_TOOLS = word_set("bash shell sh zsh terminal powershell cmd command commands cli exec console")
+_HTTP_TOOLS = word_set("http https api rest request requests curl")
+_METHODS = word_set("GET HEAD OPTIONS POST PUT PATCH DELETE")
+_PREAMBLE = word_set("cd export set source . echo printf sleep pushd popd true for while if done fi unset # [ [[ }")
+_WRAPPERS = word_set("sudo env time timeout nohup exec xargs npx bunx uvx do then else bash sh zsh { !")
+_NO_SUBCOMMAND = word_set(
     "cat ls grep egrep rg find head tail sed awk rm mv cp mkdir rmdir touch chmod chown wc sort uniq cut tr tee jq "
     "which man stat diff file du df tar unzip ssh scp ping kill pkill ps python python3 node ruby perl pytest "
     "curl psql mysql sqlite3 less more tree test type"
 )
 # A login or password must not be taken for the subcommand, which is kept as text.
-_OPTIONS_WITH_VALUE = _words(
+_OPTIONS_WITH_VALUE = word_set(
     "-C -c -n -R --namespace --context --profile --region -a -h -p -P -u -U --host --pass --password --token --username"
 )
-_FOLLOWED_BY_A_NAME = _words("users user customers accounts repos orgs teams projects wiki people profiles channels")
-_ROUTE_WORDS = _words("me search list batch bulk export import count")
+_FOLLOWED_BY_A_NAME = word_set("users user customers accounts repos orgs teams projects wiki people profiles channels")
+_ROUTE_WORDS = word_set("me search list batch bulk export import count")
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SHELL_TOKEN = re.compile(r"""&&|\|\||[;|\n()]|(?:[^\s;|()"'&]|&(?!&)|"[^"]*+"?|'[^']*+'?)++""")
 _SEPARATORS = ("&&", "||", ";", "|", "\n", "(", ")")
@@ -146,13 +142,15 @@ def _with_subcommand(program: str, operands: list[str], as_typed: list[str]) -> 
         method = next((word for word in (word.removeprefix("-X") for word in operands) if word in _METHODS), implied)
         route, ids = _route(method, url.partition("/")[2] if url[0] == "$" else url)
         return f"curl {route}", ids
-    name = [program]
-    if program not in _NO_SUBCOMMAND:
-        while len(as_typed) > 1 and as_typed[0].startswith("-"):
-            as_typed = as_typed[1 + (as_typed[0] in _OPTIONS_WITH_VALUE) :]
-        if as_typed and _SUBCOMMAND.fullmatch(as_typed[0]):
-            name.append(as_typed[0])
-            verb = as_typed[1] if len(as_typed) > 1 else ""
-            if _SUBCOMMAND.fullmatch(verb) and (stem := verb.partition("-")[0]) and (stem in _READS or stem in _WRITES):
-                name.append(verb)
+    name = [program] if program in _NO_SUBCOMMAND else [program, *_subcommand(as_typed)]
     return " ".join(name), [word for word in operands if word[:1] != "-" and any(map(str.isdigit, word[:40]))]
+
+
+def _subcommand(words: list[str]) -> list[str]:
+    """The first word after the options, and the next too if it is a known verb, as in `pr merge`."""
+    while len(words) > 1 and words[0].startswith("-"):
+        words = words[1 + (words[0] in _OPTIONS_WITH_VALUE) :]
+    if not words or not _SUBCOMMAND.fullmatch(words[0]):
+        return []
+    stem = words[1].partition("-")[0] if len(words) > 1 and _SUBCOMMAND.fullmatch(words[1]) else ""
+    return words[:2] if stem in _READS or stem in _WRITES else words[:1]

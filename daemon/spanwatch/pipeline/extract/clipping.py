@@ -1,32 +1,24 @@
-"""Count the content that a limit kept from being read. The reader of the same thread collects it after each batch."""
+"""Count the content that a limit kept from being read."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
 
-
-class _Tally(threading.local):
-    count = 0
-
-
-_tally = _Tally()
+counters: ContextVar[dict[str, int]] = ContextVar("counters")
+"""The counters of the reader that is at work, which would otherwise be an argument of every dialect's functions."""
 
 
-def note() -> None:
-    _tally.count += 1
-
-
-def take() -> int:
-    count, _tally.count = _tally.count, 0
-    return count
+def count() -> None:
+    if current := counters.get(None):
+        current["content_clipped"] += 1
 
 
 def last(items: Sequence[T], limit: int) -> Sequence[T]:
     if len(items) <= limit:
         return items
-    note()
+    count()
     return items[-limit:]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from spanwatch.pipeline.extract.values import as_count, as_text, first, parsed
+from spanwatch.pipeline.extract.values import as_count, as_text, first, parsed, word_set
 from spanwatch_detectors.facts import ErrorKind
 
 _READ_LENGTH = 600
@@ -58,54 +58,15 @@ _PYTHON_ERROR = re.compile(r"\{'error': (?!None|False|''|\[\]|\{\})|\{'(?:ok|suc
 _NO_ERROR = ("none", "null", "false", "ok", "no error", "n/a")
 _LOG_KEYS = frozenset({"level", "timestamp", "time", "count", "line", "file"})
 _STATUS_KEYS = ("status", "status_code", "statusCode", "http_status", "code")
-_ENVELOPE_KEYS = frozenset(
-    [
-        "error",
-        "errors",
-        "message",
-        "msg",
-        "detail",
-        "details",
-        "code",
-        "status",
-        "statuscode",
-        "httpstatus",
-        "reason",
-        "type",
-        "title",
-        "ok",
-        "success",
-        "iserror",
-        "errorcode",
-        "errormessage",
-        "errortype",
-        "exception",
-        "retryable",
-        "retryafter",
-        "requestid",
-        "traceid",
-        "timestamp",
-        "hint",
-        "body",
-        "headers",
-        "data",
-        "result",
-        "path",
-        "url",
-        "instance",
-        "documentationurl",
-        "jsonrpc",
-        "stdout",
-        "stderr",
-        "output",
-        "exitcode",
-        "returncode",
-    ]
+_ENVELOPE_KEYS = word_set(
+    "error errors message msg detail details code status statuscode httpstatus reason type title ok success iserror "
+    "errorcode errormessage errortype exception retryable retryafter requestid traceid timestamp hint body headers "
+    "data result path url instance documentationurl jsonrpc stdout stderr output exitcode returncode"
 )
 
 
 def kind_of(*descriptions: str) -> ErrorKind:
-    """The kind of an error, from its type and texts; the first that tells decides."""
+    """The kind of an error, from its type and texts; the first of them that shows a kind decides."""
     for description in descriptions:
         if len(description) > _READ_LENGTH:
             # A traceback names its cause last.
@@ -147,18 +108,30 @@ def _is_error_object(value: dict[str, Any], quoting: bool) -> bool:
         return True
     # A record that has fields of its own, such as a failed CI job, was fetched successfully.
     own_fields = sum(bool(item) and key.lower().replace("_", "") not in _ENVELOPE_KEYS for key, item in value.items())
-    status = as_text(value.get("status")).lower()
-    disowned = value.get("ok") is False or value.get("success") is False or status == "error"
-    error = first(value, "error", "Error", "error_message", "errorMessage", "exception")
-    if type(error) is dict and not any(error.values()):
-        error = None
-    if error and as_text(error).lower() not in _NO_ERROR:
-        return not own_fields or (own_fields <= 2 and (disowned or next(iter(value)) == "error"))
+    if _has_error_member(value):
+        return not own_fields or (own_fields <= 2 and (_denies_success(value) or next(iter(value)) == "error"))
     if own_fields or value.get("data"):
         return False
     if len(value) == 1 and type(said := first(value, "message", "detail", "result")) is str:
         return not said.lstrip().startswith("{") and is_error(said, quoting)
-    if disowned or (status in ("failed", "failure") and ("message" in value or "reason" in value)):
+    return _denies_success(value) or _has_failing_status(value)
+
+
+def _has_error_member(value: dict[str, Any]) -> bool:
+    error = first(value, "error", "Error", "error_message", "errorMessage", "exception")
+    if type(error) is dict and not any(error.values()):
+        return False
+    return bool(error) and as_text(error).lower() not in _NO_ERROR
+
+
+def _denies_success(value: dict[str, Any]) -> bool:
+    return value.get("ok") is False or value.get("success") is False or as_text(value.get("status")).lower() == "error"
+
+
+def _has_failing_status(value: dict[str, Any]) -> bool:
+    """Whether a status word, a list of errors, an exit code or an HTTP status shows a failure."""
+    status = as_text(value.get("status")).lower()
+    if status in ("failed", "failure") and ("message" in value or "reason" in value):
         return True
     if type(errors := value.get("errors")) is list and errors and not status:
         return all(type(item) is dict and "message" in item and _LOG_KEYS.isdisjoint(item) for item in errors)

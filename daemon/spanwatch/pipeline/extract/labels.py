@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from spanwatch.pipeline.extract.dialects.registry import DIALECTS, declared
 from spanwatch.pipeline.extract.reduced_span import Labels
 from spanwatch.pipeline.extract.values import as_text, members, parsed
 from spanwatch.pipeline.otlp.model import Attributes
@@ -12,24 +13,18 @@ from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.facts import AgentKey
 
 SPLIT, VALUE = "split:", "value:"
-METADATA_PREFIXES = (
-    "traceloop.association.properties.",
-    "langfuse.trace.metadata.",
-    "langfuse.observation.metadata.",
-    "ai.telemetry.metadata.",
-    "ai.settings.context.",
-    "metadata.",
-)
+METADATA_PREFIXES = declared(lambda dialect: dialect.metadata_prefixes)
+METADATA_OBJECTS = frozenset(declared(lambda dialect: dialect.metadata_objects))
 _READ_LENGTH = 2000
 _STANDARD = {
     "agent": (),
-    "environment": ("deployment.environment.name", "deployment.environment", "langfuse.environment"),
+    "environment": ("deployment.environment.name", "deployment.environment"),
     "task_type": ("task.type", "task_type"),
-    "conversation": ("gen_ai.conversation.id", "session.id", "langfuse.session.id", "thread_id", "session_id"),
+    "conversation": ("gen_ai.conversation.id", "session.id"),
     "task_id": ("task.id",),
     "task_variant": ("task.variant",),
     "trap": ("task.trap",),
-    "version": ("gen_ai.agent.version", "service.version", "langfuse.version", "langfuse.release"),
+    "version": ("gen_ai.agent.version", "service.version"),
     "drill": ("spanwatch.drill",),
     "outcome": ("task.outcome",),
     "outcome_source": ("task.outcome.source",),
@@ -38,9 +33,20 @@ _STANDARD = {
 _shared_key = lru_cache(maxsize=4096)(AgentKey)
 
 
+def with_metadata(attributes: Attributes) -> Attributes:
+    """A span's attributes, with the user's own that a library keeps in a JSON object."""
+    for key in sorted(METADATA_OBJECTS.intersection(attributes)):
+        attributes = members(attributes[key]) | attributes
+    return attributes
+
+
 class LabelReader:
+    """A reader of labels: the standard ones, and those that the rules map, split by or compare in a policy."""
+
     def __init__(self, rules: RuleSet) -> None:
         sources = {field: (*getattr(rules.mapping, field, ()), *names) for field, names in _STANDARD.items()}
+        for dialect in DIALECTS:
+            sources |= {field: sources[field] + names for field, names in dialect.labels.items()}
         sources |= {SPLIT + name: (name,) for name in sorted(rules.split_attributes)}
         sources |= {VALUE + name: (name,) for policy in rules.policies for name in sorted(policy.run_attributes())}
         self._fields: dict[str, list[tuple[str, int]]] = {}
@@ -48,7 +54,7 @@ class LabelReader:
             for rank, name in enumerate(names):
                 for prefix in ("", *METADATA_PREFIXES):
                     self._fields.setdefault(prefix + name, []).append((field, rank))
-        self._wanted = frozenset((*self._fields, "metadata"))
+        self._wanted = METADATA_OBJECTS.union(self._fields)
         self._labels = lru_cache(maxsize=4096)(self._find_labels)
 
     def agent_of(self, resource: Attributes) -> tuple[AgentKey, Labels | None]:
@@ -66,15 +72,15 @@ class LabelReader:
         if self._wanted.isdisjoint(attributes):
             return None
         keys = self._wanted.intersection(attributes)
-        if "metadata" in keys:
-            attributes = members(attributes["metadata"]) | attributes
-            keys = self._wanted.intersection(attributes) - {"metadata"}
+        if not METADATA_OBJECTS.isdisjoint(keys):
+            attributes = with_metadata(attributes)
+            keys = self._wanted.intersection(attributes) - METADATA_OBJECTS
         return self._labels(*[(key, as_text(attributes[key])[:_READ_LENGTH]) for key in keys])
 
     def _find_labels(self, *found: tuple[str, str]) -> Labels | None:
         labels: Labels = {}
         for key, text in sorted(found):
-            if text[:1] == '"':  # Langfuse quotes its strings.
+            if text[:1] == '"':  # Some libraries write every value as JSON.
                 text = as_text(parsed(text))
             for field, rank in self._fields[key] if text else ():
                 if field not in labels or rank < labels[field][0]:

@@ -66,11 +66,11 @@ def langfuse_scores(body: Any, now: float) -> list[ReducedSpan]:
     """From a request to Langfuse's score or ingestion route. Scores of sessions and free text have no use here."""
     if type(body) is dict and type(body.get("batch")) is list:
         body = [members(event).get("body") for event in body["batch"] if members(event).get("type") == "score-create"]
-    steps = []
+    spans = []
     for score in body if type(body) is list else [body]:
         if type(score) is not dict or not score.get("name") or "value" not in score:
             raise ValueError("a score must be an object with 'name' and 'value'")
         outcome = from_evaluation(Evaluation(score["name"], score["value"], score["value"], score.get("source")))
         if outcome and (trace_id := as_text(score.get("traceId"))[:64]):
-            steps.append(outcome_span(trace_id, outcome, now, as_text(score.get("observationId"))[:64]))
-    return steps
+            spans.append(outcome_span(trace_id, outcome, now, as_text(score.get("observationId"))[:64]))
+    return spans

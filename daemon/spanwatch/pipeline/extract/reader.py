@@ -1,9 +1,8 @@
-"""Turn batches of spans and log records into steps. No whole content gets past this point."""
+"""Turn batches of spans and log records into reduced spans. No whole content gets past this point."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 import structlog
@@ -11,12 +10,13 @@ from msgspec import Struct
 
 from spanwatch.pipeline.extract import clipping, outcomes
 from spanwatch.pipeline.extract.answers import AnswerReader
-from spanwatch.pipeline.extract.dialects import custom, genai
+from spanwatch.pipeline.extract.attributes import AttributeReader
+from spanwatch.pipeline.extract.dialects import registry
 from spanwatch.pipeline.extract.dialects.dialect import Evaluation, SpanFields
-from spanwatch.pipeline.extract.dialects.registry import LOG_READERS, dialect_by_marks, dialect_of_scope
 from spanwatch.pipeline.extract.labels import LabelReader
 from spanwatch.pipeline.extract.reduced_span import (
     AGENT,
+    CHAIN,
     MODEL,
     NO_AGENT,
     NOTE,
@@ -30,10 +30,10 @@ from spanwatch.pipeline.extract.reduced_span import (
 from spanwatch.pipeline.extract.reducer import Reducer
 from spanwatch.pipeline.extract.task_type_hints import TaskTypeAdvisor
 from spanwatch.pipeline.extract.values import as_text
-from spanwatch.pipeline.otlp.model import Batch, LogRecord, Span
+from spanwatch.pipeline.otlp.model import Attributes, Batch, LogRecord, Span
 from spanwatch.privacy import digest, safe_name
 from spanwatch.rules.model import RuleSet
-from spanwatch_detectors.facts import AgentKey, Outcome
+from spanwatch_detectors.facts import AgentKey
 
 _INTERNAL = 1
 _ENTRY_KINDS = (2, 5)
@@ -47,25 +47,37 @@ _COUNTERS = (
     "spans_with_dropped_events",
     "answers_clipped",
     "content_clipped",
+    "attributes_dropped",
 )
 
 
-class _Sighted(Struct, gc=False):
-    """A span on its way to a step."""
+class _Reading(Struct, gc=False):
+    """A span between the reader's passes."""
 
-    span: Span
-    step: ReducedSpan
-    seen: SpanFields | None = None
+    raw: Span
+    span: ReducedSpan
+    fields: SpanFields | None = None
     role: Role = PLAIN
     may_have_outcomes: bool = False
     readable: bool = True
+
+
+class _Resource(Struct, gc=False):
+    """What a resource says about all its spans."""
+
+    agent: AgentKey = NO_AGENT
+    labels: Labels | None = None
+    attributes: dict[str, float | str] | None = None
 
 
 _ROLE = attrgetter("role")
 
 
 class SpanReader:
-    """Use one per thread. `whole_answers` keeps each answer entire, though redacted, for printing."""
+    """The first stage of the pipeline, which reads each span in its dialect and keeps only facts.
+
+    Use one per thread. `whole_answers` keeps each answer entire, though redacted, for printing.
+    """
 
     def __init__(
         self,
@@ -81,7 +93,8 @@ class SpanReader:
         self.set_rules(rules)
 
     def set_rules(self, rules: RuleSet) -> None:
-        self._vocabulary = rules.mapping.spans
+        self._mappings = rules.mapping.spans
+        self._attributes = AttributeReader(wanted, self.counters) if (wanted := rules.attributes) else None
         self._labels = LabelReader(rules)
         self._reducer = Reducer(rules, self._excerpts)
         self._answers = AnswerReader(rules.summaries, self._excerpts, self._whole_answers)
@@ -95,57 +108,119 @@ class SpanReader:
         return self._advisor.advice()
 
     def read(self, batch: Batch) -> list[ReducedSpan]:
-        steps = self._read_spans(batch.spans)
-        for record in batch.logs:
-            try:
-                self._read_log(record, steps)
-            except Exception as error:
-                self._count_unreadable("logs_unreadable", record.scope, error)
+        token = clipping.counters.set(self.counters)
+        try:
+            spans = self._read_spans(batch.spans)
+            for record in batch.logs:
+                try:
+                    self._read_log(record, spans)
+                except Exception as error:
+                    self._count_unreadable("logs_unreadable", record.scope, error)
+        finally:
+            clipping.counters.reset(token)
         self.counters["spans"] += len(batch.spans)
         self.counters["logs"] += len(batch.logs)
         self.counters["answers_clipped"] += self._answers.take_clipped()
-        self.counters["content_clipped"] += clipping.take()
         self._reducer.forget_content()
-        return steps
+        return spans
 
-    def _read_spans(self, spans: list[Span]) -> list[ReducedSpan]:
-        """In passes, and like spans together: a processor runs the same code much faster than ever different code."""
-        sighted = self._sight(spans)
-        self._reduce(sorted(sighted, key=_ROLE), spans)
-        steps: list[ReducedSpan] = []
-        for each in sighted:
-            step, seen = each.step, each.seen
-            is_call_midway = step.role is TOOL or (step.role is MODEL and step.wants_tools)
-            if is_call_midway and seen and not (each.may_have_outcomes or seen.evaluations or each.span.events):
-                steps.append(step)
+    def _read_spans(self, raws: list[Span]) -> list[ReducedSpan]:
+        """Read in passes, with spans of one role together: a processor is much faster when it repeats the same code."""
+        readings = self._identify_all(raws)
+        self._reduce(sorted(readings, key=_ROLE), raws)
+        spans: list[ReducedSpan] = []
+        for reading in readings:
+            span, fields = reading.span, reading.fields
+            is_midway = span.role is TOOL or (span.role is MODEL and span.wants_tools)
+            if is_midway and fields and not (reading.may_have_outcomes or fields.evaluations or reading.raw.events):
+                spans.append(span)
                 continue
             try:
-                steps += (step, *self._note(each)) if each.readable else (step,)
+                if reading.readable:
+                    self._tell_advisor(reading)
+                    spans += (span, *_outcomes_in(reading))
+                else:
+                    spans.append(span)
             except Exception as error:
-                steps.append(self._give_up(each, error).step)
-        return steps
+                spans.append(self._give_up(reading, error).span)
+        return spans
 
-    def _reduce(self, sighted: list[_Sighted], spans: list[Span]) -> None:
+    def _identify_all(self, raws: list[Span]) -> list[_Reading]:
+        readings = []
+        resource, library = _Resource(), registry.library_named("")
+        last_resource = last_library = None
+        for raw in raws:
+            try:
+                if raw.resource is not last_resource:
+                    resource, last_resource = self._read_resource(raw.resource), raw.resource
+                if raw.scope is not last_library:
+                    library, last_library = registry.library_named(raw.scope), raw.scope
+                readings.append(self._identify(raw, resource, library))
+            except Exception as error:
+                readings.append(self._give_up(_Reading(raw, _bare_span(raw, resource.agent)), error))
+        return readings
+
+    def _read_resource(self, resource: Attributes) -> _Resource:
+        agent, labels = self._labels.agent_of(resource)
+        return _Resource(agent, labels, self._attributes.read(resource) if self._attributes else None)
+
+    def _identify(self, raw: Span, resource: _Resource, library: registry.Library) -> _Reading:
+        """Find a span's role, its labels and the attributes that detectors ask for."""
+        span = _bare_span(raw, resource.agent)
+        if fields := self._read_fields(raw, span, library):
+            span.role, span.nested, span.paused = fields.role, fields.nested, fields.paused
+            span.entry = span.entry or fields.entry
+        elif span.entry or raw.kind <= _INTERNAL:
+            span.name, span.failed = safe_name(raw.name), raw.error
+        labels = span.labels = self._labels.read(raw.attributes)
+        if self._attributes:
+            span.attributes = self._attributes.read(raw.attributes, raw.name)
+        role = span.role
+        if is_call := role is TOOL or role is MODEL:
+            span.library = library.digest
+        # Every run has one of these spans, so the others need no copy of what the resource says.
+        if is_call or span.entry or role is AGENT:
+            span.resource_attributes = resource.attributes
+            if resource.labels:
+                span.labels = _overlaid(resource.labels, labels) if labels else resource.labels
+        return _Reading(raw, span, fields, role, not is_call or (labels is not None and "outcome" in labels))
+
+    def _read_fields(self, raw: Span, span: ReducedSpan, library: registry.Library) -> SpanFields | None:
+        if self._mappings and (fields := registry.read_mapped(raw, self._mappings)):
+            span.dialect = registry.MAPPED.name
+        elif dialect := library.dialect or registry.dialect_of(raw):
+            fields, span.dialect = dialect.read(raw), dialect.name
+            if library.runs_tools and (fields.role is MODEL or fields.role is CHAIN):
+                fields.has_tool_spans = True
+        else:
+            return None
+        if raw.dropped_attributes or raw.dropped_events:
+            self.counters["spans_with_dropped_attributes"] += bool(raw.dropped_attributes)
+            self.counters["spans_with_dropped_events"] += bool(raw.dropped_events)
+        return fields
+
+    def _reduce(self, readings: list[_Reading], raws: list[Span]) -> None:
         fill, tool_parents = self._reducer.fill, None
-        answering: list[tuple[_Sighted, str]] = []
-        for each in sighted:
-            if (seen := each.seen) is None:
+        answering: list[tuple[_Reading, str]] = []
+        for reading in readings:
+            if (fields := reading.fields) is None:
                 continue
-            span = each.span
-            if not (seen.has_tool_spans or seen.role is TOOL or self._vocabulary):
-                # A run with tool spans needs no calls recovered from its messages, which is the costliest to read.
+            raw = reading.raw
+            if not (fields.has_tool_spans or fields.role is TOOL or self._mappings):
+                # A run whose tool spans have content needs no calls recovered from its messages, which is costly.
                 if tool_parents is None:
-                    tool_parents = {other.parent_id: other.resource for other in spans if _is_tool(other)}
-                seen.has_tool_spans = tool_parents.get(span.parent_id) is span.resource
+                    tools = filter(registry.is_tool_with_content, raws)
+                    tool_parents = {tool.parent_id: tool.resource for tool in tools if tool.parent_id}
+                fields.has_tool_spans = tool_parents.get(raw.parent_id) is raw.resource
             try:
-                if (answer := fill(each.step, seen, span)) is not None:
-                    answering.append((each, answer))
+                if (answer := fill(reading.span, fields, raw)) is not None:
+                    answering.append((reading, answer))
             except Exception as error:
-                self._give_up(each, error)
+                self._give_up(reading, error)
         if answering:
             self._read_answers(answering)
 
-    def _read_answers(self, answering: list[tuple[_Sighted, str]]) -> None:
+    def _read_answers(self, answering: list[tuple[_Reading, str]]) -> None:
         try:
             answers = self._answers.read_all([text for _, text in answering])
         except Exception as error:
@@ -155,127 +230,73 @@ class SpanReader:
                 for one in answering:
                     self._read_answers([one])
             return
-        for (each, _), answer in zip(answering, answers, strict=True):
-            each.step.answer = answer
+        for (reading, _), answer in zip(answering, answers, strict=True):
+            reading.span.answer = answer
 
-    def _sight(self, spans: list[Span]) -> list[_Sighted]:
-        """Each span's place, dialect and labels."""
-        sighted = []
-        resource = scope = by_scope = shared = None
-        agent, library, vocabulary, read_labels = NO_AGENT, 0, self._vocabulary, self._labels.read
-        for span in spans:
-            try:
-                if span.resource is not resource:
-                    agent, shared = self._labels.agent_of(span.resource)
-                    resource = span.resource
-                if span.scope is not scope:
-                    scope = span.scope
-                    by_scope, library = dialect_of_scope(scope), _library(scope)
-                step = _bare_step(span, agent)
-                seen = custom.read(span, vocabulary) if vocabulary else None
-                if seen is not None:
-                    step.dialect = custom.NAME
-                elif dialect := by_scope or dialect_by_marks(span):
-                    seen, step.dialect = dialect.read(span), dialect.name
-                labels = step.labels = read_labels(span.attributes)
-                role = PLAIN
-                if seen is not None:
-                    role = step.role = seen.role
-                    if seen.nested or seen.paused or seen.entry:
-                        step.nested, step.paused, step.entry = seen.nested, seen.paused, step.entry or seen.entry
-                    if span.dropped_attributes or span.dropped_events:
-                        self.counters["spans_with_dropped_attributes"] += bool(span.dropped_attributes)
-                        self.counters["spans_with_dropped_events"] += bool(span.dropped_events)
-                elif step.entry or span.kind <= _INTERNAL:
-                    step.name, step.failed = safe_name(span.name), span.error
-                is_call = role is TOOL or role is MODEL
-                if shared and (is_call or step.entry or role is AGENT):
-                    step.labels = _overlaid(shared, labels) if labels else shared
-                if is_call:
-                    step.library = library
-                has_outcomes = not is_call or (labels is not None and "outcome" in labels)
-                sighted.append(_Sighted(span, step, seen, role, has_outcomes))
-            except Exception as error:
-                sighted.append(self._give_up(_Sighted(span, _bare_step(span, agent)), error))
-        return sighted
+    def _tell_advisor(self, reading: _Reading) -> None:
+        span, role = reading.span, reading.role
+        if role is AGENT or (role is MODEL and not span.wants_tools):
+            self._advisor.note_activity(span)
+        if role is not TOOL and role is not MODEL and not span.nested and (span.entry or role is AGENT):
+            self._advisor.note_top(span, reading.raw.attributes)
 
-    def _note(self, sighted: _Sighted) -> list[ReducedSpan]:
-        """Tell the advisor of a span. Returns the outcomes that it holds."""
-        span, step, seen = sighted.span, sighted.step, sighted.seen
-        role, agent = step.role, step.agent
-        if role is AGENT or (role is MODEL and not step.wants_tools):
-            self._advisor.note_activity(step)
-        found = []
-        if sighted.may_have_outcomes:
-            if role is not TOOL and role is not MODEL and not step.nested and (step.entry or role is AGENT):
-                self._advisor.note_top(step, span.attributes)
-            for outcome in outcomes.from_attributes(step.labels or {}, span.attributes):
-                found.append(ReducedSpan(span.trace_id, span.end, OUTCOME, span.span_id, agent=agent, outcome=outcome))
-        if span.events or (seen and seen.evaluations):
-            in_events = [genai.evaluation_of(e.attributes) for e in span.events if e.name == genai.EVALUATION_EVENT]
-            for evaluations in (*in_events, seen.evaluations if seen else ()):
-                found += _evaluation_steps(evaluations, span.trace_id, span.span_id, span.end, agent)
-        return found
+    def _give_up(self, reading: _Reading, error: Exception) -> _Reading:
+        self._count_unreadable("spans_unreadable", reading.raw.scope, error)
+        # The span's children still need their link to the top.
+        reading.span, reading.readable = _bare_span(reading.raw, reading.span.agent), False
+        return reading
 
-    def _give_up(self, sighted: _Sighted, error: Exception) -> _Sighted:
-        self._count_unreadable("spans_unreadable", sighted.span.scope, error)
-        # Its children still need their link to the top.
-        sighted.step, sighted.readable = _bare_step(sighted.span, sighted.step.agent), False
-        return sighted
-
-    def _read_log(self, record: LogRecord, steps: list[ReducedSpan]) -> None:
-        seen: SpanFields | None = next(filter(None, (read(record) for read in LOG_READERS)), None)
-        before = len(steps)
-        if seen is not None:
+    def _read_log(self, record: LogRecord, spans: list[ReducedSpan]) -> None:
+        fields: SpanFields | None = next(filter(None, (read(record) for read in registry.LOG_READERS)), None)
+        before = len(spans)
+        if fields is not None:
             agent, _ = self._labels.agent_of(record.resource)
-            steps += _evaluation_steps(seen.evaluations, record.trace_id, record.span_id, record.time, agent)
-            if seen.role is NOTE and record.trace_id:
+            spans += _evaluation_spans(fields.evaluations, record.trace_id, record.span_id, record.time, agent)
+            if fields.role is NOTE and record.trace_id:
                 note = ReducedSpan(record.trace_id, record.time, NOTE, record.span_id, agent=agent)
-                if (answer := self._reducer.fill_note(note, seen)) is not None:
+                if (answer := self._reducer.fill_note(note, fields)) is not None:
                     (note.answer,) = self._answers.read_all([answer])
                 if note != ReducedSpan(record.trace_id, record.time, NOTE, record.span_id, agent=agent):
-                    steps.append(note)
-        if len(steps) == before:
+                    spans.append(note)
+        if len(spans) == before:
             self.counters["logs_ignored"] += 1
 
-    def _count_unreadable(self, counter: str, scope: str, error: Exception) -> None:
+    def _count_unreadable(self, counter: str, library: str, error: Exception) -> None:
         self.counters[counter] += 1
         if self.counters[counter].bit_count() == 1:
             # The exception's text may quote content, so only its type is logged.
             log = structlog.get_logger()
-            log.warning(counter, library=safe_name(scope), error=type(error).__name__, count=self.counters[counter])
+            log.warning(counter, library=safe_name(library), error=type(error).__name__, count=self.counters[counter])
 
 
-def _is_tool(span: Span) -> bool:
-    """A tool span with content. One without is completed from the messages."""
-    if not span.parent_id or span.attributes.get("gen_ai.operation.name") != "execute_tool":
-        return False
-    return "gen_ai.tool.call.arguments" in span.attributes or any(
-        event.name.startswith("gen_ai.") and event.name != genai.EVALUATION_EVENT for event in span.events
-    )
-
-
-def _bare_step(span: Span, agent: AgentKey) -> ReducedSpan:
-    entry = not span.parent_id or span.remote_parent or span.kind in _ENTRY_KINDS
-    return ReducedSpan(span.trace_id, span.end, PLAIN, span.span_id, span.parent_id, span.start, agent, entry=entry)
-
-
-@lru_cache(maxsize=256)
-def _library(scope: str) -> int:
-    return digest(scope) & 0xFFFF
+def _bare_span(raw: Span, agent: AgentKey) -> ReducedSpan:
+    entry = not raw.parent_id or raw.remote_parent or raw.kind in _ENTRY_KINDS
+    return ReducedSpan(raw.trace_id, raw.end, PLAIN, raw.span_id, raw.parent_id, raw.start, agent, entry=entry)
 
 
 def _overlaid(resource: Labels, own: Labels) -> Labels:
     return resource | {field: label for field, label in own.items() if label[0] <= resource.get(field, label)[0]}
 
 
-def _evaluation_steps(
-    evaluations: tuple[Evaluation, ...], trace_id: str, span_id: str, at: float, agent: AgentKey
+def _outcomes_in(reading: _Reading) -> list[ReducedSpan]:
+    raw, span, fields = reading.raw, reading.span, reading.fields
+    found = []
+    if reading.may_have_outcomes:
+        for outcome in outcomes.from_attributes(span.labels or {}, raw.attributes):
+            found.append(ReducedSpan(raw.trace_id, raw.end, OUTCOME, raw.span_id, agent=span.agent, outcome=outcome))
+    if raw.events or (fields and fields.evaluations):
+        evaluations = (*registry.evaluations_in(raw), *(fields.evaluations if fields else ()))
+        found += _evaluation_spans(evaluations, raw.trace_id, raw.span_id, raw.end, span.agent)
+    return found
+
+
+def _evaluation_spans(
+    evaluations: Iterable[Evaluation], trace_id: str, span_id: str, at: float, agent: AgentKey
 ) -> list[ReducedSpan]:
-    steps = []
+    spans = []
     for evaluation in evaluations:
-        outcome: Outcome | None = outcomes.from_evaluation(evaluation)
+        outcome = outcomes.from_evaluation(evaluation)
         response = digest(as_text(evaluation.response_id)) if evaluation.response_id else None
         if outcome and (trace_id or response):
-            steps.append(ReducedSpan(trace_id, at, OUTCOME, span_id, agent=agent, response=response, outcome=outcome))
-    return steps
+            spans.append(ReducedSpan(trace_id, at, OUTCOME, span_id, agent=agent, response=response, outcome=outcome))
+    return spans

@@ -1,23 +1,25 @@
 """What is left of a span or log record once its content has been reduced to facts.
 
-Steps are stored and cross Kafka, so a new field needs a default. Treat them as read-only.
+These records are stored and cross Kafka, so a new field needs a default. Treat them as read-only.
 """
 
 from __future__ import annotations
 
 from enum import IntEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from spanwatch_detectors.facts import AgentKey, Answer, ModelUse, Outcome, ToolCall
 
 NO_AGENT = AgentKey("")
 
 Labels = dict[str, tuple[int, str]]
-"""By field, the rank of the attribute that gave it (lowest wins) and its value."""
+"""For each label, such as `task_type`, the rank of the attribute that gave it (lowest wins) and its value."""
 
 
 class Role(IntEnum):
+    """The part that a span plays in a run."""
+
     PLAIN = 0
     """Any other span, kept only to link its children to their ancestors."""
     AGENT = 1
@@ -34,13 +36,14 @@ class Role(IntEnum):
     NOTE = 8
     """A log record that adds to the span `span_id`."""
     OUTCOME = 9
+    """A verdict or score for the run that holds the span `span_id`."""
 
 
 # Looking a member up on its class takes ten times as long, which shows in code that runs for every span.
 PLAIN, AGENT, CHAIN, MODEL, TOOL, EXECUTION, WAIT, EVALUATOR, NOTE, OUTCOME = Role
 
 
-class Mention(Struct, array_like=True, gc=False):
+class MessageCall(Struct, array_like=True, gc=False):
     """One half of a tool call as messages show it: the model's request, or the result handed back."""
 
     call_id: str
@@ -48,8 +51,10 @@ class Mention(Struct, array_like=True, gc=False):
 
 
 class ReducedSpan(Struct, omit_defaults=True, gc=False):
+    """A span, log record or outcome without its content: what the reader hands to the assembler."""
+
     trace_id: str
-    """Empty for an outcome that names only a response. Such a step must reach every assembler."""
+    """Empty for an outcome that names only a response. Such a record must reach every assembler."""
     end: float
     role: Role = Role.PLAIN
     span_id: str = ""
@@ -76,15 +81,15 @@ class ReducedSpan(Struct, omit_defaults=True, gc=False):
     shows_calls: bool = False
     """Had the model asked for a tool, the spans would show it."""
     wants_tools: bool = False
-    asks: tuple[Mention, ...] = ()
-    replies: tuple[Mention, ...] = ()
+    tool_requests: tuple[MessageCall, ...] = field(default=(), name="asks")
+    tool_results: tuple[MessageCall, ...] = field(default=(), name="replies")
     answer: Answer | None = None
     small_talk: bool | None = None
     prompt: int | None = None
     toolset: int | None = None
     outcome: Outcome | None = None
     led_by_model: bool = False
-    """This agent runs a tool only when a model asks for it, and asks the model again afterwards."""
+    """This agent runs a tool only when a model tool_requests for it, and tool_requests the model again afterwards."""
     attributes: dict[str, float | str] | None = None
     """The span's values of the attributes that detectors ask for, by `Attribute.key`."""
     resource_attributes: dict[str, float | str] | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from spanwatch.pipeline.extract.dialects import custom
 from spanwatch.pipeline.extract.dialects.registry import DIALECTS
 from spanwatch_detectors.needs import Need
 
@@ -19,20 +18,10 @@ _GENERAL = {
     Need.CONFIGURATION: "set OTEL_RESOURCE_ATTRIBUTES=service.version=VERSION",
     Need.OUTCOMES: "set task.outcome on the run, or send gen_ai.evaluation.result events",
 }
-_MAPPED_KEYS = {
-    Need.TOOL_CALLS: "an entry with role: tool",
-    Need.TOOL_TIMING: "an entry with role: tool",
-    Need.TOOL_CONTENT: "'arguments' and 'result'",
-    Need.RESOLVED_MODEL: "'resolved_model'",
-    Need.TOKENS: "'input_tokens' and 'output_tokens'",
-    Need.ANSWER: "'answer'",
-}
 
 
 def cure(dialects: Iterable[str], need: Need) -> str:
     """The setting that would make spans in these dialects carry an input."""
     names = set(dialects)
-    if custom.NAME in names and need in _MAPPED_KEYS:
-        return f"add {_MAPPED_KEYS[need]} to mapping.spans in the rules"
     own = (dialect.cures[need] for dialect in DIALECTS if dialect.name in names and need in dialect.cures)
-    return next(own, _GENERAL[need])
+    return next(own, _GENERAL.get(need) or f"record the {need.replace('_', ' ')} on the agent's spans")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from fnmatch import translate
 
-from spanwatch.pipeline.extract.labels import METADATA_PREFIXES
+from spanwatch.pipeline.extract.dialects.registry import declared
+from spanwatch.pipeline.extract.labels import METADATA_PREFIXES, with_metadata
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
-from spanwatch.pipeline.extract.values import members
 from spanwatch.pipeline.otlp.model import Attributes
 from spanwatch.privacy import safe_name
 from spanwatch_detectors.facts import AgentKey
@@ -22,8 +23,8 @@ _MAX_VALUES = 50
 _FEWEST_RUNS_TO_SHOW_A_LEAK = 20
 _MANY_TYPES = 1000
 _UNSUITABLE = re.compile(
-    r"^(gen_ai|llm|ai|logfire|pydantic_ai|langfuse|traceloop|openinference|input|output|server|net|network|thread)\."
-    r"|^(final_result|model_name|task\.(outcome|score|id|trap).*)$|status|duration|token|prompt|langgraph_|^ls_"
+    "|".join(map(translate, declared(lambda dialect: dialect.own_attributes)))
+    + r"|(server|net|network|thread)\.|task\.(outcome|score|id|trap)|(?s:.*)(status|duration|token|prompt)"
 )
 
 
@@ -38,35 +39,35 @@ class _Sample:
 
 
 class TaskTypeAdvisor:
-    """Looks at each agent's first runs, and keeps only hashes of their attributes' values."""
+    """An advisor that looks at each agent's first runs, and keeps only hashes of their attributes' values."""
 
     def __init__(self, on_advice: Callable[[str], None] | None) -> None:
         self._on_advice = on_advice
         self._samples: dict[AgentKey, _Sample] = {}
 
-    def note_activity(self, step: ReducedSpan) -> None:
+    def note_activity(self, span: ReducedSpan) -> None:
         """A model call makes its service an agent. Its task type may be on any span."""
-        sample = self._samples.get(step.agent)
+        sample = self._samples.get(span.agent)
         if sample is None and len(self._samples) < _MAX_AGENTS:
-            sample = self._samples[step.agent] = _Sample()
-        if sample and step.labels and "task_type" in step.labels:
+            sample = self._samples[span.agent] = _Sample()
+        if sample and span.labels and "task_type" in span.labels:
             sample.labelled = True
 
-    def note_top(self, step: ReducedSpan, attributes: Attributes) -> None:
-        sample = self._samples.get(step.agent)
+    def note_top(self, span: ReducedSpan, attributes: Attributes) -> None:
+        sample = self._samples.get(span.agent)
         if sample is None or sample.advised or sample.runs >= _LAST_SAMPLE:
             return
-        label = step.labels.get("task_type") if step.labels else None
+        label = span.labels.get("task_type") if span.labels else None
         if label and not sample.labelled:
             sample.labelled = True
             sample.types.clear()
         if sample.labelled and not label:
             return
         sample.runs += 1
-        sample.types.add(label[1] if label else step.name)
+        sample.types.add(label[1] if label else span.name)
         if sample.runs <= SAMPLE:
             _note_attributes(sample, attributes)
-        if self._on_advice and sample.runs % SAMPLE == 0 and (advice := _advice(step.agent, sample)):
+        if self._on_advice and sample.runs % SAMPLE == 0 and (advice := _advice(span.agent, sample)):
             sample.advised = True
             self._on_advice(advice)
 
@@ -75,9 +76,9 @@ class TaskTypeAdvisor:
 
 
 def _note_attributes(sample: _Sample, attributes: Attributes) -> None:
-    for key, value in (members(attributes.get("metadata")) | attributes).items():
+    for key, value in with_metadata(attributes).items():
         name = next((key.removeprefix(prefix) for prefix in METADATA_PREFIXES if key.startswith(prefix)), key)[:200]
-        if type(value) is not str or len(value) > 64 or name == "metadata" or _UNSUITABLE.search(name):
+        if type(value) is not str or len(value) > 64 or _UNSUITABLE.match(name):
             continue
         if name in sample.values or len(sample.values) < _MAX_ATTRIBUTES:
             sample.present[name] = sample.present.get(name, 0) + 1

@@ -9,9 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from spanwatch.pipeline.extract import api_scopes
+from spanwatch.pipeline.extract.call_facts import RESULT_FACTS
 from spanwatch.pipeline.extract.envelopes import unwrap_arguments, unwrap_result
 from spanwatch.pipeline.extract.failures import is_error, kind_of
-from spanwatch.pipeline.extract.values import as_number, as_text, canonical_json, parsed
+from spanwatch.pipeline.extract.values import as_number, as_text, at_path, canonical_json
 from spanwatch.privacy import NAME_LENGTH, digest, excerpt, fingerprint, safe_name
 from spanwatch.rules.base import matches
 from spanwatch.rules.model import RuleSet
@@ -26,7 +27,9 @@ _WEAK_SUBJECT_WORDS = frozenset({"name", "number", "email", "file", "ticket", "o
 _NOT_SUBJECTS = re.compile(r"request|idempotency|trace|api|call|session|correlation", re.I)
 
 
-class _Traits(Struct, frozen=True, gc=False):
+class _Profile(Struct, frozen=True, gc=False):
+    """What a tool's name and the rules say about all its calls."""
+
     tool: str
     scope: str
     effect: Effect
@@ -36,38 +39,38 @@ class _Traits(Struct, frozen=True, gc=False):
 
 
 class ToolReader:
+    """A reader of tool calls, by the `tools` and the policies in the rules."""
+
     def __init__(self, rules: RuleSet, excerpts: bool) -> None:
         self._settings = rules.tools
         self._excerpts = excerpts
         self._limited = {path for policy in rules.policies for path in policy.limited_arguments()}
         self._kept = sorted(self._limited.union(*(policy.compared_arguments() for policy in rules.policies)))
-        self._traits = lru_cache(maxsize=16_384)(self._find_traits)
+        self._profile = lru_cache(maxsize=16_384)(self._find_profile)
 
     def read(self, name: str, arguments: Any, result: Any, failure: tuple[str, ...] | None) -> ToolCall:
         """`failure` holds the error's type and then its texts, where the span says that the call failed."""
         if len(name) > NAME_LENGTH:
             name = safe_name(name)  # Or the cache would hold it whole.
-        traits = self._traits(name, "")
+        profile = self._profile(name, "")
         if arguments is None:
-            call = ToolCall(traits.tool, traits.scope)
+            call = ToolCall(profile.tool, profile.scope)
         else:
             value = unwrap_arguments(arguments)
-            action = api_scopes.command_of(value) if traits.shell else None
-            if action is None and (type(value) is not dict or "url" in value or "path" in value or "endpoint" in value):
-                action = api_scopes.route_of(traits.tool, value)
-            if action:
-                traits = self._traits(name, action[0])
-            call = ToolCall(traits.tool, traits.scope)
+            if action := _action_of(profile, value):
+                profile = self._profile(name, action[0])
+            call = ToolCall(profile.tool, profile.scope)
             call.arguments = fingerprint(canonical_json(value))
             call.subjects = tuple(map(digest, action[1][:MAX_SUBJECTS])) if action else _subjects(value)
             if self._kept:
                 call.values = self._values(value)
-        call.effect = traits.effect
+        call.effect = profile.effect
         text = ""
         if result is not None:
             text, flagged = unwrap_result(result)
-            call.result, call.result_length = fingerprint(text.encode()), len(text)
-            if failure is None and (flagged or (traits.hidden_errors and is_error(text, traits.quoting))):
+            for fact, read in RESULT_FACTS.items():
+                setattr(call, fact, read(text))
+            if failure is None and (flagged or (profile.hidden_errors and is_error(text, profile.quoting))):
                 failure, call.hidden = ("",), True
         if failure is not None:
             call.error = kind_of(*failure, text)
@@ -75,11 +78,11 @@ class ToolReader:
                 call.error_excerpt = excerpt(said, _ERROR_EXCERPT_LENGTH)
         return call
 
-    def _find_traits(self, name: str, action: str) -> _Traits:
+    def _find_profile(self, name: str, action: str) -> _Profile:
         tool = safe_name(name or "unknown")
         action = safe_name(action)
         entries = [e for e in self._settings if matches(tool, e.match) or (action and matches(action, e.match))]
-        return _Traits(
+        return _Profile(
             tool,
             next((entry.scope for entry in entries if entry.scope), action or tool),
             next((entry.effect for entry in entries if entry.effect), api_scopes.effect_of(action or tool)),
@@ -91,29 +94,24 @@ class ToolReader:
     def _values(self, arguments: Any) -> dict[str, Value] | None:
         values = {}
         for path in self._kept:
-            if (value := _at(arguments, path)) is not None:
+            if (value := at_path(arguments, path)) is not None:
                 values[path] = Value(digest(as_text(value)), _amount(value) if path in self._limited else None)
         return values or None
+
+
+def _action_of(profile: _Profile, arguments: Any) -> tuple[str, list[str]] | None:
+    """The shell command or HTTP route that a general tool was given, and the ids in it."""
+    if profile.shell and (command := api_scopes.command_of(arguments)):
+        return command
+    if type(arguments) is not dict or "url" in arguments or "path" in arguments or "endpoint" in arguments:
+        return api_scopes.route_of(profile.tool, arguments)
+    return None
 
 
 def _amount(value: Any) -> float | None:
     if type(value) is str:
         value = re.sub(r",(?=\d{3}\b)", "", value[:40].strip("$€£ "))
     return None if type(value) is bool else as_number(value)
-
-
-def _at(value: Any, path: str) -> Any:
-    if type(value) is dict and path in value:
-        return value[path]
-    for key in path.split("."):
-        value = parsed(value)
-        if type(value) is list and key.isdecimal() and int(key) < len(value):
-            value = value[int(key)]
-        elif type(value) is dict:
-            value = value.get(key)
-        else:
-            return None
-    return value
 
 
 def _subjects(arguments: Any) -> tuple[int, ...]:

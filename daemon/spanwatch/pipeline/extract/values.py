@@ -25,7 +25,7 @@ def parsed(value: Any) -> Any:
     """The object, list or string that a JSON text holds. Anything else comes back as it is."""
     if type(value) is str and value.startswith(_JSON_OPENINGS):
         if len(value) > MAX_JSON_LENGTH:
-            clipping.note()
+            clipping.count()
             return value
         try:
             decoded = _decode(value)
@@ -93,3 +93,22 @@ def numbered(attributes: Attributes, prefix: str, dropping: Iterable[str] = ()) 
                     rest = rest.removeprefix(part)
                 items.setdefault(int(index), {})[rest] = value
     return [items[index] for index in sorted(items)]
+
+
+def at_path(value: Any, path: str) -> Any:
+    """The value at a dotted path, such as `items.0.price`, through JSON texts on the way."""
+    if type(value) is dict and path in value:
+        return value[path]
+    for key in path.split("."):
+        value = parsed(value)
+        if type(value) is list and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        elif type(value) is dict:
+            value = value.get(key)
+        else:
+            return None
+    return value
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())

@@ -10,19 +10,19 @@ from spanwatch_detectors.needs import Need
 
 
 def read(span: Span) -> SpanFields:
-    seen = genai.read(span)
-    if seen.role is TOOL:
-        seen.result = span.attributes.get("anthropic.tool_result.content", seen.result)
-    elif seen.role is MODEL:
-        seen.finish = span.attributes.get("anthropic.message.stop_reason", seen.finish)
-    return seen
+    fields = genai.read(span)
+    if fields.role is TOOL:
+        fields.result = span.attributes.get("anthropic.tool_result.content", fields.result)
+    elif fields.role is MODEL:
+        fields.finish = span.attributes.get("anthropic.message.stop_reason", fields.finish)
+    return fields
 
 
 _CONTENT = "set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"
 DIALECT = Dialect(
     "anthropic-sdk",
     read,
-    scopes=("com.anthropic.sdk",),
+    libraries=("com.anthropic.sdk",),
     cures={
         Need.TOOL_CALLS: _CONTENT,
         Need.TOOL_CONTENT: _CONTENT,

@@ -56,37 +56,39 @@ def _failed(attributes: Attributes) -> bool:
 
 def _read_model(span: Span) -> SpanFields:
     get = span.attributes.get
-    seen = genai.read_as(MODEL, span)
-    seen.requested = seen.requested or get("model")
-    seen.failed, seen.error_text, seen.attempts = _failed(span.attributes), get("error"), get("attempt")
-    seen.finish = seen.finish or get("stop_reason")
-    seen.has_tool_spans = True
-    if seen.input_tokens is None and get("input_tokens") is not None:
+    fields = genai.read_as(MODEL, span)
+    fields.requested = fields.requested or get("model")
+    fields.failed, fields.error_text, fields.attempts = _failed(span.attributes), get("error"), get("attempt")
+    fields.finish = fields.finish or get("stop_reason")
+    fields.has_tool_spans = True
+    if fields.input_tokens is None and get("input_tokens") is not None:
         parts = ("input_tokens", "cache_read_tokens", "cache_creation_tokens")
-        seen.input_tokens = sum(as_count(get(part)) or 0 for part in parts)
-        seen.cached_tokens, seen.output_tokens = get("cache_read_tokens"), get("output_tokens")
-    return seen
+        fields.input_tokens = sum(as_count(get(part)) or 0 for part in parts)
+        fields.cached_tokens, fields.output_tokens = get("cache_read_tokens"), get("output_tokens")
+    return fields
 
 
 def _read_tool(span: Span) -> SpanFields:
     attributes = span.attributes
-    seen = genai.read_as(TOOL, span)
-    seen.name = first(attributes, "gen_ai.tool.name", "tool_name")
-    seen.call_id = seen.call_id or attributes.get("tool_use_id")
-    if seen.arguments is None and "full_command" in attributes:
-        seen.arguments = {"command": attributes["full_command"]}
+    fields = genai.read_as(TOOL, span)
+    fields.name = first(attributes, "gen_ai.tool.name", "tool_name")
+    fields.call_id = fields.call_id or attributes.get("tool_use_id")
+    if fields.arguments is None and "full_command" in attributes:
+        fields.arguments = {"command": attributes["full_command"]}
     for event in span.events:
         if event.name == "tool.output":
-            seen.result = first(event.attributes, "output", "content", "diff")
-    return seen
+            fields.result = first(event.attributes, "output", "content", "diff")
+    return fields
 
 
 _LOGS = "OTEL_LOGS_EXPORTER=otlp"
 DIALECT = Dialect(
     "claude-agent-sdk",
     read,
-    scopes=("com.anthropic.claude_code",),
+    libraries=("com.anthropic.claude_code",),
     read_log=read_log,
+    span_names=(_PREFIX,),
+    runs_tools=("*claude_code*",),
     cures={
         Need.TOOL_CONTENT: f"set OTEL_LOG_TOOL_CONTENT=1, OTEL_LOG_TOOL_DETAILS=1 and {_LOGS}",
         Need.ANSWER: f"set OTEL_LOG_USER_PROMPTS=1 and {_LOGS}",

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spanwatch.pipeline.extract.dialects.dialect import SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import Role
 from spanwatch.pipeline.extract.values import as_text, first
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch.rules.base import matches
 from spanwatch.rules.reading import SpanMapping
+from spanwatch_detectors.needs import Need
 
-NAME = "custom"
 _NO_ERROR = ("", "false", "0", "null", "none", "ok", "success")
 _MATCHED_LENGTH = 1000
 
@@ -47,3 +47,16 @@ def _fits(span: Span, kind: SpanMapping) -> bool:
         key in span.attributes and matches(as_text(span.attributes[key])[:_MATCHED_LENGTH], patterns)
         for key, patterns in (kind.where or {}).items()
     )
+
+
+_MAPPED_KEYS = {
+    Need.TOOL_CALLS: "an entry with role: tool",
+    Need.TOOL_TIMING: "an entry with role: tool",
+    Need.TOOL_CONTENT: "'arguments' and 'result'",
+    Need.RESOLVED_MODEL: "'resolved_model'",
+    Need.TOKENS: "'input_tokens' and 'output_tokens'",
+    Need.ANSWER: "'answer'",
+}
+DIALECT = Dialect(
+    "custom", cures={need: f"add {keys} to mapping.spans in the rules" for need, keys in _MAPPED_KEYS.items()}
+)

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from spanwatch.pipeline.extract.messages import MessageShape
 from spanwatch.pipeline.extract.reduced_span import PLAIN, Role
 from spanwatch.pipeline.otlp.model import LogRecord, Span
 from spanwatch_detectors.needs import Need
 
 
 class Evaluation(NamedTuple):
+    """A score or verdict on a run, as a library wrote it."""
+
     name: Any
     score: Any
     label: Any = None
@@ -22,7 +25,7 @@ class Evaluation(NamedTuple):
 
 
 class SpanFields(Struct, gc=False):
-    """What a span shows, with its content still whole and unparsed. It never leaves the step reader."""
+    """What a span shows, with its content still whole and unparsed. It never leaves the reader."""
 
     role: Role = PLAIN
     name: Any = None
@@ -31,7 +34,7 @@ class SpanFields(Struct, gc=False):
     nested: bool = False
     paused: bool = False
     failed: bool = False
-    """Says so in some other way than by its status."""
+    """The span shows a failure in some other way than by its status."""
     error_text: Any = None
     call_id: Any = None
     arguments: Any = None
@@ -45,7 +48,7 @@ class SpanFields(Struct, gc=False):
     attempts: Any = None
     finish: Any = None
     inputs: Any = None
-    """Messages in any form that `messages` reads, or a function that fetches them; so is `outputs`."""
+    """Messages in any form that `MessageReader` reads, or a function that fetches them; so is `outputs`."""
     outputs: Any = None
     system: Any = None
     tools: Any = None
@@ -57,16 +60,60 @@ class SpanFields(Struct, gc=False):
     """The library records each tool call as a span, so none need be recovered from messages."""
     led_by_model: bool = False
     evaluations: tuple[Evaluation, ...] = ()
+    seconds: float | None = None
+    """How long a call took. The reducer sets it."""
+
+
+Unwrapped = tuple[Any, bool] | None
+"""The content of an envelope and whether the envelope flags it as an error; None for any other object."""
+
+
+class Envelope(NamedTuple):
+    """A JSON object that a library wraps round a tool's arguments or its result."""
+
+    keys: tuple[str, ...]
+    """Arguments are tried only if they have one of these keys, and a result only if it begins with one."""
+    unwrap: Callable[[dict[str, Any]], Unwrapped]
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """All that spanwatch knows of one library: how to recognise and read its spans, and what it puts into others'."""
+
     name: str
-    read: Callable[[Span], SpanFields]
-    markers: tuple[str, ...] = ()
-    """Attributes that mark a span as this dialect's."""
-    scopes: tuple[str, ...] = ()
-    """Prefixes of instrumentation scopes whose spans are this dialect's, whatever their attributes."""
+    read: Callable[[Span], SpanFields] = lambda span: SpanFields()
     read_log: Callable[[LogRecord], SpanFields | None] | None = None
     cures: Mapping[Need, str] = field(default_factory=dict)
     """What to set in the library so that its spans carry an input."""
+
+    # These choose the spans that `read` is given, and are tried in this order.
+    libraries: tuple[str, ...] = ()
+    """Prefixes of instrumentation scopes whose spans are this dialect's, whatever their attributes."""
+    markers: tuple[str, ...] = ()
+    """Attributes that mark a span as this dialect's."""
+    span_names: tuple[str, ...] = ()
+    """Prefixes of span names that do so."""
+
+    has_server_spans: bool = False
+    """A tool span of this dialect at which work enters a process is a server's half of another process's call."""
+
+    # The rest apply to the spans of every dialect, because one library often records another's objects.
+    runs_tools: tuple[str, ...] = ()
+    """Patterns of the instrumentation scopes of frameworks that run the tools, and so record each call as a span."""
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a label such as `conversation`, the attributes to try after the standard ones."""
+    metadata_prefixes: tuple[str, ...] = ()
+    """What the library puts before the names of the user's own attributes."""
+    metadata_objects: tuple[str, ...] = ()
+    """Attributes that hold the user's own attributes as a JSON object."""
+    own_attributes: tuple[str, ...] = ()
+    """Patterns of the library's own attributes, which are never suggested as a task type."""
+    interrupts: tuple[str, ...] = ()
+    """Regular expressions for the exceptions that pause a run for a person."""
+    hand_offs: tuple[str, ...] = ()
+    """Regular expressions for the exceptions that pass control to another agent."""
+    answer_tools: tuple[str, ...] = ()
+    """Tools that a model calls only to deliver its answer as their arguments."""
+    messages: MessageShape = field(default_factory=MessageShape)
+    argument_envelopes: tuple[Envelope, ...] = ()
+    result_envelopes: tuple[Envelope, ...] = ()

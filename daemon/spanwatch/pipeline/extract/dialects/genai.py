@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, Evaluation, SpanFields
@@ -11,7 +11,7 @@ from spanwatch.pipeline.extract.values import first, members, numbered, parsed
 from spanwatch.pipeline.otlp.model import Attributes, LogRecord, Span
 from spanwatch_detectors.needs import Need
 
-EVALUATION_EVENT = "gen_ai.evaluation.result"
+_EVALUATION_EVENT = "gen_ai.evaluation.result"
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _OPERATIONS = {
@@ -23,7 +23,6 @@ _OPERATIONS = {
     "generate_content": MODEL,
     "call_llm": MODEL,
 }
-_FRAMEWORKS = ("pydantic-ai", "strands", "openai_agents", "langchain", "claude_code")
 
 
 def read(span: Span) -> SpanFields:
@@ -46,7 +45,7 @@ def read_as(role: Role, span: Span) -> SpanFields:
         )
     if role is not MODEL and role is not AGENT:
         return SpanFields(role)
-    seen = SpanFields(
+    fields = SpanFields(
         role,
         requested=get("gen_ai.request.model"),
         resolved=get("gen_ai.response.model"),
@@ -59,34 +58,33 @@ def read_as(role: Role, span: Span) -> SpanFields:
         outputs=get("gen_ai.output.messages") or get("gen_ai.completion"),
         system=get("gen_ai.system_instructions"),
         tools=get("gen_ai.tool.definitions"),
-        has_tool_spans=is_framework(span.scope),
     )
     if role is AGENT:
-        seen.name = get("gen_ai.agent.name") or get("gen_ai.workflow.name") or _name_after_operation(span.name)
-        seen.nested = seen.led_by_model = "openai_agents" in span.scope and "gen_ai.agent.name" in attributes
+        fields.name = get("gen_ai.agent.name") or get("gen_ai.workflow.name") or _name_after_operation(span.name)
+        fields.nested = fields.led_by_model = "openai_agents" in span.scope and "gen_ai.agent.name" in attributes
     if "gen_ai.completion.0.role" in attributes or "gen_ai.completion.0.content" in attributes:
-        seen.outputs = _flattened(attributes, "gen_ai.completion")[:1]
+        fields.outputs = _flattened(attributes, "gen_ai.completion")[:1]
     if "gen_ai.prompt.0.content" in attributes:
-        seen.inputs = partial(_flattened, attributes, "gen_ai.prompt")
+        fields.inputs = partial(_flattened, attributes, "gen_ai.prompt")
     for event in span.events:
-        _read_event(seen, event.name, event.attributes)
-    if seen.requested == seen.resolved and span.scope == "opentelemetry.instrumentation.openai_agents":
-        seen.requested = None  # It copies the resolved id there.
-    return seen
+        _read_event(fields, event.name, event.attributes)
+    if fields.requested == fields.resolved and span.scope == "opentelemetry.instrumentation.openai_agents":
+        fields.requested = None  # This library records the resolved id as the requested one.
+    return fields
 
 
 def read_log(record: LogRecord) -> SpanFields | None:
-    if record.name == EVALUATION_EVENT:
-        return SpanFields(evaluations=evaluation_of(record.attributes))
+    if record.name == _EVALUATION_EVENT:
+        return SpanFields(evaluations=_evaluation_of(record.attributes))
     if not record.name.startswith("gen_ai."):
         return None
-    seen = SpanFields(NOTE)
-    _read_event(seen, record.name, {**record.attributes, **members(record.body)})
-    return seen if seen.inputs or seen.outputs or seen.system else None
+    fields = SpanFields(NOTE)
+    _read_event(fields, record.name, {**record.attributes, **members(record.body)})
+    return fields if fields.inputs or fields.outputs or fields.system else None
 
 
-def evaluation_of(attributes: Attributes) -> tuple[Evaluation, ...]:
-    """Nothing where the evaluator itself failed."""
+def _evaluation_of(attributes: Attributes) -> tuple[Evaluation, ...]:
+    """An evaluator that itself failed gives no evaluation."""
     if "error.type" in attributes:
         return ()
     keys = ("name", "score.value", "score.label", "source")
@@ -95,10 +93,17 @@ def evaluation_of(attributes: Attributes) -> tuple[Evaluation, ...]:
     return (Evaluation(name, score, label, source, attributes.get("gen_ai.response.id")),)
 
 
-@lru_cache(maxsize=256)
-def is_framework(scope: str) -> bool:
-    """Whether the library runs the tools itself, and so records them as spans."""
-    return scope == "gen_ai" or any(name in scope for name in _FRAMEWORKS)
+def evaluations_in(span: Span) -> list[Evaluation]:
+    events = (event for event in span.events if event.name == _EVALUATION_EVENT)
+    return [evaluation for event in events for evaluation in _evaluation_of(event.attributes)]
+
+
+def is_tool_with_content(span: Span) -> bool:
+    if span.attributes.get("gen_ai.operation.name") != "execute_tool":
+        return False
+    return "gen_ai.tool.call.arguments" in span.attributes or any(
+        event.name.startswith("gen_ai.") and event.name != _EVALUATION_EVENT for event in span.events
+    )
 
 
 def _role_by_attributes(span: Span) -> Role:
@@ -117,33 +122,33 @@ def _name_after_operation(name: str) -> str:
     return rest if rest and operation in _OPERATIONS else name
 
 
-def _read_event(seen: SpanFields, name: str, fields: Attributes) -> None:
+def _read_event(fields: SpanFields, name: str, said: Attributes) -> None:
     if name in _MESSAGE_EVENTS:
-        fields = members(fields.get("gen_ai.event.content")) or fields
-        if type(seen.inputs) is not list:
-            seen.inputs = []
-        elif not seen.inputs or not callable(seen.inputs[-1]):
-            seen.inputs = list(seen.inputs)  # An attribute's list, which other spans may share.
-        seen.inputs.append(partial(_event_message, _MESSAGE_EVENTS[name], fields))
+        said = members(said.get("gen_ai.event.content")) or said
+        if type(fields.inputs) is not list:
+            fields.inputs = []
+        elif not fields.inputs or not callable(fields.inputs[-1]):
+            fields.inputs = list(fields.inputs)  # An attribute's list, which other spans may share.
+        fields.inputs.append(partial(_event_message, _MESSAGE_EVENTS[name], said))
     elif name == "gen_ai.choice":
-        fields = members(fields.get("gen_ai.event.content")) or fields
-        if not fields.get("index") and "message" in fields:
-            message = parsed(fields["message"])
-            whole = message if type(message) is dict else {"content": _parts_or_text(fields["message"])}
-            seen.finish = fields.get("finish_reason", seen.finish)
+        said = members(said.get("gen_ai.event.content")) or said
+        if not said.get("index") and "message" in said:
+            message = parsed(said["message"])
+            whole = message if type(message) is dict else {"content": _parts_or_text(said["message"])}
+            fields.finish = said.get("finish_reason", fields.finish)
             # With content capture off the event is still sent, holding a role alone.
             if whole.get("content") is not None or whole.get("tool_calls"):
-                seen.outputs = [{"role": "assistant", **whole}]
+                fields.outputs = [{"role": "assistant", **whole}]
     elif name in (_DETAILS_EVENT, "gen_ai.content.prompt", "gen_ai.content.completion"):
-        seen.inputs = first(fields, "gen_ai.input.messages", "gen_ai.prompt") or seen.inputs
-        seen.outputs = first(fields, "gen_ai.output.messages", "gen_ai.completion") or seen.outputs
-        seen.system = fields.get("gen_ai.system_instructions") or seen.system
-        seen.tools = fields.get("gen_ai.tool.definitions") or seen.tools
+        fields.inputs = first(said, "gen_ai.input.messages", "gen_ai.prompt") or fields.inputs
+        fields.outputs = first(said, "gen_ai.output.messages", "gen_ai.completion") or fields.outputs
+        fields.system = said.get("gen_ai.system_instructions") or fields.system
+        fields.tools = said.get("gen_ai.tool.definitions") or fields.tools
 
 
-def _event_message(role: str, fields: Attributes) -> dict[str, Any]:
-    content = fields.get("content")
-    return {**fields, "role": role, "content": content if "id" in fields else _parts_or_text(content)}
+def _event_message(role: str, said: Attributes) -> dict[str, Any]:
+    content = said.get("content")
+    return {**said, "role": role, "content": content if "id" in said else _parts_or_text(content)}
 
 
 def _parts_or_text(content: Any) -> Any:
@@ -173,6 +178,8 @@ DIALECT = Dialect(
     read,
     markers=("gen_ai.operation.name", "gen_ai.request.model", "gen_ai.response.model", "gen_ai.tool.name"),
     read_log=read_log,
+    runs_tools=("*openai_agents*",),
+    own_attributes=("gen_ai.*",),
     cures={
         Need.TOOL_CALLS: f"{_CAPTURE}, or wrap each tool in an execute_tool span",
         Need.TOOL_CONTENT: _CAPTURE,

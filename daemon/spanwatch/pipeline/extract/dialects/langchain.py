@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from spanwatch.pipeline.extract.dialects.dialect import SpanFields
-from spanwatch.pipeline.extract.messages import read_message
+from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
+from spanwatch.pipeline.extract.messages import MessageReader, MessageShape
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, Role
 from spanwatch.pipeline.extract.values import first, parsed
 
 _ANSWER_KEYS = ("final_output", "answer", "output", "response", "reply")
 _RESUME_MARKS = ("Command(resume=", '"resume":')
+_SHAPE = MessageShape(roles={"human": "user", "ai": "assistant"}, wrapper_keys=("kwargs", "data"), message_keys=("lc",))
+_MESSAGES = MessageReader(_SHAPE)
 
 
 def role_in_graph(name: Any, agent_name: Any) -> Role:
@@ -18,14 +20,14 @@ def role_in_graph(name: Any, agent_name: Any) -> Role:
     return AGENT if name == agent_name else CHAIN
 
 
-def read_ends(seen: SpanFields, given: Any, returned: Any) -> None:
+def read_ends(fields: SpanFields, given: Any, returned: Any) -> None:
     """Note the answer, and any interrupt, from what an agent's function or graph was given and returned."""
     if type(given) is str and any(mark in given[:200] for mark in _RESUME_MARKS) and '"resume": null' not in given:
-        seen.paused = True
+        fields.paused = True
     if type(returned) is str and '"__interrupt__"' in returned:
-        seen.paused = True
+        fields.paused = True
     else:
-        seen.answer = _answer(parsed(returned))
+        fields.answer = _answer(parsed(returned))
 
 
 def _answer(value: Any) -> str | None:
@@ -35,10 +37,34 @@ def _answer(value: Any) -> str | None:
     if type(value) is dict:
         messages = value.get("messages")
         if type(messages) is list and messages:
-            last = read_message(messages[-1])
+            last = _MESSAGES.read(messages[-1])
             return last.text or None if last.role == "assistant" and not last.wants_tools else None
         value = first(value, *_ANSWER_KEYS)
     if type(value) is not str or value in ("", "None", "null") or value.startswith(("{", "[", "<")):
         return None
     printed_object = value.endswith(")") and value.partition("(")[0].isidentifier()
     return None if printed_object or value.startswith("RunResult:") else value
+
+
+def _unwrap_arguments(value: dict[str, Any]) -> Unwrapped:
+    return (value["args"], False) if value.get("type") == "tool_call" and "args" in value else None
+
+
+def _unwrap_result(value: dict[str, Any]) -> Unwrapped:
+    if value.get("type") == "constructor" and "lc" in value:
+        return value.get("kwargs"), False
+    return (value["data"], False) if value.get("type") == "tool" and type(value.get("data")) is dict else None
+
+
+# LangChain writes no spans itself, so nothing here selects any.
+DIALECT = Dialect(
+    "langchain",
+    runs_tools=("*langchain*",),
+    labels={"conversation": ("thread_id", "session_id")},
+    own_attributes=("*langgraph_*", "ls_*"),
+    interrupts=(r"\b(?:Graph|Node)Interrupt\b", r"\bInterrupt\(value="),
+    hand_offs=(r"\bParentCommand\b", r"^Command\((?:graph|update|goto)="),
+    messages=_SHAPE,
+    argument_envelopes=(Envelope(("args",), _unwrap_arguments),),
+    result_envelopes=(Envelope(("type", "lc", "data", "additional_kwargs", "artifact"), _unwrap_result),),
+)

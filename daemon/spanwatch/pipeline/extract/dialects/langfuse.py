@@ -24,46 +24,46 @@ _METADATA = "langfuse.observation.metadata."
 def read(span: Span) -> SpanFields:
     attributes = span.attributes
     get = attributes.get
-    seen = SpanFields(_TYPES.get(as_text(get("langfuse.observation.type")).lower(), PLAIN), span.name)
+    fields = SpanFields(_TYPES.get(as_text(get("langfuse.observation.type")).lower(), PLAIN), span.name)
     given, returned = get("langfuse.observation.input"), get("langfuse.observation.output")
-    seen.entry = is_true(get("langfuse.internal.is_app_root"))
-    seen.failed = get("langfuse.observation.level") == "ERROR"
-    seen.error_text = get("langfuse.observation.status_message")
-    if seen.role is TOOL:
-        seen.call_id = parsed(get(f"{_METADATA}tool_call_id"))
-        seen.arguments, seen.result = given, returned
-    elif seen.role is MODEL:
-        _read_model(seen, span, given, returned)
+    fields.entry = is_true(get("langfuse.internal.is_app_root"))
+    fields.failed = get("langfuse.observation.level") == "ERROR"
+    fields.error_text = get("langfuse.observation.status_message")
+    if fields.role is TOOL:
+        fields.call_id = parsed(get(f"{_METADATA}tool_call_id"))
+        fields.arguments, fields.result = given, returned
+    elif fields.role is MODEL:
+        _read_model(fields, span, given, returned)
     elif f"{_METADATA}langgraph_node" in attributes:
-        seen.role, seen.nested = role_in_graph(span.name, parsed(get(f"{_METADATA}lc_agent_name"))), True
-    elif seen.role is not EVALUATOR:
+        fields.role, fields.nested = role_in_graph(span.name, parsed(get(f"{_METADATA}lc_agent_name"))), True
+    elif fields.role is not EVALUATOR:
         if is_true(get(f"{_METADATA}is_langchain_root")):
-            seen.role = AGENT
-        if seen.entry or not span.parent_id:
-            seen.name = get("langfuse.trace.name", span.name)
-        if seen.role is AGENT or seen.entry:
-            read_ends(seen, given, returned)
-    return seen
+            fields.role = AGENT
+        if fields.entry or not span.parent_id:
+            fields.name = get("langfuse.trace.name", span.name)
+        if fields.role is AGENT or fields.entry:
+            read_ends(fields, given, returned)
+    return fields
 
 
-def _read_model(seen: SpanFields, span: Span, given: Any, returned: Any) -> None:
+def _read_model(fields: SpanFields, span: Span, given: Any, returned: Any) -> None:
     attributes = span.attributes
-    seen.requested = parsed(attributes.get(f"{_METADATA}ls_model_name"))
-    seen.has_tool_spans = seen.requested is not None
+    fields.requested = parsed(attributes.get(f"{_METADATA}ls_model_name"))
+    fields.has_tool_spans = fields.requested is not None
     model = attributes.get("langfuse.observation.model.name")
-    if seen.failed or span.error:
-        seen.requested = seen.requested or model
+    if fields.failed or span.error:
+        fields.requested = fields.requested or model
     else:
-        seen.resolved = model
-    _read_usage(seen, members(attributes.get("langfuse.observation.usage_details")))
-    seen.outputs = returned
-    seen.inputs = request = parsed(given)
+        fields.resolved = model
+    _read_usage(fields, members(attributes.get("langfuse.observation.usage_details")))
+    fields.outputs = returned
+    fields.inputs = request = parsed(given)
     if type(request) is dict:
-        seen.tools = request.get("tools")
+        fields.tools = request.get("tools")
     elif type(request) is list:
         # Under LangChain the tool definitions follow the messages, dressed as tool results.
-        seen.tools = [item["content"] for item in request if _is_definition(item)] or None
-        seen.inputs = [item for item in request if not _is_definition(item)]
+        fields.tools = [item["content"] for item in request if _is_definition(item)] or None
+        fields.inputs = [item for item in request if not _is_definition(item)]
 
 
 def _is_definition(item: Any) -> bool:
@@ -75,17 +75,17 @@ def _is_definition(item: Any) -> bool:
     )
 
 
-def _read_usage(seen: SpanFields, usage: Attributes) -> None:
+def _read_usage(fields: SpanFields, usage: Attributes) -> None:
     if "prompt_tokens" in usage or "input_tokens" in usage:
         details = members(first(usage, "prompt_tokens_details", "input_tokens_details"))
-        seen.input_tokens = first(usage, "prompt_tokens", "input_tokens")
-        seen.output_tokens = first(usage, "completion_tokens", "output_tokens")
-        seen.cached_tokens = details.get("cached_tokens")
+        fields.input_tokens = first(usage, "prompt_tokens", "input_tokens")
+        fields.output_tokens = first(usage, "completion_tokens", "output_tokens")
+        fields.cached_tokens = details.get("cached_tokens")
     else:
         # Each key counts tokens that no other key does.
-        seen.input_tokens = _total(usage, "input")
-        seen.output_tokens = _total(usage, "output")
-        seen.cached_tokens = first(usage, "input_cache_read", "input_cached_tokens", "cache_read_input_tokens")
+        fields.input_tokens = _total(usage, "input")
+        fields.output_tokens = _total(usage, "output")
+        fields.cached_tokens = first(usage, "input_cache_read", "input_cached_tokens", "cache_read_input_tokens")
 
 
 def _total(usage: Attributes, side: str) -> int | None:
@@ -99,6 +99,13 @@ DIALECT = Dialect(
     "langfuse",
     read,
     markers=("langfuse.observation.type",),
+    labels={
+        "environment": ("langfuse.environment",),
+        "conversation": ("langfuse.session.id",),
+        "version": ("langfuse.version", "langfuse.release"),
+    },
+    metadata_prefixes=("langfuse.trace.metadata.", _METADATA),
+    own_attributes=("langfuse.*",),
     cures={
         Need.TOOL_CALLS: _TOOLS,
         Need.TOOL_TIMING: _TOOLS,

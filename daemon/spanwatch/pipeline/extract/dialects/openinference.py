@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, Evaluation, SpanFields
-from spanwatch.pipeline.extract.dialects.genai import is_framework
 from spanwatch.pipeline.extract.dialects.langchain import read_ends, role_in_graph
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, EVALUATOR, MODEL, PLAIN, TOOL
 from spanwatch.pipeline.extract.values import as_text, first, members, numbered
@@ -19,70 +18,71 @@ _GRAPH_NAMES = ("LangGraph", "AgentExecutor")
 
 def read(span: Span) -> SpanFields:
     attributes = span.attributes
-    seen = SpanFields(_KINDS.get(as_text(attributes["openinference.span.kind"]).upper(), PLAIN))
-    if seen.role is MODEL:
-        _read_model(seen, span)
-    elif seen.role is TOOL:
-        seen.name = attributes.get("tool.name") or span.name
-        seen.call_id = first(attributes, "tool.id", "tool_call.id")
-        seen.arguments, seen.result = _shown(attributes.get("input.value")), _shown(attributes.get("output.value"))
+    fields = SpanFields(_KINDS.get(as_text(attributes["openinference.span.kind"]).upper(), PLAIN))
+    if fields.role is MODEL:
+        _read_model(fields, span)
+    elif fields.role is TOOL:
+        fields.name = attributes.get("tool.name") or span.name
+        fields.call_id = first(attributes, "tool.id", "tool_call.id")
+        fields.arguments, fields.result = _shown(attributes.get("input.value")), _shown(attributes.get("output.value"))
         if "openai_agents" in span.scope and span.name.startswith("handoff to "):
-            seen.role = PLAIN
-    elif seen.role in (AGENT, CHAIN):
-        _read_agent(seen, span)
+            fields.role = PLAIN
+    elif fields.role in (AGENT, CHAIN):
+        _read_agent(fields, span)
     for prefix in ("evaluations", "trace.evaluations"):
         if f"{prefix}.0.evaluation.name" in attributes:
-            seen.evaluations += tuple(
+            fields.evaluations += tuple(
                 Evaluation(item.get("name"), item.get("score"), item.get("label"), item.get("annotator_kind"))
                 for item in numbered(attributes, prefix, ("evaluation.",))
             )
-    return seen
+    return fields
 
 
 def _shown(value: Any) -> Any:
     return None if value == "__REDACTED__" else value
 
 
-def _read_agent(seen: SpanFields, span: Span) -> None:
+def _read_agent(fields: SpanFields, span: Span) -> None:
     attributes = span.attributes
-    seen.name = attributes.get("agent.name") or span.name
+    fields.name = attributes.get("agent.name") or span.name
     if "openai_agents" in span.scope:
-        seen.nested = seen.role is CHAIN or "agent.name" in attributes or "graph.node.id" in attributes
-        seen.led_by_model = seen.nested
+        fields.nested = fields.role is CHAIN or "agent.name" in attributes or "graph.node.id" in attributes
+        fields.led_by_model = fields.nested
     elif "langchain" in span.scope:
         metadata = members(attributes.get("metadata"))
         if "langgraph_node" in metadata:
-            seen.role, seen.nested = role_in_graph(span.name, metadata.get("lc_agent_name")), True
+            fields.role, fields.nested = role_in_graph(span.name, metadata.get("lc_agent_name")), True
         elif span.name in _GRAPH_NAMES or "ls_integration" in metadata or "thread_id" in metadata:
-            seen.role = AGENT
-    if not seen.nested and (seen.role is AGENT or not span.parent_id):
-        read_ends(seen, attributes.get("input.value"), _shown(attributes.get("output.value")))
+            fields.role = AGENT
+    if not fields.nested and (fields.role is AGENT or not span.parent_id):
+        read_ends(fields, attributes.get("input.value"), _shown(attributes.get("output.value")))
 
 
-def _read_model(seen: SpanFields, span: Span) -> None:
+def _read_model(fields: SpanFields, span: Span) -> None:
     attributes = span.attributes
     get = attributes.get
     parameters = members(get("llm.invocation_parameters"))
     is_response = "created_at" in parameters
-    seen.requested = get("llm.request.model_name") or (
+    fields.requested = get("llm.request.model_name") or (
         None if is_response else first(parameters, "model", "model_name")
     )
     if span.error or (span.name == "generation" and "openai_agents" in span.scope):
-        seen.requested = seen.requested or get("llm.model_name")
+        fields.requested = fields.requested or get("llm.model_name")
     else:
-        seen.resolved = get("llm.response.model_name") or get("llm.model_name")
-    seen.response_id = parameters.get("id")
-    seen.input_tokens = get("llm.token_count.prompt")
-    seen.cached_tokens = get("llm.token_count.prompt_details.cache_read")
-    seen.output_tokens = get("llm.token_count.completion")
-    seen.finish = get("llm.finish_reason")
-    seen.has_tool_spans = is_framework(span.scope)
-    seen.tools = [tool.get("tool.json_schema") for tool in numbered(attributes, "llm.tools")] or parameters.get("tools")
+        fields.resolved = get("llm.response.model_name") or get("llm.model_name")
+    fields.response_id = parameters.get("id")
+    fields.input_tokens = get("llm.token_count.prompt")
+    fields.cached_tokens = get("llm.token_count.prompt_details.cache_read")
+    fields.output_tokens = get("llm.token_count.completion")
+    fields.finish = get("llm.finish_reason")
+    fields.tools = [tool.get("tool.json_schema") for tool in numbered(attributes, "llm.tools")] or parameters.get(
+        "tools"
+    )
     if get("llm.input_messages.0.message.role") == "system":
-        seen.system = _shown(get("llm.input_messages.0.message.content"))
-    seen.inputs = partial(_messages, attributes, "llm.input_messages")
+        fields.system = _shown(get("llm.input_messages.0.message.content"))
+    fields.inputs = partial(_messages, attributes, "llm.input_messages")
     # The SDK's cap on attributes drops the oldest, and the response is set ahead of a long history.
-    seen.outputs = _messages(attributes, "llm.output_messages") or _whole_response(get("output.value"))
+    fields.outputs = _messages(attributes, "llm.output_messages") or _whole_response(get("output.value"))
 
 
 def _whole_response(value: Any) -> Any:
@@ -110,6 +110,9 @@ DIALECT = Dialect(
     "openinference",
     read,
     markers=("openinference.span.kind",),
+    metadata_prefixes=("metadata.",),
+    metadata_objects=("metadata",),
+    own_attributes=("llm.*", "openinference.*", "input.*", "output.*", "metadata"),
     cures={
         Need.TOOL_CALLS: _CONTENT,
         Need.TOOL_CONTENT: _CONTENT,

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from spanwatch.pipeline.extract.dialects import genai
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
 from spanwatch.pipeline.extract.dialects.langchain import read_ends, role_in_graph
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, PLAIN, TOOL
-from spanwatch.pipeline.extract.values import as_text, first, numbered
+from spanwatch.pipeline.extract.values import as_text, first, numbered, parsed
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
@@ -20,34 +22,44 @@ def read(span: Span) -> SpanFields:
     role = _KINDS.get(as_text(get("traceloop.span.kind")))
     if role is None:
         return _read_model(span)
-    seen = genai.read_as(role, span)
-    seen.name = get("traceloop.entity.name") or seen.name or span.name
+    fields = genai.read_as(role, span)
+    fields.name = get("traceloop.entity.name") or fields.name or span.name
     if role is TOOL:
-        seen.name = get("gen_ai.tool.name") or seen.name
-        seen.call_id = seen.call_id or get(f"{_PROPERTY}lc_tool_call_id")
-        seen.arguments = first(attributes, "traceloop.entity.input", "gen_ai.tool.call.arguments")
-        seen.result = first(attributes, "traceloop.entity.output", "gen_ai.tool.call.result")
-        return seen
+        fields.name = get("gen_ai.tool.name") or fields.name
+        fields.call_id = fields.call_id or get(f"{_PROPERTY}lc_tool_call_id")
+        fields.arguments = first(attributes, "traceloop.entity.input", "gen_ai.tool.call.arguments")
+        fields.result = first(attributes, "traceloop.entity.output", "gen_ai.tool.call.result")
+        return fields
     is_node = f"{_PROPERTY}langgraph_node" in attributes
-    seen.nested = seen.nested or is_node or get("traceloop.workflow.name", seen.name) != seen.name
+    fields.nested = fields.nested or is_node or get("traceloop.workflow.name", fields.name) != fields.name
     if is_node:
-        seen.role = role_in_graph(seen.name, get(f"{_PROPERTY}lc_agent_name"))
+        fields.role = role_in_graph(fields.name, get(f"{_PROPERTY}lc_agent_name"))
     elif role is AGENT:
-        read_ends(seen, get("traceloop.entity.input"), get("traceloop.entity.output"))
-    return seen
+        read_ends(fields, get("traceloop.entity.input"), get("traceloop.entity.output"))
+    return fields
 
 
 def _read_model(span: Span) -> SpanFields:
     attributes = span.attributes
     request_type = attributes.get("llm.request.type")
     if request_type is None:
-        seen = genai.read(span)
+        fields = genai.read(span)
     else:
-        seen = genai.read_as(MODEL if request_type in ("chat", "completion") else PLAIN, span)
+        fields = genai.read_as(MODEL if request_type in ("chat", "completion") else PLAIN, span)
     if "llm.request.functions.0.name" in attributes:
-        seen.tools = numbered(attributes, "llm.request.functions")
-    seen.finish = seen.finish or attributes.get("gen_ai.completion.0.finish_reason")
-    return seen
+        fields.tools = numbered(attributes, "llm.request.functions")
+    fields.finish = fields.finish or attributes.get("gen_ai.completion.0.finish_reason")
+    return fields
+
+
+def _unwrap_arguments(value: dict[str, Any]) -> Unwrapped:
+    if "input_str" not in value or "kwargs" not in value:
+        return None
+    return value["inputs"] if value.get("inputs") is not None else parsed(value["input_str"]), False
+
+
+def _unwrap_result(value: dict[str, Any]) -> Unwrapped:
+    return (value["output"], False) if value.keys() == {"output", "kwargs"} else None
 
 
 _CONTENT = "set TRACELOOP_TRACE_CONTENT=true"
@@ -55,6 +67,10 @@ DIALECT = Dialect(
     "openllmetry",
     read,
     markers=("traceloop.span.kind", "traceloop.workflow.name", "llm.request.type", "gen_ai.workflow.nodes"),
+    metadata_prefixes=(_PROPERTY,),
+    own_attributes=("traceloop.*", "llm.*"),
+    argument_envelopes=(Envelope(("input_str",), _unwrap_arguments),),
+    result_envelopes=(Envelope(("output",), _unwrap_result),),
     cures={
         Need.TOOL_CALLS: _CONTENT,
         Need.TOOL_CONTENT: _CONTENT,

@@ -10,26 +10,30 @@ from spanwatch_detectors.needs import Need
 
 
 def read(span: Span) -> SpanFields:
-    seen = genai.read_as(AGENT, span) if "agent_name" in span.attributes else genai.read(span)
+    fields = genai.read_as(AGENT, span) if "agent_name" in span.attributes else genai.read(span)
     get = span.attributes.get
-    if seen.role is TOOL:
-        if seen.arguments is None:
-            seen.arguments, seen.result = get("tool_arguments"), get("tool_response")
-    elif seen.role is AGENT:
-        seen.name = get("agent_name", seen.name)
+    if fields.role is TOOL:
+        if fields.arguments is None:
+            fields.arguments, fields.result = get("tool_arguments"), get("tool_response")
+    elif fields.role is AGENT:
+        fields.name = get("agent_name", fields.name)
         result = get("final_result")
-        seen.paused = type(result) is str and result.startswith('{"calls":') and '"approvals":' in result
-        seen.answer = None if seen.paused else result
-        seen.led_by_model = True
-        seen.input_tokens = get("gen_ai.aggregated_usage.input_tokens", seen.input_tokens)
-        seen.output_tokens = get("gen_ai.aggregated_usage.output_tokens", seen.output_tokens)
-    return seen
+        fields.paused = type(result) is str and result.startswith('{"calls":') and '"approvals":' in result
+        fields.answer = None if fields.paused else result
+        fields.led_by_model = True
+        fields.input_tokens = get("gen_ai.aggregated_usage.input_tokens", fields.input_tokens)
+        fields.output_tokens = get("gen_ai.aggregated_usage.output_tokens", fields.output_tokens)
+    return fields
 
 
 _CONTENT = "pass InstrumentationSettings(include_content=True)"
 DIALECT = Dialect(
     "pydantic-ai",
     read,
-    scopes=("pydantic-ai",),
+    libraries=("pydantic-ai",),
+    runs_tools=("*pydantic-ai*",),
+    own_attributes=("logfire.*", "pydantic_ai.*", "final_result", "model_name"),
+    interrupts=(r"\b(?:ApprovalRequired|CallDeferred)\b",),
+    answer_tools=("final_result",),
     cures={Need.TOOL_CONTENT: _CONTENT, Need.ANSWER: _CONTENT},
 )

@@ -1,50 +1,76 @@
-"""The dialects, and which of them a span is written in."""
+"""The dialects, and which of them a span is written in. No other module of the pipeline imports a dialect."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from importlib import import_module
+from typing import NamedTuple, TypeVar
 
-from spanwatch.pipeline.extract.dialects import (
-    anthropic,
-    claude_code,
-    genai,
-    langfuse,
-    mcp,
-    openinference,
-    openllmetry,
-    pydantic_ai,
-    strands,
-    vercel,
-)
+from spanwatch.pipeline.extract.dialects import custom, genai
 from spanwatch.pipeline.extract.dialects.dialect import Dialect
+from spanwatch.pipeline.extract.messages import MessageReader
 from spanwatch.pipeline.otlp.model import Span
+from spanwatch.privacy import digest
+from spanwatch.rules.base import matches
 
-# Many libraries add GenAI names to their own, so the plain conventions come last.
-DIALECTS = (
-    claude_code.DIALECT,
-    anthropic.DIALECT,
-    pydantic_ai.DIALECT,
-    strands.DIALECT,
-    vercel.DIALECT,
-    openinference.DIALECT,
-    langfuse.DIALECT,
-    mcp.DIALECT,
-    openllmetry.DIALECT,
-    genai.DIALECT,
+T = TypeVar("T")
+
+# Each is a module with a `DIALECT`. The first that fits a span reads it. Many libraries add GenAI names to their
+# own, so the plain conventions come last.
+_MODULES = (
+    "custom",
+    "claude_code",
+    "anthropic",
+    "pydantic_ai",
+    "strands",
+    "vercel",
+    "openinference",
+    "langfuse",
+    "mcp",
+    "openllmetry",
+    "langchain",
+    "genai",
 )
+DIALECTS: tuple[Dialect, ...] = tuple(import_module(f"{__package__}.{module}").DIALECT for module in _MODULES)
+
+
+def declared(part: Callable[[Dialect], Iterable[T]]) -> tuple[T, ...]:
+    """What all dialects declare of one kind, in their order."""
+    return tuple(item for dialect in DIALECTS for item in part(dialect))
+
+
+MESSAGES = MessageReader(*(dialect.messages for dialect in DIALECTS))
 LOG_READERS = tuple(dialect.read_log for dialect in DIALECTS if dialect.read_log)
+WITH_SERVER_SPANS = frozenset(dialect.name for dialect in DIALECTS if dialect.has_server_spans)
 _BY_MARKER = {marker: dialect for dialect in DIALECTS for marker in dialect.markers}
+_SPAN_NAMES = declared(lambda dialect: dialect.span_names)
+
+# The user's own mapping, and these two parts of the GenAI conventions, apply to spans from any library.
+MAPPED, read_mapped = custom.DIALECT, custom.read
+evaluations_in, is_tool_with_content = genai.evaluations_in, genai.is_tool_with_content
 
 
-def dialect_by_marks(span: Span) -> Dialect | None:
-    """For a span whose scope belongs to no dialect."""
+class Library(NamedTuple):
+    """What the name of an instrumentation scope says about its spans."""
+
+    digest: int
+    dialect: Dialect | None
+    runs_tools: bool
+
+
+@lru_cache(maxsize=256)
+def library_named(name: str) -> Library:
+    own = next((dialect for dialect in DIALECTS if name.startswith(dialect.libraries)), None)
+    return Library(digest(name) & 0xFFFF, own, matches(name, declared(lambda dialect: dialect.runs_tools)))
+
+
+def dialect_of(span: Span) -> Dialect | None:
+    """The dialect of a span whose library has none."""
     attributes = span.attributes
     for marker in _BY_MARKER:
         if marker in attributes:
             return _BY_MARKER[marker]
-    return claude_code.DIALECT if span.name.startswith("claude_code.") else None
-
-
-@lru_cache(maxsize=256)
-def dialect_of_scope(scope: str) -> Dialect | None:
-    return next((dialect for dialect in DIALECTS if scope.startswith(dialect.scopes)), None)
+    if span.name.startswith(_SPAN_NAMES):
+        return next(dialect for dialect in DIALECTS if span.name.startswith(dialect.span_names))
+    return None

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from spanwatch.pipeline.extract.dialects import genai
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
+from spanwatch.pipeline.extract.messages import MessageShape
 from spanwatch.pipeline.extract.reduced_span import AGENT, MODEL, TOOL
 from spanwatch.pipeline.extract.values import as_text, first, parsed
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
 _GENERATIONS = ("ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObject")
+_RESULT_TYPES = ("text", "json", "error-text", "error-json", "content")
 
 
 def read(span: Span) -> SpanFields:
@@ -50,13 +54,19 @@ def read(span: Span) -> SpanFields:
 
 
 def _read_version_7(span: Span) -> SpanFields:
-    seen = genai.read(span)
-    if seen.role is AGENT:
-        seen.led_by_model = True
-        seen.paused = '"type":"tool_approval_request"' in as_text(seen.outputs)
-        if seen.name == seen.requested:
-            seen.name = "invoke_agent"  # Named after the model, a change of which must not start a new task type.
-    return seen
+    fields = genai.read(span)
+    if fields.role is AGENT:
+        fields.led_by_model = True
+        fields.paused = '"type":"tool_approval_request"' in as_text(fields.outputs)
+        if fields.name == fields.requested:
+            fields.name = "invoke_agent"  # Named after the model, a change of which must not start a new task type.
+    return fields
+
+
+def _unwrap_result(value: dict[str, Any]) -> Unwrapped:
+    if value.get("type") in _RESULT_TYPES and len(value) == 2 and "value" in value:
+        return value["value"], value["type"].startswith("error")
+    return None
 
 
 _CONTENT = "leave recordInputs and recordOutputs on in the call's telemetry settings"
@@ -64,6 +74,13 @@ DIALECT = Dialect(
     "vercel-ai",
     read,
     markers=("ai.operationId",),
-    scopes=("gen_ai",),
+    libraries=("gen_ai",),
+    runs_tools=("gen_ai",),
+    metadata_prefixes=("ai.telemetry.metadata.", "ai.settings.context."),
+    own_attributes=("ai.*",),
+    messages=MessageShape(
+        request_parts=("tool-call",), result_parts=("tool-result",), id_keys=("toolCallId",), name_keys=("toolName",)
+    ),
+    result_envelopes=(Envelope(("type", "value"), _unwrap_result),),
     cures={Need.TOOL_CONTENT: _CONTENT, Need.ANSWER: _CONTENT},
 )
