@@ -1,9 +1,11 @@
 import json
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
 
 from spanwatch.errors import UserError
-from spanwatch.pipeline.extract import answers
+from spanwatch.pipeline.extract import answers, dialects, setup_hints
 from spanwatch.pipeline.extract.dialects import registry
 from spanwatch.pipeline.extract.dialects.dialect import Dialect
 from spanwatch.pipeline.extract.setup_hints import cure
@@ -182,6 +184,17 @@ def test_the_cure_is_the_librarys_own_setting_or_else_the_attribute():
     assert "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content" in cure(["anthropic-sdk"], Need.ANSWER)
     assert "gen_ai.response.model" in cure(["anthropic-sdk"], Need.RESOLVED_MODEL)
     assert all(cure([], need) for need in Need)
+
+
+def test_a_need_that_nobody_wrote_a_cure_for_is_still_named(monkeypatch):
+    monkeypatch.delitem(setup_hints._GENERAL, Need.RESOLVED_MODEL)
+    assert "resolved model" in cure([], Need.RESOLVED_MODEL)
+
+
+def test_every_module_that_declares_a_dialect_is_registered():
+    modules = (import_module(f"{dialects.__name__}.{found.name}") for found in iter_modules(dialects.__path__))
+    declared = [module.DIALECT.name for module in modules if hasattr(module, "DIALECT")]
+    assert sorted(declared) == sorted(dialect.name for dialect in registry.DIALECTS)
 
 
 @pytest.mark.parametrize(
