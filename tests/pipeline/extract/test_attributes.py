@@ -153,7 +153,7 @@ def test_a_plug_in_pages_on_an_attribute_that_spanwatch_does_not_know(tmp_path):
     (tmp_path / "rules.yaml").write_text("version: 1\ndefaults: false\nrules: [{name: few-hits, detector: hits}]")
     runs = (otlp_run(index, (8 if index < 300 else 1) + index % 3) for index in range(360))
     (tmp_path / "spans.jsonl").write_text("\n".join(runs))
-    replayed = spanwatch(tmp_path, "replay", "spans.jsonl", "--rules", "rules.yaml")
+    replayed = spanwatch(tmp_path, "replay", "spans.jsonl", "--rules", "rules.yaml", "--format", "json")
     assert replayed.stdout, replayed.stderr
     (alert,) = map(json.loads, replayed.stdout.splitlines())
     assert "its per search fell" in alert["summary"]
