@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cachetools import LRUCache
-
 from spanwatch.pipeline.extract.summaries.reader import SummaryReader
+from spanwatch.pipeline.extract.values import slot_cache
 from spanwatch.privacy import excerpt, redact
 from spanwatch.rules.phrases import Phrases
 from spanwatch_detectors.facts import Admission, Answer
@@ -25,7 +24,7 @@ class AnswerReader:
         self._excerpts = excerpts
         self._whole = whole
         self._clipped = 0
-        self._recent: LRUCache[int, Answer] = LRUCache(_CACHE_SIZE)
+        self._slot = slot_cache(_CACHE_SIZE)
 
     def warm(self) -> None:
         self._summaries.warm()
@@ -37,15 +36,14 @@ class AnswerReader:
 
     def read_all(self, texts: Sequence[str]) -> list[Answer]:
         """An agent's span often repeats its last model call's answer, so recent ones are remembered, by hash."""
-        by_hash = [(hash(text := whole[:MAX_ANSWER_LENGTH].strip()), text) for whole in texts]
-        answers = {key: self._recent[key] for key, _ in by_hash if key in self._recent}
-        new = list({key: text for key, text in by_hash if key not in answers}.items())
+        texts = [text[:MAX_ANSWER_LENGTH].strip() for text in texts]
+        slots = {text: self._slot(hash(text)) for text in texts}
+        new = [text for text, slot in slots.items() if not slot]
         for start in range(0, len(new), _ANSWERS_AT_ONCE):
-            keys, some = zip(*new[start : start + _ANSWERS_AT_ONCE], strict=True)
-            read = dict(zip(keys, self._read(some), strict=True))
-            answers |= read
-            self._recent.update(read)
-        return [answers[key] for key, _ in by_hash]
+            some = new[start : start + _ANSWERS_AT_ONCE]
+            for text, answer in zip(some, self._read(some), strict=True):
+                slots[text].append(answer)
+        return [slots[text][0] for text in texts]
 
     def _read(self, texts: Sequence[str]) -> list[Answer]:
         readings = self._summaries.read_all(texts)

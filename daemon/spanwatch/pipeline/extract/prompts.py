@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any
-
-from cachetools import LRUCache
 
 from spanwatch.pipeline.extract import clipping
 from spanwatch.pipeline.extract.dialects.registry import MESSAGES
-from spanwatch.pipeline.extract.values import as_text, parsed, word_set
+from spanwatch.pipeline.extract.values import as_text, parsed, slot_cache, word_set
 from spanwatch.privacy import digest
 
 MAX_PROMPT_LENGTH = 200_000
-_CACHE_SIZE = 4096
+_slot = slot_cache(8192)
 _SMALL_TALK_LENGTH = 80
 _COURTESIES = word_set(
     "thanks thank thx ty cheers bye goodbye hi hello hey morning afternoon evening appreciate appreciated great "
@@ -32,26 +31,12 @@ _VARYING = re.compile(
 )
 
 
-class PromptReader:
-    """A maker of digests of system prompts and tool definitions. Its caches are keyed by hash, and hold no content."""
+def prompt_digest(raw: Any) -> int | None:
+    return _cached(_prompt_digest, as_text(raw))
 
-    def __init__(self) -> None:
-        self._prompts: LRUCache[int, int | None] = LRUCache(_CACHE_SIZE)
-        self._toolsets: LRUCache[int, int | None] = LRUCache(_CACHE_SIZE)
 
-    def prompt_digest(self, raw: Any) -> int | None:
-        text = as_text(raw)
-        try:
-            return self._prompts[hash(text)]
-        except KeyError:
-            return self._prompts.setdefault(hash(text), _prompt_digest(text))
-
-    def toolset_digest(self, raw: Any) -> int | None:
-        text = as_text(raw)
-        try:
-            return self._toolsets[hash(text)]
-        except KeyError:
-            return self._toolsets.setdefault(hash(text), _toolset_digest(text))
+def toolset_digest(raw: Any) -> int | None:
+    return _cached(_toolset_digest, as_text(raw))
 
 
 def is_small_talk(text: str) -> bool:
@@ -60,6 +45,13 @@ def is_small_talk(text: str) -> bool:
         return False
     words = set(_WORD.findall(text.lower()))
     return not words - _COURTESIES - _FILLERS and (not words or bool(words & _COURTESIES) or words >= {"that", "all"})
+
+
+def _cached(compute: Callable[[str], int | None], text: str) -> int | None:
+    slot: list[int | None] = _slot(compute, hash(text))
+    if not slot:
+        slot.append(compute(text))
+    return slot[0]
 
 
 def _masked(text: str) -> str:

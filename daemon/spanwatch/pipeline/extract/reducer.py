@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from spanwatch.pipeline.extract.call_facts import MODEL_FACTS, TOOL_FACTS, USAGE_FACTS
 from spanwatch.pipeline.extract.dialects.dialect import SpanFields
 from spanwatch.pipeline.extract.dialects.registry import MESSAGES, declared
 from spanwatch.pipeline.extract.messages import Message, split_history
-from spanwatch.pipeline.extract.prompts import PromptReader, is_small_talk
+from spanwatch.pipeline.extract.prompts import is_small_talk, prompt_digest, toolset_digest
 from spanwatch.pipeline.extract.reduced_span import AGENT, EXECUTION, MODEL, TOOL, WAIT, MessageCall, ReducedSpan
 from spanwatch.pipeline.extract.tools import ToolReader
 from spanwatch.pipeline.extract.values import as_count, as_name, as_text, first
@@ -29,7 +30,6 @@ class Reducer:
 
     def __init__(self, rules: RuleSet, excerpts: bool) -> None:
         self._tools = ToolReader(rules, excerpts)
-        self._prompts = PromptReader()
         self._last_prompt: tuple[Any, int | None] = (None, None)
 
     def forget_content(self) -> None:
@@ -84,11 +84,11 @@ class Reducer:
 
     def _fill_from_inputs(self, span: ReducedSpan, fields: SpanFields) -> None:
         if fields.tools:
-            span.toolset = self._prompts.toolset_digest(fields.tools)
+            span.toolset = toolset_digest(fields.tools)
         if system := fields.system:
             # Comparing a prompt with the last one costs a fraction of looking it up.
             if type(system) is not str or system != self._last_prompt[0]:
-                self._last_prompt = (system, self._prompts.prompt_digest(system))
+                self._last_prompt = (system, prompt_digest(system))
             span.prompt = self._last_prompt[1]
         if fields.request is not None:
             span.small_talk = is_small_talk(MESSAGES.text_of(fields.request))
@@ -113,7 +113,7 @@ class Reducer:
         if not history:
             return
         if not fields.system and (opening := MESSAGES.read(history[0])).role == "system" and opening.text:
-            span.prompt = self._prompts.prompt_digest(opening.text)
+            span.prompt = prompt_digest(opening.text)
         if not span.wants_tools and (request := MESSAGES.said_by_user(history[-1])):
             span.small_talk = is_small_talk(request)
         if not fields.has_tool_spans:
@@ -159,7 +159,7 @@ def _fill_agent(span: ReducedSpan, fields: SpanFields) -> None:
 def _model_use(fields: SpanFields) -> ModelUse:
     requested, resolved = fields.requested, fields.resolved
     use = ModelUse(as_name(requested) if requested else None, as_name(resolved) if resolved else None)
-    for fact, read in (USAGE_FACTS | MODEL_FACTS).items():
+    for fact, read in chain(USAGE_FACTS.items(), MODEL_FACTS.items()):
         setattr(use, fact, read(fields))
     return use
 

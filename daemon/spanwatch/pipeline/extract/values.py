@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -108,6 +109,11 @@ def at_path(value: Any, path: str) -> Any:
         else:
             return None
     return value
+
+
+def slot_cache(size: int) -> Callable[..., list[Any]]:
+    """A bounded cache that gives a list to fill for each key. Keyed by a text's hash, it holds no content."""
+    return lru_cache(size)(lambda *key: [])
 
 
 def word_set(text: str) -> frozenset[str]:

@@ -10,6 +10,7 @@ _LOSSES = {
     "spans_with_dropped_attributes": "spans that lost attributes to a limit, such as OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT",
     "spans_with_dropped_events": "spans that lost events to a limit, such as OTEL_SPAN_EVENT_COUNT_LIMIT",
     "content_clipped": "messages, prompts and JSON values too large to be read whole",
+    "attributes_dropped": "values that detectors ask for and could not use, such as text in place of a number",
     "spans_late": "spans that came after their run had closed",
     "spans_over_limit": "spans past the limit of one trace",
     "traces_closed_early": "traces closed early because too many were open",
