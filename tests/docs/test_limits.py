@@ -12,7 +12,9 @@ from spanwatch.pipeline.alerts import incidents
 from spanwatch.pipeline.assembly import closed, late_arrivals
 from spanwatch.pipeline.assembly.assembler import Limits
 from spanwatch.pipeline.extract import messages, outcomes, values
-from spanwatch.pipeline.extract.answers import MAX_ANSWER_LENGTH, MAX_PROMPT_LENGTH
+from spanwatch.pipeline.extract.answers import MAX_ANSWER_LENGTH
+from spanwatch.pipeline.extract.attributes import MAX_ATTRIBUTES
+from spanwatch.pipeline.extract.prompts import MAX_PROMPT_LENGTH
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.summaries import prose
 from spanwatch.pipeline.judging import agent, expiry, judge
@@ -51,6 +53,7 @@ IN_CODE = {
     "JSON in one attribute": [values.MAX_JSON_LENGTH],
     "Parts of a message; new tool results in a request": [messages.MAX_PARTS, messages.MAX_TRAILING_MESSAGES],
     "`task.score.*` attributes of a span": [outcomes.MAX_SCORES],
+    "Attributes that detectors ask for": [MAX_ATTRIBUTES],
     "System prompt": [MAX_PROMPT_LENGTH],
     "Answer": [MAX_ANSWER_LENGTH],
     "Prose read in an answer": [prose.MAX_PROSE],
