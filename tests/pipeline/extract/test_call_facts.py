@@ -23,7 +23,8 @@ CHOICE = {"finish_reason": "length", "message": {"content": "And"}}
     ids=["unknown", "summed", "outer span", "both spans", "twin", "log record"],
 )
 def test_a_model_fact_counts_once_whichever_record_of_the_call_has_it(monkeypatch, records, expected):
-    monkeypatch.delitem(call_facts.USAGE_FACTS, "cached_tokens")
+    for module in ("extract.reducer", "assembly.model_calls"):
+        monkeypatch.setattr(f"spanwatch.pipeline.{module}.USAGE_FACTS", ("input_tokens", "output_tokens"))
     monkeypatch.setitem(call_facts.MODEL_FACTS, "cached_tokens", lambda fields: fields.finish and 1)
     (use,) = run_of(*records, agent()).models
     assert use.cached_tokens == expected

@@ -68,8 +68,11 @@ def uses(models: Sequence[Member], main_agent: str | None) -> tuple[ModelUse, ..
 def _total(alike: list[ModelUse], sub_agent: str | None) -> ModelUse:
     total = ModelUse(alike[0].requested, alike[0].resolved, len(alike), sub_agent=sub_agent)
     for fact in (*USAGE_FACTS, *MODEL_FACTS):
-        if known := [value for use in alike if (value := getattr(use, fact)) is not None]:
-            setattr(total, fact, sum(known))
+        summed = None
+        for use in alike:
+            if (value := getattr(use, fact)) is not None:
+                summed = value + (summed or 0)
+        setattr(total, fact, summed)
     return total
 
 

@@ -10,15 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import SpanFields
-from spanwatch.pipeline.extract.values import as_count
 from spanwatch.privacy import fingerprint
 
-USAGE_FACTS: dict[str, Callable[[SpanFields], int | None]] = {
-    "input_tokens": lambda fields: as_count(fields.input_tokens),
-    "cached_tokens": lambda fields: as_count(fields.cached_tokens),
-    "output_tokens": lambda fields: as_count(fields.output_tokens),
-}
-"""Token counts of `ModelUse`, summed over a run. Libraries count differently, so all come from the same span."""
+USAGE_FACTS = ("input_tokens", "cached_tokens", "output_tokens")
+"""Token counts in both `SpanFields` and `ModelUse`. Libraries count differently, so all come from the same span."""
 
 MODEL_FACTS: dict[str, Callable[[SpanFields], float | None]] = {}
 """Other numbers of `ModelUse`, summed over a run. Each comes from the innermost span or log record that has it."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from spanwatch.pipeline.extract.call_facts import MODEL_FACTS, TOOL_FACTS, USAGE_FACTS
@@ -136,7 +135,10 @@ def _call_key(call_id: Any) -> str:
 
 def _only_asks_for_tools(outputs: str) -> bool:
     """This test spares most outputs from parsing. No answer's own text can pass it, as its quotes are escaped."""
-    return '"tool_call"' in outputs and "_response" not in outputs and not any(map(outputs.__contains__, _ANSWER_TOOLS))
+    for word in _ANSWER_TOOLS:
+        if word in outputs:
+            return False
+    return '"tool_call"' in outputs and "_response" not in outputs
 
 
 def _fill_model(span: ReducedSpan, fields: SpanFields) -> None:
@@ -159,7 +161,10 @@ def _fill_agent(span: ReducedSpan, fields: SpanFields) -> None:
 def _model_use(fields: SpanFields) -> ModelUse:
     requested, resolved = fields.requested, fields.resolved
     use = ModelUse(as_name(requested) if requested else None, as_name(resolved) if resolved else None)
-    for fact, read in chain(USAGE_FACTS.items(), MODEL_FACTS.items()):
+    for fact in USAGE_FACTS:
+        if (count := getattr(fields, fact)) is not None:
+            setattr(use, fact, as_count(count))
+    for fact, read in MODEL_FACTS.items():
         setattr(use, fact, read(fields))
     return use
 
