@@ -77,9 +77,8 @@ def flaw_of(detector: Any) -> str | None:
         return "has needs that are not of the type Need"
     if isinstance(detector, ShiftDetector) and (flaw := _flaw_of_signals(detector)):
         return flaw
-    sentinel = detector.sentinel if isinstance(detector, ShiftDetector) else detector
     try:
-        if sentinel is not None:
+        if (sentinel := sentinel_of(detector)) is not None:
             msgpack.decode(msgpack.encode(sentinel.state_type()), type=sentinel.state_type)
     except Exception as error:
         return f"needs a state_type that is a msgspec Struct with a default for every field: {error}"
@@ -134,8 +133,7 @@ def attributes_of(detector: Detector) -> tuple[Attribute, ...]:
     return tuple(each for each in declared if isinstance(each, Attribute)) if isinstance(declared, Sequence) else ()
 
 
-def sentinel_of(name: str) -> Sentinel[Any] | None:
-    detector = detectors()[name]
+def sentinel_of(detector: Detector) -> Sentinel[Any] | None:
     if isinstance(detector, OutcomeDetector):
         return None
     return detector.sentinel if isinstance(detector, ShiftDetector) else detector

@@ -31,7 +31,7 @@ from spanwatch_detectors.facts import (
 from spanwatch_detectors.features.answer_style import form_of
 from spanwatch_detectors.features.frequencies import Tally, Usual
 from spanwatch_detectors.features.nearest import Specimens
-from spanwatch_detectors.registry import flaw_of
+from spanwatch_detectors.registry import flaw_of, sentinel_of
 
 __all__ = ["alarms", "check_detector", "make_run", "measure"]
 
@@ -89,7 +89,7 @@ def check_detector(detector: Any, runs: Sequence[RunFacts] = (), options: Option
     runs = [*_awkward_runs(), *runs]
     if isinstance(detector, ShiftDetector):
         _check_signals(detector, runs)
-    if sentinel := detector.sentinel if isinstance(detector, ShiftDetector) else detector:
+    if sentinel := sentinel_of(detector):
         looping = OpenRun(agent=_AGENT, trace_id="1", started=_START, at=_START, tool="a", repeats=3, tool_calls=3)
         late = LateOutcome(agent=_AGENT, task_type="task", at=_START, outcome=Outcome(success=False))
         alarms(sentinel, [*runs, looping, late], options)

@@ -104,6 +104,15 @@ def test_a_share_outside_0_to_1_fails_its_rule_and_says_what_to_do(plug_in, valu
     )
 
 
+def test_a_count_without_a_unit_still_pages_when_it_leaves_zero(plug_in):
+    plug_in("shift(measure=lambda run, usual: (3 * any(call.retry for call in run.calls),))")
+    world = World(RULE, defaults="false").play(100).play(20, STORM)
+    assert [alert.rule for alert in world.pages] == ["mine"]
+    assert world.rule("mine").state == "firing"
+    assert "declare its unit" in world.rule("mine").error
+    assert world.play(100).resolutions == ["recovered"]
+
+
 @pytest.mark.parametrize("value", ["0", "True", "0.25", "0.1 * 3 / 0.3", "None", "float('nan')"])
 def test_a_share_may_be_any_fraction_or_unknown(plug_in, value):
     plug_in(f"shift(measure=lambda run, usual: ({value},))")

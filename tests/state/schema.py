@@ -22,7 +22,7 @@ from spanwatch.runtime.kafka import control, snapshots, stages
 from spanwatch.state import export, formats
 from spanwatch.tools.rule_tests import recording
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.registry import BUILT_IN, sentinel_of
+from spanwatch_detectors.registry import BUILT_IN, detectors, sentinel_of
 from tests.state.schema_changes import changes
 from tests.state.schema_text import describe, from_text, to_text
 from tests.support.programs import ROOT
@@ -37,7 +37,8 @@ data that is named above."""
 
 def stored_types():
     """By the name of its `Format`, each type that bytes are decoded into, including bytes inside another record."""
-    sentinels = {f"sentinel {name}": sentinel_of(name).state_type for name in sorted(BUILT_IN) if sentinel_of(name)}
+    found = {name: sentinel_of(detectors()[name]) for name in sorted(BUILT_IN)}
+    sentinels = {f"sentinel {name}": sentinel.state_type for name, sentinel in found.items() if sentinel}
     return {
         "JUDGE": {"snapshot": saving.Snapshot} | sentinels,
         "BASELINES": {"agent": state.Backup} | sentinels,

@@ -19,7 +19,7 @@ from spanwatch.runtime.embedded.recovery import corrections
 from spanwatch.runtime.embedded.store import Store
 from spanwatch.state.export import decode_backup
 from spanwatch.tools.rule_tests.recording import encode_recording, read_recording
-from spanwatch_detectors.registry import sentinel_of
+from spanwatch_detectors.registry import detectors, sentinel_of
 from spanwatch_detectors.stats import arrays
 from tests.runtime.embedded.harness import SETTINGS
 from tests.state.make_release_fixture import FIXTURES, Traffic, refund, summary
@@ -81,7 +81,7 @@ def test_every_value_of_the_judge_survives_a_load_and_a_save(store):
     for state in snapshot.agents:
         memories = state.learned.sentinels
         for key, plain in memories.items():
-            kind = sentinel_of(name := key.split()[0]).state_type
+            kind = sentinel_of(detectors()[name := key.split()[0]]).state_type
             memories[key] = convert(plain, kind)
             if memories[key] != kind():
                 found.add(name)

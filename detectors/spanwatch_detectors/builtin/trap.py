@@ -22,6 +22,8 @@ MAX_REMEMBERED = 1000
 
 
 class Trap(Struct):
+    """One trap's runs since it last caught the agent."""
+
     quiet_since: float
     last_run: float
     quiet_runs: int = 0

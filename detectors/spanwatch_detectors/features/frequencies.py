@@ -63,7 +63,7 @@ class Tally(Struct, omit_defaults=True):
                     del newcomers[next(iter(newcomers))]
 
     def learn(self, traits: Mapping[str, float], vetted: bool = True) -> int:
-        """Returns how many traits had to make room. A run not `vetted` by waiting leaves its newcomers under watch."""
+        """Count a run's traits, and return how many others made room. Unless `vetted`, its newcomers stay new."""
         self.runs += 1
         counts, sums = self.counts, self.sums
         for trait, value in traits.items():

@@ -30,6 +30,7 @@ def recovered(state: MonitorState, group: RuleGroup, run: Observation, scores: A
 def _is_plainly_over(state: MonitorState, shift: Shift, run: Observation) -> bool:
     if shift.plain_recovery is None or math.isnan(value := run.values.item(state.layout.index[shift.signal])):
         return False
+    shift.recovery.last_at = run.at
     return shift.plain_recovery.is_over(shift, value)
 
 

@@ -19,6 +19,9 @@ from spanwatch_detectors.stats.state import MonitorState
 
 def adapt(state: MonitorState, layout: Layout) -> None:
     known = set(state.columns).intersection(layout.names)
+    # State without definitions still shows by its columns that a signal changed its kind of unit or its features.
+    reshaped = set(state.columns).symmetric_difference(layout.columns)
+    known -= {column.partition(":")[0] for column in reshaped if column.count(":") == 1} - state.definitions.keys()
     old = {name: state.definitions.get(name) or definitions.assumed(name, layout.signal(name)) for name in known}
     state.layout, state.definitions = layout, layout.definitions
     if state.columns != layout.columns or state.stakes != active().stakes:

@@ -102,8 +102,8 @@ class MonitorState(Struct, dict=True):
         rows = [row for row in max(pooled, own or [], key=len) if group.covers(row.task_type)][-runs:]
         if subset == ALL_RUNS:
             rows = self._unexplained(rows, self.layout.owners[signal])
-        # Evidence that took far more runs than are kept is of a faint shift, whose latest runs get measured again and
-        # again until they happen to look large.
+        # A shift that took far more runs than are kept is faint. Its size is measured at every run until it looks
+        # large by chance, so more standard errors are demanded of it.
         errors = min(max(runs / max(len(rows), 1) - 1, 1.0), active().max_standard_errors) if is_onset else 1.0
         return effect_size(self.layout, self.baseline, rows, signal, up, errors)
 

@@ -122,6 +122,18 @@ def test_a_plug_in_of_the_first_release_is_relearnt_only_once_it_has_a_revision(
         assert monitor.baseline.late == late
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [({}, {"unit": ""}), ({"unit": "sd", "features": ("a", "b")}, {"unit": "sd", "features": ("a", "b", "c")})],
+)
+def test_a_plug_in_that_changes_its_unit_or_features_with_the_upgrade_is_relearnt(old, new):
+    same = Signal("same", "same", unit="sd", features=("a", "b"))
+    monitor = Monitor.empty(Layout({"mine": [Signal("calls", "calls", **old)], "other": [same]}))
+    without_definitions(monitor)
+    monitor.adapt(Layout({"mine": [Signal("calls", "calls", **new)], "other": [same]}))
+    assert monitor.baseline.late == ("mine.calls",)
+
+
 def test_the_checksums_are_still_computed_as_they_were_for_the_first_release():
     signal = Signal("run_duration", "run duration", unit="s", log_offset=0.25)
     assert definitions.Definition.of(signal) == definitions.assumed("run_duration.run_duration", signal)
@@ -168,6 +180,13 @@ def test_an_alert_on_a_redefined_signal_fires_for_as_long_as_its_fault_lasts(red
     assert (len(world.pages), len(world.firing), world.resolutions) == (1, 1, [])
     world.restart().play(150, slower(scale))
     assert (len(world.pages), world.resolutions, world.rule("run_duration").state) == (1, ["recovered"], "watching")
+
+
+def test_an_alert_on_a_redefined_signal_does_not_expire_while_runs_still_show_it(redefine):
+    world = warm().play(30, slower(4))
+    redefine("run_duration", log_offset=5)
+    monitor = stored(upgrade(world).play(30, slower(4)))
+    assert [shift.last_measured_at for shift in monitor.shifts] == [monitor.last_run_at]
 
 
 def test_an_alert_resolves_if_its_fault_ends_just_as_the_signal_is_rescored(redefine):

@@ -15,7 +15,7 @@ from spanwatch.rules.model import Rule, RuleSet
 from spanwatch.rules.prices import cost_of
 from spanwatch_detectors.api import Options, OutcomeDetector, Properties, Sentinel, ShiftDetector
 from spanwatch_detectors.facts import AgentKey
-from spanwatch_detectors.registry import Detector, properties_of
+from spanwatch_detectors.registry import Detector, properties_of, sentinel_of
 from spanwatch_detectors.stats import FixedLimits, GroupedRule, Layout, RuleGroup
 
 # A stream's channel says what it carries. The name of a score follows its prefix.
@@ -108,10 +108,9 @@ def plan_for(rules: RuleSet, detectors: DetectorSet, agent: AgentKey) -> Plan:
         if isinstance(detector, OutcomeDetector):
             _add_to_group(plan.outcome_groups, rule, agent, covers)
             plan.lower_is_better += rule.lower_is_better
-            continue
-        if isinstance(detector, ShiftDetector):
+        elif isinstance(detector, ShiftDetector):
             _add_to_group(plan.run_groups, rule, agent, covers)
-        if sentinel := detector.sentinel if isinstance(detector, ShiftDetector) else detector:
+        if sentinel := sentinel_of(detector):
             options = Options(rule.max_repeats, rule.policy.compiled() if rule.policy else None, cost)
             properties, key = detectors.properties[rule.detector], f"{rule.detector} {rule.name}"
             plan.sentinel_rules.append(SentinelRule(rule, sentinel, properties, options, covers, key))

@@ -30,6 +30,11 @@ def failure(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"[:200]
 
 
+def unit_error_key(detector: str) -> str:
+    """The key in `failures` of an error that is reported without disabling the detector."""
+    return f"{detector} unit"
+
+
 def checked(value: object, kind: type[T]) -> T:
     """Raises if a detector's answer has a field of the wrong type, which would spoil the stored state."""
     return msgspec.convert(msgspec.to_builtins(value), kind)
@@ -87,9 +92,9 @@ def _checked_vector(detectors: DetectorSet, values: list[float | None], failures
     for place, signal in detectors.share_signals:
         # The margin allows for rounding. An unknown value is NaN here, and passes.
         if abs(numbers[place] - 0.5) > 0.5 + 1e-6:
-            failures[layout.owners[place]] = (
+            # The value is still used, as a count that is usually 0 pages rightly, and must not be stopped by its fault.
+            failures[unit_error_key(layout.owners[place])] = (
                 f"the signal {signal.name!r} gave {numbers[place]:g}, but a share lies between 0 and 1; "
                 'declare its unit, such as unit="" for a count'
             )
-            vector[place] = float("nan")
     return vector

@@ -16,6 +16,8 @@ Place = tuple[AgentKey, str]
 
 
 class Clock(Struct):
+    """The judge's time, and its count of inputs."""
+
     now: float | None = None
     uptime: float = field(default=0.0, name="watched")
     """Seconds spent running. It never jumps and never goes back."""
@@ -24,6 +26,8 @@ class Clock(Struct):
 
 
 class Snapshot(Struct):
+    """All that is stored of a judge."""
+
     format: int
     clock: Clock = field(default_factory=Clock)
     agents: list[AgentState] = field(default_factory=list)

@@ -129,7 +129,7 @@ class AgentState(Struct):
     outcome_at: float | None = None
     last_cleanup: float = field(default=0.0, name="tidied")
     failures: dict[str, str] = field(default_factory=dict)
-    """What each broken detector raised. A restart or reload gives it another try."""
+    """The error of each broken detector. A restart or reload gives it another try."""
     drill_passed_at: float | None = None
 
 

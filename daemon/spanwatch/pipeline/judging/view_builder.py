@@ -7,6 +7,7 @@ from collections.abc import Callable
 from spanwatch.pipeline.judging import history, run_sentinels
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import LOW_SCORE, PLAIN, RUNS, VERDICTS, BaselineKey, score_name
+from spanwatch.pipeline.judging.run_detectors import unit_error_key
 from spanwatch.pipeline.judging.state import AgentState, Stream
 from spanwatch.pipeline.judging.views import AgentView, Level, RuleState, RuleView, TaskTypeView
 from spanwatch.rules.model import Rule
@@ -105,13 +106,14 @@ def _rule_view(judge: AgentJudge, rule: Rule, cache: _EvidenceCache) -> RuleView
     else:
         view.evaluated_at = state.last_run_at if rule.name in state.last_run_uptime else None
         view.progress = run_sentinels.progress(state, next(each for each in plan.sentinel_rules if each.rule is rule))
-    view.missing, view.error = _missing(judge, rule), state.failures.get(rule.detector)
+    view.missing = _missing(judge, rule)
+    view.error = state.failures.get(rule.detector) or state.failures.get(unit_error_key(rule.detector))
     view.findings = state.examples.finding_counts.get(rule.detector, 0)
     firing = [each.evidence for each in state.incidents.conditions() if each.evidence.rule == rule.name]
     view.nats = max([view.nats, *(found.nats or 0.0 for found in firing)])
     states: list[tuple[RuleState, object]] = [
+        ("firing", firing and rule.detector not in state.failures),
         ("failed", view.error),
-        ("firing", firing),
         ("blind", view.missing),
         ("learning", view.progress < 1),
     ]

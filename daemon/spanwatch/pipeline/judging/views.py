@@ -58,6 +58,8 @@ class TaskTypeView(Struct, kw_only=True):
 
 
 class RuleView(Struct, kw_only=True):
+    """The state of one rule for one agent."""
+
     rule: str
     detector: str
     state: RuleState
@@ -89,6 +91,8 @@ class FindingView(Struct, kw_only=True):
 
 
 class AgentView(Struct, kw_only=True):
+    """One agent as people see it: its task types, rules and alerts."""
+
     agent: AgentKey
     last_run_at: float | None
     dialects: list[str]

@@ -11,7 +11,7 @@ from spanwatch.errors import UserError
 
 
 class DirectoryInUse(UserError):
-    pass
+    """Another process holds the data directory's lock."""
 
 
 class DirectoryLock:

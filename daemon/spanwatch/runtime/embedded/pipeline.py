@@ -23,6 +23,8 @@ log = structlog.get_logger()
 
 
 class Arrival(Struct, tag="steps", array_like=True):
+    """The spans of one request."""
+
     spans: Sequence[ReducedSpan]
 
 

@@ -42,7 +42,6 @@ _Moment = tuple[float, list[Output], bool]
 
 # Big-endian, so that the bytes sort as the numbers do.
 _TIME = struct.Struct(">d")
-_TIME_BYTES = _TIME.size
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(ReducedSpan).decode
 
@@ -101,7 +100,7 @@ class Replay:
 
     def _sorted_spans(self) -> Iterator[list[ReducedSpan]]:
         records = self._sorter.drain()
-        while some := [_decode(record[_TIME_BYTES:]) for record in islice(records, _SPANS_AT_ONCE)]:
+        while some := [_decode(record[_TIME.size :]) for record in islice(records, _SPANS_AT_ONCE)]:
             yield some
 
     def _arrival(self, dated: float) -> float:

@@ -18,6 +18,8 @@ Key = tuple[int, ...]
 
 
 class Breach(NamedTuple):
+    """One way in which a run broke its policy."""
+
     kind: str
     tool: str
     text: str

@@ -65,6 +65,8 @@ class HandOff:
 
 @dataclass(frozen=True)
 class Terms:
+    """The demands of one policy. `rules/policy.py` in the daemon describes each."""
+
     forbidden: Tools | None = None
     allowed: Tools | None = None
     arguments: tuple[ArgumentCheck, ...] = ()
