@@ -19,8 +19,8 @@ from spanwatch.runtime.embedded.recovery import corrections
 from spanwatch.runtime.embedded.store import Store
 from spanwatch.state.export import decode_backup
 from spanwatch.tools.rule_tests.recording import encode_recording, read_recording
+from spanwatch_detectors import arrays
 from spanwatch_detectors.registry import detectors, sentinel_of
-from spanwatch_detectors.stats import arrays
 from tests.runtime.embedded.harness import SETTINGS
 from tests.state.make_release_fixture import FIXTURES, Traffic, refund, summary
 from tests.support.daemon import Daemon
