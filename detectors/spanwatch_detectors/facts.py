@@ -30,18 +30,24 @@ class AgentKey(Struct, frozen=True, order=True, array_like=True, cache_hash=True
 
 
 class ErrorKind(StrEnum):
+    """The kind of a failure: one that may pass by itself, a denial, or any other."""
+
     TRANSIENT = "transient"
     PERMISSION = "permission"
     OTHER = "other"
 
 
 class Effect(StrEnum):
+    """Whether a tool call reads or changes something, judged by its name or by the rules."""
+
     READ = "read"
     WRITE = "write"
     UNKNOWN = "unknown"
 
 
 class AdmissionKind(StrEnum):
+    """The kind of trouble that an answer admits."""
+
     UNVERIFIED = "unverified"
     INCONSISTENT = "inconsistent"
     WITHHELD = "withheld"
@@ -68,6 +74,8 @@ class Value(Struct, omit_defaults=True, gc=False):
 
 
 class ToolCall(Struct, omit_defaults=True, gc=False):
+    """One call of a tool, with digests in place of its arguments and result."""
+
     tool: str
     scope: str
     """The API scope that the rules map the tool to, else a shell tool's command or HTTP tool's route, else the tool."""
@@ -120,6 +128,8 @@ def _disclosed(requested: str | None, resolved: str | None) -> str | None:
 
 
 class Admission(Struct, omit_defaults=True, gc=False):
+    """A sentence of an answer in which the agent admits trouble."""
+
     kind: AdmissionKind
     sentence: str | None = None
 
@@ -134,6 +144,8 @@ class AnswerForm(Struct, omit_defaults=True, gc=False):
 
 
 class Answer(Struct, omit_defaults=True, gc=False):
+    """What is kept of a run's final answer."""
+
     form: AnswerForm
     excerpt: str | None = None
     admissions: tuple[Admission, ...] = ()
@@ -154,6 +166,8 @@ class Outcome(Struct, omit_defaults=True, gc=False):
 
 
 class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):
+    """One closed run of an agent: all that detectors know of it."""
+
     agent: AgentKey
     task_type: str
     trace_id: str

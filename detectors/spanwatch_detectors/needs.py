@@ -9,6 +9,8 @@ from spanwatch_detectors.facts import RunFacts
 
 
 class Need(StrEnum):
+    """An input that a detector needs and that spans may lack."""
+
     TOOL_CALLS = "tool_calls"
     TOOL_CONTENT = "tool_content"
     TOOL_TIMING = "tool_timing"
