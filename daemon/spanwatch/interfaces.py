@@ -48,6 +48,8 @@ class Fleet(Protocol):
 
 
 class Runtime(Intake, Fleet, Protocol):
+    """A running daemon's pipeline and state, which `serve` starts, probes and stops."""
+
     async def run(self) -> None:
         """Work until `stop`, then drain and return. Raises on a failure that a restart must mend."""
 

@@ -15,6 +15,8 @@ PREFIX = "SPANWATCH_"
 
 
 class EnvironmentSettings(BaseSettings):
+    """A group of settings. Each field is a SPANWATCH_ variable, and its docstring is its line in the docs."""
+
     # Kubernetes injects variables such as SPANWATCH_PORT for a Service of that name, so unknown ones are ignored.
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_ignore_empty=True, extra="ignore", frozen=True, use_attribute_docstrings=True
@@ -53,6 +55,8 @@ CommaList = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
 
 
 class CoreSettings(EnvironmentSettings):
+    """The settings of the pipeline itself, which `replay` follows as the daemon does."""
+
     rules: Path | None = None
     """A rule file, or a folder of them, laid over the default pack."""
     excerpts: bool = True

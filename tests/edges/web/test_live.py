@@ -31,7 +31,7 @@ def test_a_real_alert_is_shown_with_a_plot_and_a_failed_step_until_it_is_accepte
         assert page.locator(".plot.alerting").first.inner_text().startswith(signal_that_fired)
         assert "503 Service Unavailable" in page.locator(".steps .failed").first.inner_text()
         client.accept(alert["agent"])
-        wait_for(lambda: client.alert(alert["id"])["status"] == "resolved", "the alert to resolve")
+        wait_for(lambda: daemon.json(f"/api/v1/alerts/{alert['id']}")["status"] == "resolved", "the alert to resolve")
         page.reload()
         assert "accepted after" in page.inner_text(".alert")
 
@@ -41,7 +41,8 @@ def test_an_exported_baseline_can_be_adopted_by_a_new_agent(storm):
     client, twin = ApiClient(daemon.web_url), AgentKey("twin")
     client.import_agent(twin, client.export_agent(key_of(alert)))
     wait_for(lambda: twin in client.agents(), "the new agent")
-    assert client.agent("twin")["models"] == client.agent(alert["agent"])["models"] != []
+    adopted, original = (daemon.json(f"/api/v1/agent?agent={name}")["models"] for name in ("twin", alert["agent"]))
+    assert adopted == original != []
 
 
 @pytest.mark.parametrize("named_by", ["trace_id", "agent"])

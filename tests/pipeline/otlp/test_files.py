@@ -100,6 +100,14 @@ def test_the_only_accent_in_a_file_is_read_wherever_it_lies(read_file, name, enc
     assert (found.attributes["name"], problems) == (name, [])
 
 
+@pytest.mark.parametrize("zeros", [20, 500])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
+def test_zeros_left_by_a_crash_cost_only_their_own_line(read_file, encoding, zeros):
+    line = json.dumps(request(span(values={"name": "José"})), ensure_ascii=False) + "\n"
+    found, problems = read_file((line * 2 + "\0" * zeros + "\n" + line).encode(encoding))
+    assert ([each.attributes["name"] for each in found], len(problems)) == (["José"] * 3, 1)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_one_bad_byte_leaves_the_rest_of_utf_8_as_it_is(read_file, encoding):
     text = json.dumps(request(span(values={"cut": "caf?", "whole": "退款 é"})), ensure_ascii=False)

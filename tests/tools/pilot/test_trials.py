@@ -62,6 +62,13 @@ def test_a_few_letters_beyond_ascii_are_read_as_they_were_typed(encoding, task, 
     assert parse_trials(text.encode(encoding), "pilot")[-1] == Trial(task, True, False)
 
 
+@pytest.mark.parametrize("end", ["\x1a", "\0" * 3, "\0" * 500], ids=["dos", "few zeros", "many zeros"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_padding_at_the_end_does_not_hide_the_encoding(encoding, end):
+    text = PLAIN + "José,sí,0\n" + end
+    assert parse_trials(text.encode(encoding), "pilot")[-1] == Trial("José", True, False)
+
+
 @pytest.mark.parametrize(("encoding", "tasks"), [("cp1251", "ЯЮ"), ("shift_jis", "返品"), ("cp437", "üÅ")])
 def test_task_names_in_another_code_page_stay_distinct(encoding, tasks):
     text = PLAIN + "".join(f"{task},1,0\n" for task in tasks)

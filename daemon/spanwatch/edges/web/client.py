@@ -39,18 +39,12 @@ class ApiClient:
         """Return the firing alerts, unless `status` is `resolved` or `all`."""
         return list(self._json("GET", "alerts", filters)["alerts"])
 
-    def alert(self, alert_id: str) -> Json:
-        return self._json("GET", f"alerts/{quote(alert_id, safe='')}")
-
     def alert_runs(self, alert_id: str) -> list[RunFacts]:
         """The runs that the daemon still keeps of the alert's agent."""
         return msgspec.convert(self._json("GET", f"alerts/{quote(alert_id, safe='')}/runs")["runs"], list[RunFacts])
 
     def agents(self) -> list[AgentKey]:
         return [key_of(agent) for agent in self._json("GET", "agents")["agents"]]
-
-    def agent(self, agent: str, environment: str | None = None, namespace: str | None = None) -> Json:
-        return self._json("GET", "agent", _agent_query(agent, environment, namespace))
 
     def accept(
         self,

@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from spanwatch.edges.web.client import ApiClient, Json
-from spanwatch.formatting import printable
+from spanwatch.formatting import counted, printable
 from spanwatch.tools.demo.agents import FLEET, Agent
 from spanwatch.tools.demo.daemon import demo_daemon
 from spanwatch.tools.demo.player import HEALTHY_ROUNDS, ROUND_SECONDS, Player
@@ -86,7 +86,7 @@ def _describe(agent: Agent, alert: Json | None, began: float) -> Text:
     return Text.assemble(
         ("FIRING ", "bold red"),
         (", ".join(alert["detectors"]), "bold"),
-        f" ({alert['severity']}) after {runs} {'run' if runs == 1 else 'runs'}\n",
+        f" ({alert['severity']}) after {counted(runs, 'run')}\n",
         printable(alert["summary"]),
         *((f"\nExample trace: {trace_id}", "dim") for trace_id in alert["trace_ids"][:1]),
     )

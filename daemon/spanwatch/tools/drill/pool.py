@@ -13,7 +13,7 @@ from spanwatch.tools.drill.injections import with_calls, with_tokens
 from spanwatch_detectors.facts import AgentKey, RunFacts, Value
 
 MAX_RUNS = 5000
-"""Only the first this many runs of each agent are kept."""
+"""Later runs of an agent are left out."""
 MAX_TURNS = 20
 """A longer conversation is played in parts."""
 JITTER = 0.1

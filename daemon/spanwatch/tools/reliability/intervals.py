@@ -15,6 +15,8 @@ Interval = tuple[float, float]
 
 
 class Estimate(Struct, frozen=True):
+    """A measured value with its 95% interval."""
+
     value: float
     interval: Interval | None
     """The interval is None where a single task leaves the spread unknown."""

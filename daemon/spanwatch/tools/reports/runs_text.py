@@ -20,6 +20,8 @@ _HEADINGS = ("ENDED", "TRACE", "AGENT", "TASK TYPE", "TOOLS", "ERRORS", "RETRIES
 
 @dataclass
 class _Coverage:
+    """A tally of which inputs of the detectors one agent's runs carry."""
+
     runs: int = 0
     dialects: set[str] = field(default_factory=set)
     seen: set[Need] = field(default_factory=set)

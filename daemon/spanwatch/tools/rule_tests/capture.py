@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import cycle, islice
-from typing import Any, Self
+from typing import Self
 
 from msgspec.structs import replace
 from ruamel.yaml import YAML
 
+from spanwatch.edges.web.client import Json, key_of
 from spanwatch.errors import UserError
 from spanwatch.formatting import printable
 from spanwatch.rules.base import nearest
@@ -31,8 +32,6 @@ SPARE_RUNS = 20
 CYCLED_BEFORE, CYCLED_AFTER = 300, (60, 300, 1500)
 CYCLED_TWO_DAYS = 2 * 1440
 """A detector of missing runs may first have to learn the agent's daily rhythm."""
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,13 +52,12 @@ class CapturedAlert:
     @classmethod
     def of(cls, alert: Json) -> Self:
         """Reads the public JSON form, which replay and the API share."""
-        agent = AgentKey(alert["agent"], alert["environment"] or "", alert["service_namespace"] or "")
         times: Json = {
             key: datetime.fromisoformat(alert[key]).timestamp() if alert[key] else math.inf
             for key in ("since", "fired_at", "resolved_at")
         }
         texts = {key: alert[key] for key in ("id", "rule", "detector", "severity", "headline")}
-        return cls(agent=agent, trace_ids=alert["trace_ids"], **texts, **times)
+        return cls(agent=key_of(alert), trace_ids=alert["trace_ids"], **texts, **times)
 
     @property
     def is_about_idleness(self) -> bool:

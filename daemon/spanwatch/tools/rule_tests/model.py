@@ -127,6 +127,8 @@ class Expectation(Strict):
 
 
 class Step(Run):
+    """A stretch of a test: runs to play or time to wait, and the alerts that it should raise."""
+
     runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] | None = None
     every: Annotated[Duration, Field(gt=0)] | None = None
     mix: tuple[Variant, ...] | None = None
@@ -151,6 +153,8 @@ class Step(Run):
 
 
 class Case(Strict):
+    """One test, whose steps are played in order from empty state."""
+
     name: str
     run: Run = Run()
     """What every run is like, unless a step says otherwise."""

@@ -30,5 +30,4 @@ def to_sdk(span: Span) -> ReadableSpan:
 
 
 def to_protobuf(spans: Iterable[Span]) -> bytes:
-    """An OTLP export request."""
     return encode_spans([to_sdk(span) for span in spans]).SerializeToString()
