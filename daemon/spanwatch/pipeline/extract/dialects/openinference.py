@@ -18,7 +18,7 @@ _GRAPH_NAMES = ("LangGraph", "AgentExecutor")
 
 def read(span: Span) -> SpanFields:
     attributes = span.attributes
-    fields = SpanFields(_KINDS.get(as_text(attributes["openinference.span.kind"]).upper(), PLAIN))
+    fields = SpanFields(_KINDS.get(as_text(attributes.get("openinference.span.kind")).upper(), PLAIN))
     if fields.role is MODEL:
         _read_model(fields, span)
     elif fields.role is TOOL:

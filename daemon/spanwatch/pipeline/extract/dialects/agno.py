@@ -1,0 +1,12 @@
+"""Agno."""
+
+from __future__ import annotations
+
+from spanwatch.pipeline.extract.dialects import openinference
+from spanwatch.pipeline.extract.dialects.dialect import Dialect
+
+DIALECT = Dialect(
+    "agno",
+    openinference.read,
+    libraries=("openinference.instrumentation.agno",),
+)

@@ -1,0 +1,12 @@
+"""CrewAI."""
+
+from __future__ import annotations
+
+from spanwatch.pipeline.extract.dialects import openinference
+from spanwatch.pipeline.extract.dialects.dialect import Dialect
+
+DIALECT = Dialect(
+    "crewai",
+    openinference.read,
+    libraries=("openinference.instrumentation.crewai",),
+)

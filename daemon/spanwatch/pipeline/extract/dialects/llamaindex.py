@@ -1,0 +1,12 @@
+"""LlamaIndex."""
+
+from __future__ import annotations
+
+from spanwatch.pipeline.extract.dialects import openinference
+from spanwatch.pipeline.extract.dialects.dialect import Dialect
+
+DIALECT = Dialect(
+    "llamaindex",
+    openinference.read,
+    libraries=("openinference.instrumentation.llama_index",),
+)

@@ -1,0 +1,12 @@
+"""MLflow Tracing."""
+
+from __future__ import annotations
+
+from spanwatch.pipeline.extract.dialects import genai
+from spanwatch.pipeline.extract.dialects.dialect import Dialect
+
+DIALECT = Dialect(
+    "mlflow",
+    genai.read,
+    libraries=("mlflow",),
+)

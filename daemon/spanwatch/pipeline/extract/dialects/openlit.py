@@ -1,0 +1,12 @@
+"""OpenLIT."""
+
+from __future__ import annotations
+
+from spanwatch.pipeline.extract.dialects import genai
+from spanwatch.pipeline.extract.dialects.dialect import Dialect
+
+DIALECT = Dialect(
+    "openlit",
+    genai.read,
+    libraries=("openlit",),
+)

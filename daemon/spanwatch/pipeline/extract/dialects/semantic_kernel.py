@@ -1,0 +1,12 @@
+"""Semantic Kernel."""
+
+from __future__ import annotations
+
+from spanwatch.pipeline.extract.dialects import genai
+from spanwatch.pipeline.extract.dialects.dialect import Dialect
+
+DIALECT = Dialect(
+    "semantic-kernel",
+    genai.read,
+    libraries=("semantic_kernel",),
+)

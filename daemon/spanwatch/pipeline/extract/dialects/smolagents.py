@@ -1,0 +1,12 @@
+"""smolagents."""
+
+from __future__ import annotations
+
+from spanwatch.pipeline.extract.dialects import openinference
+from spanwatch.pipeline.extract.dialects.dialect import Dialect
+
+DIALECT = Dialect(
+    "smolagents",
+    openinference.read,
+    libraries=("openinference.instrumentation.smolagents",),
+)

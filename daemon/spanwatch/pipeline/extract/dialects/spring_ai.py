@@ -1,0 +1,12 @@
+"""Spring AI."""
+
+from __future__ import annotations
+
+from spanwatch.pipeline.extract.dialects import genai
+from spanwatch.pipeline.extract.dialects.dialect import Dialect
+
+DIALECT = Dialect(
+    "spring-ai",
+    genai.read,
+    markers=("spring.ai.kind",),
+)
