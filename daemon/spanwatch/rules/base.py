@@ -14,8 +14,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SPELT_OUT = {"millis": "ms", "sec": "s", "min": "m", "hour": "h", "hr": "h", "day": "d", "week": "w"}
 _AMOUNT = re.compile(r"\s*(\d{1,12}(?:\.\d{1,12})?)\s*([^\d\s.]*)")
+_NEAR = 0.72
+"""The least similarity of a misspelling. Two swapped letters in a word of four give 0.75."""
+_NAMES_LISTED = 50
 
 Severity = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 
 
 class Strict(BaseModel):
@@ -25,10 +29,20 @@ class Strict(BaseModel):
 
 
 def nearest(word: str, names: Iterable[str]) -> str:
-    """The end of an error message that offers the closest valid name."""
-    by_spelling = {name.lower(): name for name in names}
-    close = get_close_matches(word.lower(), by_spelling, n=1, cutoff=0)
-    return f"did you mean {by_spelling[close[0]]!r}?" if close else "none is valid here"
+    """The end of an error message: a valid name that is close to the word, or else a list of them."""
+    names = list(dict.fromkeys(names))
+    if close := close_name(word, names):
+        return f"did you mean {close!r}?"
+    rest = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
+    return f"choose from {', '.join(names[:_NAMES_LISTED])}{rest}." if names else "none is valid here."
+
+
+def close_name(word: str, names: Iterable[str]) -> str | None:
+    """The name of which the word is a misspelling, or the only one of which it is the start."""
+    word, by_spelling = word.lower(), {name.lower(): name for name in names}
+    begun = [name for name in by_spelling if len(word) > 2 and name.startswith(word)]
+    close = begun if len(begun) == 1 else get_close_matches(word, by_spelling, n=1, cutoff=_NEAR)
+    return by_spelling[close[0]] if close else None
 
 
 def parse_duration(value: Any) -> float:
@@ -45,7 +59,7 @@ def parse_duration(value: Any) -> float:
         if unit not in _SECONDS:
             meant = [short for long, short in _SPELT_OUT.items() if unit.lower().startswith(long)]
             hint = f"did you mean {meant[0]!r}?" if meant else nearest(unit, _SECONDS)
-            raise ValueError(f"unknown unit {unit!r} in {text!r}; {hint} Units are {', '.join(_SECONDS)}")
+            raise ValueError(f"unknown unit {unit!r} in {text!r}; {hint}")
     return float(sum(float(part[1]) * _SECONDS[part[2]] for part in parts))
 
 
@@ -68,6 +82,10 @@ def parse_share(value: Any) -> float:
     return number
 
 
+def _as_number(value: Any) -> Any:
+    return parse_share(value) if isinstance(value, str) and value.strip().endswith("%") else value
+
+
 def _as_texts(value: Any) -> Any:
     items = value if isinstance(value, list | tuple) else [value]
     # YAML reads a name such as 2024 as a number.
@@ -82,8 +100,11 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 _TEXTS = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
 _DURATION = {"anyOf": [{"type": "string", "pattern": r"^(\s*[0-9.]+\s*(ms|s|m|h|d|w))+$"}, {"const": 0}]}
 _SHARE = {"anyOf": [{"type": "string", "pattern": r"^[0-9.]+\s*%$"}, {"type": "number", "minimum": 0}]}
+_NUMBER = {"anyOf": [{"type": "string", "pattern": r"^[0-9.]+\s*%$"}, {"type": "number"}]}
 
 Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema(_DURATION)]
 Share = Annotated[float, BeforeValidator(parse_share), WithJsonSchema(_SHARE)]
+Number = Annotated[float, BeforeValidator(_as_number), WithJsonSchema(_NUMBER)]
+"""A number in a signal's own unit, which for a share may be written as a percentage."""
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts), WithJsonSchema(_TEXTS)]
 """One text or a list of them."""

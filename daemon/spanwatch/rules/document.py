@@ -18,7 +18,7 @@ from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from spanwatch.errors import UserError
-from spanwatch.rules.base import nearest
+from spanwatch.rules.base import close_name, nearest
 from spanwatch.text import encoding_of, without_half_characters
 
 MAX_BYTES = 4 << 20
@@ -178,7 +178,8 @@ def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
         case "literal_error" | "enum":
             valid = [word.strip("'") for word in detail["ctx"]["expected"].replace(" or ", ", ").split(", ")]
             given = str(detail["input"])[:80]
-            return f"{key}: {given!r} is not one of {', '.join(valid)}; {nearest(given, valid)}"
+            hint = f"; did you mean {close!r}?" if (close := close_name(given, valid)) else ""
+            return f"{key}: {given!r} is not one of {', '.join(valid)}{hint}"
         case "model_type" | "dict_type":
             return f"{key}: expected keys and values"
         case "tuple_type" | "list_type":

@@ -53,6 +53,7 @@ def combine(documents: Iterable[Document]) -> RuleSet:
         documents.insert(0, default_pack())
     sections: dict[str, Any] = {}
     rules: dict[str, dict[str, Any]] = {}
+    parts: list[tuple[Document, RuleSet]] = []
     for document in documents:
         if not isinstance(document.data, dict):
             raise DocumentError(document.problem((), "a rule file starts with 'version: 1' and 'rules:'"))
@@ -62,10 +63,14 @@ def combine(documents: Iterable[Document]) -> RuleSet:
             own["version"] = 1
         if isinstance(own.get("rules"), list):
             own["rules"] = _overriding(document, own["rules"], rules)
-        document.validate(RuleSet, own)
+        parts.append((document, document.validate(RuleSet, own)))
         rules |= {rule["name"]: rule for rule in own.pop("rules", ())}
         sections = _merged(sections, own)
-    return RuleSet.model_validate(sections | {"rules": list(rules.values())})
+    whole = RuleSet.model_validate(sections | {"rules": list(rules.values())})
+    for document, part in parts:
+        if flaws := [document.problem(*flaw) for flaw in whole.flaws_of(part)]:
+            raise DocumentError("\n".join(flaws))
+    return whole
 
 
 def _overriding(document: Document, rules: list[Any], earlier: dict[str, dict[str, Any]]) -> list[Any]:
@@ -90,4 +95,6 @@ def _merged(earlier: Any, later: Any, key: str = "") -> Any:
         return later | {name: _merged(value, later.get(name, ...), name) for name, value in earlier.items()}
     if key == "tools" and isinstance(later, list):
         return later + earlier
+    if key in ("overrides", "maintenance") and isinstance(later, list):
+        return earlier + later
     return earlier if later is ... else later
