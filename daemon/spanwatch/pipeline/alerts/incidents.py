@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from spanwatch.formatting import printable
 from spanwatch.pipeline.alerts import wording
-from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert, AlertEvent, Change, Evidence, Resolution
+from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Action, Alert, AlertEvent, Change, Evidence, Resolution
 from spanwatch.rules.base import Severity
 from spanwatch_detectors.api import Properties
 from spanwatch_detectors.facts import AgentKey
@@ -23,6 +23,7 @@ JOIN_RUNS = 100
 MAX_HISTORY = 200
 MAX_CONDITIONS = 50
 MAX_TRACES = 5
+MAX_ACTIONS = 20
 MAX_TASK_TYPES = 200
 _CHANGE_SECONDS = 6 * 3600.0
 _CHANGES_SHOWN = 3
@@ -169,6 +170,20 @@ class Incidents(Struct):
                 events.append(AlertEvent("updated", max(context.at, incident.alert.fired_at), incident.alert))
         return events
 
+    def find(self, alert_id: str) -> Alert | None:
+        alerts = (*(incident.alert for incident in self.open), *reversed(self.history))
+        return next((alert for alert in alerts if alert.id == alert_id), None)
+
+    def record(self, alert_id: str, action: Action) -> list[AlertEvent]:
+        """Note an action on a firing or past alert. Receivers hear of it only if the alert is firing."""
+        for incident in self.open:
+            if incident.alert.id == alert_id:
+                before, incident.alert = incident.alert, with_action(incident.alert, action)
+                at = max(action.at, before.fired_at)
+                return [] if incident.alert is before else [AlertEvent("updated", at, incident.alert)]
+        self.history = [with_action(alert, action) if alert.id == alert_id else alert for alert in self.history]
+        return []
+
     def archive(self, alerts: Iterable[Alert]) -> None:
         self.history += alerts
         self.rolled_over += max(0, len(self.history) - MAX_HISTORY)
@@ -195,6 +210,17 @@ class Incidents(Struct):
         self.open.remove(incident)
         self.archive([replace(incident.alert, resolved_at=at, resolution=resolution)])
         return AlertEvent("resolved", at, self.history[-1])
+
+
+def with_action(alert: Alert, action: Action) -> Alert:
+    """The alert itself if the action only repeats one. Past the limit, the first action of each kind stays."""
+    if any(replace(known, at=action.at) == action for known in alert.actions):
+        return alert
+    actions = [*alert.actions, action]
+    if len(actions) > MAX_ACTIONS:
+        kinds = [each.kind for each in actions]
+        del actions[next(place for place, kind in enumerate(kinds) if kind in kinds[:place])]
+    return replace(alert, actions=tuple(actions), acknowledged=alert.acknowledged or action.kind == "acknowledge")
 
 
 def _united(*groups: Iterable[str]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from spanwatch.formatting import rfc3339
 from spanwatch.rules.base import Severity
@@ -14,12 +14,23 @@ from spanwatch_detectors.facts import AgentKey
 Status = Literal["firing", "updated", "resolved"]
 Resolution = Literal["recovered", "accepted", "reset", "escalated", "expired", "rule_removed"]
 ChangeKind = Literal["model", "requested_model", "prompt", "tools", "version"]
+ActionKind = Literal["acknowledge", "accept", "false_alarm"]
 
 SEVERITY_RANK: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
 
 
+class AnswerPair(Struct, frozen=True, kw_only=True):
+    """Excerpts of two answers of one task type, from before a shift and from during it."""
+
+    task_type: str
+    earlier: str
+    recent: str
+    earlier_trace_id: str
+    recent_trace_id: str
+
+
 class Evidence(Struct, frozen=True, kw_only=True):
-    """What one rule saw. `text`, `subject` and `quotes` hold agent text and are untrusted."""
+    """What one rule sees. `text`, `subject`, `quotes` and `answers` hold agent text and are untrusted."""
 
     rule: str
     detector: str
@@ -31,6 +42,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     """The tool, model or sub-agent concerned."""
     baseline: float | None = None
     current: float | None = None
+    """The figure now. Once the evidence has recovered, it is the figure at its worst."""
     unit: str = ""
     nats: float | None = None
     threshold: float | None = None
@@ -39,6 +51,21 @@ class Evidence(Struct, frozen=True, kw_only=True):
     trace_ids: tuple[str, ...] = ()
     quotes: tuple[str, ...] = ()
     recovered: bool = False
+    resolution: Resolution | None = None
+    """How it ended. Only `recovered` means that the runs are back to normal."""
+    signal: str | None = None
+    at_firing: float | None = None
+    """The figure when the rule fired."""
+    measured_at: float | None = None
+    """When `current` was measured."""
+    largest_change: float | None = None
+    """The largest change so far, as `min_change` measures it. None where the baseline is zero."""
+    dependency: str | None = None
+    answers: AnswerPair | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self.recovered or self.resolution is not None
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -51,6 +78,15 @@ class Change(Struct, frozen=True, kw_only=True):
     text: str
 
 
+class Action(Struct, frozen=True, kw_only=True):
+    """Something that a person did about an alert. `by` and `comment` are untrusted."""
+
+    kind: ActionKind
+    by: str
+    at: float
+    comment: str = ""
+
+
 class Alert(Struct, frozen=True, kw_only=True):
     """What people are told of one incident."""
 
@@ -58,6 +94,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     """The same whenever the same spans are judged again, so a repeated delivery is recognised."""
     rule: str
     detector: str
+    """The rule and detector that fired first, as in the labels. The text follows `lead`."""
     detectors: tuple[str, ...]
     severity: Severity
     agent: AgentKey
@@ -76,11 +113,32 @@ class Alert(Struct, frozen=True, kw_only=True):
     evidence: tuple[Evidence, ...] = ()
     changes: tuple[Change, ...] = ()
     runbook: str | None = None
-    """The rule's own link. Without one, notifiers link to the detector's entry in the runbook."""
+    """The leading rule's own link. Without one, notifiers link to the entry of `lead_detector` in the runbook."""
     advice: str | None = None
     shadow: bool = False
     """Recorded, never sent."""
     drill: str | None = None
+    dependency: str | None = None
+    """The host, MCP server, model or tool that is blamed now. The label of this name is the one blamed at firing."""
+    segment: dict[str, str] = field(default_factory=dict)
+    """The attribute and value of the runs that it is confined to."""
+    acknowledged: bool = False
+    muted: bool = False
+    """Set where alerts are sent and served, as the judge knows no mutes."""
+    actions: tuple[Action, ...] = ()
+
+    @property
+    def lead(self) -> Evidence | None:
+        """The likeliest cause now, which the headline, advice and runbook are about."""
+        return self.evidence[0] if self.evidence else None
+
+    @property
+    def is_false_alarm(self) -> bool:
+        return any(action.kind == "false_alarm" for action in self.actions)
+
+    @property
+    def lead_detector(self) -> str:
+        return self.lead.detector if self.lead else self.detector
 
 
 class AlertEvent(Struct, frozen=True):
@@ -106,8 +164,9 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
     }
     for evidence in fields["evidence"]:
         evidence["since"] = rfc3339(evidence["since"])
-    for change in fields["changes"]:
-        change["at"] = rfc3339(change["at"])
+        evidence["measured_at"] = evidence["measured_at"] and rfc3339(evidence["measured_at"])
+    for dated in (*fields["changes"], *fields["actions"]):
+        dated["at"] = rfc3339(dated["at"])
     return fields
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence, Set
 
 from msgspec.structs import replace
 
-from spanwatch.pipeline.alerts.incidents import Condition
+from spanwatch.pipeline.alerts.incidents import Condition, Incident, with_action
+from spanwatch.pipeline.alerts.model import Action
 from spanwatch.pipeline.judging import rule_reload
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.inputs import Accept
@@ -71,6 +72,13 @@ def accept(judge: AgentJudge, command: Accept, at: float) -> None:
             judge.clear_all("accepted", at)
             return
     _accept_conditions(judge, chosen + _sharing_a_baseline(judge, chosen), rule, command.task_type, at)
+
+
+def accept_incident(judge: AgentJudge, incident: Incident, action: Action) -> None:
+    """Adopt what one alert reports as normal, and leave the agent's other faults firing."""
+    incident.alert = with_action(incident.alert, action)
+    chosen = incident.active()
+    _accept_conditions(judge, chosen + _sharing_a_baseline(judge, chosen), None, None, action.at)
 
 
 def accept_overdue(judge: AgentJudge, at: float) -> None:

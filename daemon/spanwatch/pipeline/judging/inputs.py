@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from spanwatch.pipeline.alerts.model import ActionKind
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, RunFacts
 
 
@@ -14,6 +15,17 @@ class Accept(Struct, tag="accept", kw_only=True):
     task_type: str | None = None
     rule: str | None = None
     version: str | None = None
+    by: str = ""
+
+
+class Act(Struct, tag="act", kw_only=True):
+    """Acknowledge one alert, accept what it alone reports as normal, or mark it as a false alarm."""
+
+    agent: AgentKey
+    alert_id: str
+    kind: ActionKind
+    by: str = ""
+    comment: str = ""
 
 
 class Reset(Struct, tag="reset", kw_only=True):
@@ -38,4 +50,4 @@ class DrillEnded(Struct, tag="drill", kw_only=True):
     passed: bool
 
 
-JudgeInput = RunFacts | OpenRun | LateOutcome | Accept | Reset | ImportBaseline | DrillEnded
+JudgeInput = RunFacts | OpenRun | LateOutcome | Accept | Act | Reset | ImportBaseline | DrillEnded

@@ -10,10 +10,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
-from spanwatch.pipeline.judging import baseline_commands, clock_jumps, expiry, rule_reload
+from spanwatch.pipeline.judging import alert_commands, baseline_commands, clock_jumps, expiry, rule_reload
 from spanwatch.pipeline.judging.agent import AgentJudge, TaskTypeCount
 from spanwatch.pipeline.judging.events import judge_event
-from spanwatch.pipeline.judging.inputs import Accept, DrillEnded, ImportBaseline, JudgeInput, Reset
+from spanwatch.pipeline.judging.inputs import Accept, Act, DrillEnded, ImportBaseline, JudgeInput, Reset
 from spanwatch.pipeline.judging.plan import DetectorSet, plan_for
 from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_export, encoded, load_snapshot
 from spanwatch.pipeline.judging.state import AgentState, Backup
@@ -88,6 +88,11 @@ class Judge:
         self._advance(now)
         if isinstance(message, _EVENTS):
             self._enqueue(message, now)
+        elif isinstance(message, Act):
+            # The alert may be a drill's.
+            for judge in [judge for (key, _), judge in self._agents.items() if key == message.agent]:
+                self._drain(judge, float("inf") if message.kind == "accept" else 0.0, self._clock.uptime)
+                alert_commands.act(judge, message, now)
         else:
             self._apply_command(message, now)
             self._recount()

@@ -131,6 +131,8 @@ class AgentState(Struct):
     failures: dict[str, str] = field(default_factory=dict)
     """The error of each broken detector. A restart or reload gives it another try."""
     drill_passed_at: float | None = None
+    false_alarms: dict[str, int] = field(default_factory=dict)
+    """By rule, the alerts that people have marked as false alarms."""
 
 
 class Backup(Struct):

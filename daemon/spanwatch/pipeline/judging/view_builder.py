@@ -109,6 +109,7 @@ def _rule_view(judge: AgentJudge, rule: Rule, cache: _EvidenceCache) -> RuleView
     view.missing = _missing(judge, rule)
     view.error = state.failures.get(rule.detector) or state.failures.get(unit_error_key(rule.detector))
     view.findings = state.examples.finding_counts.get(rule.detector, 0)
+    view.false_alarms = state.false_alarms.get(rule.name, 0)
     firing = [each.evidence for each in state.incidents.conditions() if each.evidence.rule == rule.name]
     view.nats = max([view.nats, *(found.nats or 0.0 for found in firing)])
     states: list[tuple[RuleState, object]] = [

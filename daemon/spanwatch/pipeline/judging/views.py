@@ -75,6 +75,8 @@ class RuleView(Struct, kw_only=True):
     threshold: float | None = None
     findings: int = 0
     """Odd single runs so far; a counter."""
+    false_alarms: int = 0
+    """Its alerts that people have marked as false alarms; a counter."""
 
 
 class ModelView(Struct, kw_only=True):
@@ -88,6 +90,30 @@ class FindingView(Struct, kw_only=True):
     detector: str
     text: str
     run: RunFacts
+
+
+class AlertPlot(Struct, kw_only=True):
+    """The signal behind a piece of evidence in one task type, from before its onset until now or until it ended."""
+
+    rule: str
+    task_type: str
+    level: Level
+    """From the baseline that fired. Its points are thinned between the onset and the latest runs."""
+
+
+class RunPair(Struct, kw_only=True):
+    """A run that an alert cites, beside a run of the same task type from before the onset."""
+
+    bad: RunFacts
+    healthy: RunFacts | None
+
+
+class AlertDetail(Struct, kw_only=True):
+    """What illustrates one alert."""
+
+    plots: list[AlertPlot] = field(default_factory=list)
+    """In the order of the evidence."""
+    runs: list[RunPair] = field(default_factory=list)
 
 
 class AgentView(Struct, kw_only=True):
@@ -105,3 +131,5 @@ class AgentView(Struct, kw_only=True):
     """Recent odd runs; only in a detailed view."""
     examples: list[RunFacts] = field(default_factory=list)
     """The runs that firing and past alerts cite, then recent ones; only in a detailed view."""
+    alert_details: dict[str, AlertDetail] = field(default_factory=dict)
+    """By id, for firing alerts and the latest past ones; only in a detailed view."""
