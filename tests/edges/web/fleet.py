@@ -44,6 +44,17 @@ def run(agent=SUPPORT, **fields):
     return RunFacts(agent=agent, **usual | fields)
 
 
+def healthy_run(agent=SUPPORT, **fields):
+    usual = {
+        "trace_id": "1" * 32,
+        "started": NOW - 2003,
+        "ended": NOW - 2000,
+        "calls": (ToolCall("get_order", "get_order", 0.11), ToolCall("refund", "payments:write", 0.4)),
+        "answer": Answer(AnswerForm(40), "Your refund of $20 is on its way."),
+    }
+    return run(agent, **usual | fields)
+
+
 def alert(agent=SUPPORT, **fields):
     text = "Retries per run rose from 0.1 to 1.4, mostly of refund."
     evidence = Evidence(
@@ -111,7 +122,7 @@ def view(agent=SUPPORT, **fields):
         "models": [ModelView(requested="m", resolved="m-2", first_seen=NOW - 900, last_seen=NOW - 30)],
         "changes": [SWAP],
         "firing": [],
-        "examples": [run(agent)],
+        "examples": [run(agent), healthy_run(agent)],
     }
     return AgentView(agent=agent, **usual | fields)
 
@@ -132,7 +143,7 @@ def hostile(text):
         models=[ModelView(requested=text, resolved=text, first_seen=NOW, last_seen=NOW)],
         changes=[change],
         firing=[fired],
-        examples=[odd],
+        examples=[odd, healthy_run(key, task_type=text, calls=(replace(call, error=None),))],
         findings=[FindingView(detector="own", text=text, run=odd)],
     )
     return shown, fired

@@ -6,7 +6,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
+from msgspec.structs import replace
 
+from spanwatch.edges.web import pages
 from spanwatch.edges.web.static_report import write_report
 from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch_detectors.facts import AgentKey
@@ -18,6 +20,8 @@ pytestmark = pytest.mark.real
 
 HOSTILE = "\"'></title></style></svg><img id=injected src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}\u202e"
 FITS = "document.documentElement.scrollWidth <= innerWidth"
+CUT_OFF = """[...document.querySelectorAll('main *:not(.unseen, svg *)')]
+    .filter(e => e.checkVisibility() && e.clientWidth && e.scrollWidth > e.clientWidth + 1).map(e => e.outerHTML)"""
 
 
 @pytest.fixture(scope="module")
@@ -91,9 +95,13 @@ def test_an_alert_leads_to_its_plot_steps_flagged_sentence_trace_and_runbook(pag
     visit()
     follow(page, "Evidence and runs")
     assert shown(page, ".plot .mark text").all_text_contents() == ["model"]
-    assert shown(page, ".steps code").all_inner_texts() == ["get_order", "refund", "refund"]
+    assert shown(page, ".cited .steps code").all_inner_texts() == ["get_order", "refund", "refund"]
+    assert shown(page, ".healthy .steps code").all_inner_texts() == ["get_order", "refund"]
+    assert shown(page, ".differs").count() == 1
+    assert "503 from payments" in shown(page, ".cited .differs").inner_text()
+    assert shown(page, ".cited").bounding_box()["y"] == shown(page, ".healthy").bounding_box()["y"]
     assert shown(page, "mark").inner_text() == SENTENCE
-    assert shown(page, ".run a.trace").get_attribute("href") == f"https://traces.example/{TRACE}"
+    assert shown(page, ".cited a.trace").get_attribute("href") == f"https://traces.example/{TRACE}"
     shown(page, ".actions a").first.click()
     page.wait_for_url("**/*#retry_storm")
     assert 0 <= shown(page, "#retry_storm").bounding_box()["y"] < 720
@@ -138,11 +146,33 @@ def test_colours_follow_the_system(page, visit):
         assert (contrast if scheme == "light" else -contrast) > 180
 
 
-def test_the_views_fit_a_phone(page, port):
+def test_nothing_scrolls_sideways_or_is_cut_off_on_a_phone(page, port, runtime):
+    agent, fired = hostile("W" * 300)
+    runtime.views.append(agent)
+    runtime.history.append(replace(fired, id="long"))
     page.set_viewport_size({"width": 380, "height": 740})
-    for path in ("/", "/alerts", "/alerts/a1", "/agent?agent=support", "/rules", "/runbook"):
+    long = ("/alerts/long", f"/agent?agent={'W' * 300}", f"/alerts?q={'W' * 300}")
+    for path in ("/", "/alerts", "/agent?agent=support", "/rules", "/runbook", *long, "/alerts/a1"):
         assert page.goto(port.url + path).ok
         assert page.evaluate(FITS), path
+        assert page.evaluate(CUT_OFF) == [], path
+    assert page.locator(".plot text").last.bounding_box()["height"] >= 11
+
+
+def test_the_overview_reloads_until_someone_starts_a_search(page, port, runtime, monkeypatch):
+    two_hundred_agents(runtime)
+    monkeypatch.setattr(pages, "RELOAD_SECONDS", 1)
+    page.goto(port.url)
+    runtime.history = []
+    page.get_by_text("No alert is firing").wait_for()
+    follow(page, "Find an agent")
+    page.get_by_label("Find an agent").fill("production")
+    page.wait_for_timeout(1500)
+    page.keyboard.type(" 042")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert page.locator(".agents a.agent").all_inner_texts() == ["agent-042"]
+    assert "production 042" in page.inner_text(".filters")
 
 
 def test_one_of_thousands_of_task_types_can_be_found(page, port, runtime):

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from spanwatch.edges.web import page_models, plots
 from spanwatch.edges.web.runbook import render_markdown, runbook_html
-from spanwatch_detectors.facts import AgentKey, ToolCall
+from spanwatch_detectors.facts import AgentKey
 from spanwatch_detectors.registry import detector_names
-from tests.edges.web.fleet import NOW, SWAP, alert, level, past_alert, run, task_type, view
+from tests.edges.web.fleet import NOW, SWAP, alert, level, past_alert, task_type, view
 
 
 def dots(plot):
@@ -35,7 +35,7 @@ def test_one_runaway_run_does_not_flatten_the_rest():
 def test_odd_values_stay_inside_the_plot(values):
     shown = dots(plots.plot(level(values=values, baseline=0.0, high=0.0), []))
     assert shown
-    assert all(plots.LEFT <= x <= plots.WIDTHS[3] and plots.TOP <= y <= plots.BOTTOM for x, y in shown)
+    assert all(0 <= x <= 100 and plots.TOP <= y <= plots.BOTTOM for x, y in shown)
 
 
 def test_the_most_severe_real_alert_comes_first():
@@ -58,12 +58,6 @@ def test_a_firing_task_type_and_its_signal_come_before_busier_ones():
 def test_an_old_alert_is_not_illustrated_with_later_runs():
     assert page_models.alert(alert(), view())["moved"]
     assert not page_models.alert(past_alert(), view())["moved"]
-
-
-def test_a_loop_is_one_step_with_a_count():
-    poll = ToolCall("poll", "poll", arguments=1, result=2)
-    steps = page_models.steps(run(calls=(poll, poll, poll, replace(poll, result=3))))
-    assert [(number, repeats) for number, _, repeats in steps] == [(1, 3), (4, 1)]
 
 
 def test_the_offered_command_keeps_an_agents_name_from_the_shell():

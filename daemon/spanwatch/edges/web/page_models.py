@@ -6,16 +6,17 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
+from spanwatch.edges.web.search import matches
 from spanwatch.edges.web.states import STATES, agent_state, by_rule, cure_for, rule_state
+from spanwatch.edges.web.steps import compare
 from spanwatch.formatting import words
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
 from spanwatch.pipeline.judging.views import AgentView, Level, RuleView, TaskTypeView
 from spanwatch.rules.model import RuleSet
-from spanwatch_detectors.facts import RunFacts, ToolCall
+from spanwatch_detectors.facts import AgentKey
 from spanwatch_detectors.registry import detectors, properties_of, signals_of
 
 Item = TypeVar("Item")
@@ -64,9 +65,23 @@ def agents_by_urgency(views: Iterable[AgentView]) -> list[AgentView]:
     return sorted(views, key=urgency)
 
 
-def overview(views: list[AgentView], alerts: list[Alert], size: int, offset: int = 0, search: str = "") -> Content:
+def overview(
+    views: list[AgentView],
+    alerts: list[Alert],
+    size: int,
+    offset: int = 0,
+    search: str = "",
+    rule: str | None = None,
+    state: str | None = None,
+) -> Content:
+    """With `rule`, `state` is that rule's state and not the agent's."""
+
+    def is_wanted(view: AgentView) -> bool:
+        states = [agent_state(view)] if rule is None else [each.state for each in view.rules if each.rule == rule]
+        return any(state in (None, found) for found in states) and matches(search, [str(view.agent)])
+
     firing = by_urgency(alert for alert in alerts if alert.resolved_at is None)
-    found = [view for view in views if search.casefold() in str(view.agent).casefold()]
+    found = list(filter(is_wanted, views))
     return {
         "firing": firing,
         "notified": [alert for alert in firing if not alert.shadow],
@@ -91,7 +106,7 @@ def agent(
 ) -> Content:
     firing_task_types = {name for alert in view.firing for name in alert.task_types}
     found = sorted(
-        (t for t in view.task_types if task_type in (None, t.name) and search.casefold() in t.name.casefold()),
+        (t for t in view.task_types if task_type in (None, t.name) and matches(search, [t.name])),
         key=lambda t: (t.name not in firing_task_types, -t.totals.runs, t.name),
     )
     listed = window(found, size, offset)
@@ -119,12 +134,13 @@ def alert(shown: Alert, view: AgentView | None) -> Content:
     kept = {run.trace_id: run for run in [*(each.run for each in view.findings), *view.examples]} if view else {}
     detector = detectors().get(shown.detector)
     cited = dict.fromkeys([*shown.trace_ids, *(trace for evidence in shown.evidence for trace in evidence.trace_ids)])
+    earlier = [run for run in view.examples if run.ended < shown.since and run.trace_id not in cited] if view else []
     return {
         "alert": shown,
         "view": view,
         "reports_change": detector is not None and properties_of(detector).marks_change,
         "moved": _moved(shown, view) if view and shown.drill is None else [],
-        "runs": [kept[trace] for trace in cited if trace in kept][:_EXAMPLES],
+        "runs": [compare(run, earlier) for run in [kept[trace] for trace in cited if trace in kept][:_EXAMPLES]],
         "other_traces": [trace for trace in cited if trace not in kept][:_EXAMPLES],
         "accept": _accept_command(shown),
     }
@@ -142,7 +158,7 @@ def rules(rule_set: RuleSet | None, views: list[AgentView]) -> Content:
                 "rule": defined.get(name),
                 "detector": defined[name].detector if defined else rule_views[0].detector,
                 "state": rule_state(rule_views, enabled=name not in defined or defined[name].enabled),
-                "counts": count_states(rule_views),
+                "agents": _agents_by_state(seen[name]),
                 "evaluated_at": max((v.evaluated_at for v in rule_views if v.evaluated_at), default=None),
             }
         )
@@ -170,15 +186,11 @@ def count_states(rule_views: Iterable[RuleView]) -> Counter[str]:
     return Counter(rule.state for rule in rule_views)
 
 
-def steps(run: RunFacts) -> list[tuple[int, ToolCall, int]]:
-    """Each step's number, its call and how often that was repeated with the same result."""
-    rows = []
-    number = 1
-    for _, group in groupby(run.calls, lambda c: (c.tool, c.arguments, c.result, c.error, c.retry, c.sub_agent)):
-        calls = list(group)
-        rows.append((number, calls[0], len(calls)))
-        number += len(calls)
-    return rows
+def _agents_by_state(seen: Iterable[tuple[AgentView, RuleView]]) -> dict[str, list[AgentKey]]:
+    found: dict[str, list[AgentKey]] = {state: [] for state in STATES}
+    for view, rule in seen:
+        found[rule.state].append(view.agent)
+    return {state: sorted(keys) for state, keys in found.items() if keys}
 
 
 def _shared_causes(firing: list[Alert]) -> list[tuple[tuple[str, str | None], int]]:

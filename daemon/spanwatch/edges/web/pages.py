@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from urllib.parse import urlencode
 
 from aiohttp import web
 
-from spanwatch.edges.web import lookup, page_models
+from spanwatch.edges.web import lookup, page_models, search
 from spanwatch.edges.web.links import ServedLinks
 from spanwatch.edges.web.problem import Problem
 from spanwatch.edges.web.rendering import Renderer, TraceLink, content_security_policy
@@ -17,6 +18,10 @@ from spanwatch.rules.model import RuleSet
 
 ROWS_PER_PAGE = 50
 PANELS_PER_PAGE = 4
+RELOAD_SECONDS = 60
+
+_OVERVIEW_FILTERS = ("q", "rule", "state")
+_NO_FILTER = (("q", ""), ("status", "all"))
 
 
 class Pages:
@@ -33,6 +38,7 @@ class Pages:
             web.get("/", self._overview),
             web.get("/alerts", self._alerts),
             web.get("/alerts/{id}", self._alert),
+            web.get("/alert", self._alert_by_labels),
             web.get("/agent", self._agent),
             web.get("/rules", self._rule_states),
             web.get("/runbook", self._runbook),
@@ -45,21 +51,38 @@ class Pages:
 
     async def _overview(self, request: web.Request) -> web.Response:
         views, alerts = await self._runtime.agents(), await self._runtime.alerts()
-        shown = page_models.overview(views, alerts, ROWS_PER_PAGE, _offset(request), _search(request))
+        rule, state = request.query.get("rule"), request.query.get("state")
+        shown = page_models.overview(views, alerts, ROWS_PER_PAGE, _offset(request), _search(request), rule, state)
+        # A reload would wipe what is being typed, so the overview has either a reload or a search box.
+        shown["searching"] = any(name in request.query for name in _OVERVIEW_FILTERS)
+        shown["filters"] = _filters(request, _OVERVIEW_FILTERS)
         shown["trouble"] = self._runtime.stuck() or self._runtime.unready()
         title = f"{len(shown['notified'])} firing" if shown["notified"] else "Overview"
-        return self._page(request, "overview", title, shown)
+        return self._page(
+            request, "overview", title, shown, reload_after=None if shown["searching"] else RELOAD_SECONDS
+        )
 
     async def _alerts(self, request: web.Request) -> web.Response:
-        search = _search(request)
-        alerts = [
-            alert
-            for alert in lookup.filter_alerts(await self._runtime.alerts(), {"status": "all", **request.query})
-            if search.casefold()
-            in " ".join([str(alert.agent), alert.rule, alert.summary, *alert.task_types]).casefold()
-        ]
-        shown = {"alerts": page_models.window(alerts, ROWS_PER_PAGE, _offset(request)), "search": search}
+        alerts = lookup.filter_alerts(await self._runtime.alerts(), {"status": "all", **request.query})
+        found = [alert for alert in alerts if search.matches(_search(request), search.texts_of(alert))]
+        shown = {
+            "alerts": page_models.window(found, ROWS_PER_PAGE, _offset(request)),
+            "search": _search(request),
+            "filters": _filters(request, ("q", *lookup.ALERT_FILTERS)),
+        }
         return self._page(request, "alerts", "Alerts", shown)
+
+    async def _alert_by_labels(self, request: web.Request) -> web.Response:
+        """Lead to an alert from a place that knows only its labels, such as a table in Grafana."""
+        labels = {name: value for name, value in request.query.items() if name != "offset"}
+        found = search.with_labels(await self._runtime.alerts(), labels)
+        if not found:
+            raise Problem(404, "no alert has those labels; it may have left the history")
+        chosen = [alert for alert in found if alert.resolved_at is None and not alert.shadow] or found[:1]
+        if len(chosen) == 1:
+            return web.Response(status=302, headers={"Location": ServedLinks(request.path).alert(chosen[0])})
+        shown = {"alerts": page_models.window(chosen, ROWS_PER_PAGE, _offset(request))}
+        return self._page(request, "matches", "Alerts", shown | {"filters": _filters(request, labels)})
 
     async def _alert(self, request: web.Request) -> web.Response:
         alert = await lookup.find_alert(self._runtime, request.match_info["id"])
@@ -78,6 +101,7 @@ class Pages:
         )
         view = await lookup.find_agent(self._runtime, request.query)
         shown = choose(await lookup.with_levels(self._runtime, view, choose(view)["task_types"].shown))
+        shown["filters"] = _filters(request, ("q", "task_type"))
         return self._page(request, "agent", str(view.agent), shown)
 
     async def _rule_states(self, request: web.Request) -> web.Response:
@@ -86,11 +110,15 @@ class Pages:
     async def _runbook(self, request: web.Request) -> web.Response:
         return self._page(request, "runbook", "Runbook", {"runbook": runbook_html()})
 
-    def _page(self, request: web.Request, name: str, title: str, shown: page_models.Content) -> web.Response:
+    def _page(
+        self, request: web.Request, name: str, title: str, shown: page_models.Content, reload_after: int | None = None
+    ) -> web.Response:
         renderer = Renderer(ServedLinks(request.rel_url.raw_path), self._trace_link, self._clock())
         body = renderer.view(name, shown | {"query": dict(request.query)})
         return web.Response(
-            text=str(renderer.view("served", {"name": name, "title": title, "body": body})),
+            text=str(
+                renderer.view("served", {"name": name, "title": title, "body": body, "reload_after": reload_after})
+            ),
             content_type="text/html",
             headers={"Content-Security-Policy": f"{content_security_policy()}; frame-ancestors 'none'"},
         )
@@ -98,6 +126,13 @@ class Pages:
 
 def _offset(request: web.Request) -> int:
     return lookup.whole_number(request.query, "offset", 0)
+
+
+def _filters(request: web.Request, names: Iterable[str]) -> list[tuple[str, str, str]]:
+    """The name and value of each filter in force, and the query that lacks it."""
+    query = {name: value for name, value in request.query.items() if name != "offset"}
+    active = [name for name in names if name in query and (name, query[name].strip()) not in _NO_FILTER]
+    return [(name, query[name], urlencode({k: v for k, v in query.items() if k != name})) for name in active]
 
 
 def _search(request: web.Request) -> str:

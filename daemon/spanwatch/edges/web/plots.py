@@ -12,14 +12,14 @@ from spanwatch.formatting import amount, moment
 from spanwatch.pipeline.alerts.model import Change
 from spanwatch.pipeline.judging.views import Level
 
-HEIGHT, LEFT, TOP, BOTTOM = 132, 40, 18, 112
-WIDTHS = {1: 1060, 2: 520, 3: 340}
-"""A plot's width by the number of plots in its row, so that text is the same size in all."""
+HEIGHT, TOP, BOTTOM = 134, 18, 112
+"""Heights are in pixels. Horizontal places are percentages, so that a plot fits any width and its text stays legible."""
 MAX_POINTS = 200
 
 # A score can be any number, and the arithmetic here must neither overflow nor divide by nothing.
 _TINY, _HUGE = 1e-100, 1e100
-_LABEL_WIDTH = 64
+# The width of a letter of a label, as a percentage of the narrowest plot.
+_LETTER_WIDTH = 2.6
 _MARK_LABELS = {"requested_model": "model"}
 
 
@@ -28,12 +28,12 @@ class Mark:
     x: float
     label: str
     """Empty where it would overlap the label of a later mark."""
+    anchor: str
     text: str
 
 
 @dataclass(frozen=True)
 class Plot:
-    width: int
     dots: str
     trend: str
     """`dots` and `trend` are SVG path data."""
@@ -47,20 +47,20 @@ class Plot:
     marks: list[Mark]
 
 
-def plot(level: Level, changes: Iterable[Change], columns: int = 3) -> Plot | None:
+def plot(level: Level, changes: Iterable[Change]) -> Plot | None:
     """Runs are spaced evenly, since traffic comes in bursts and a time axis would heap them up."""
     points = sorted(point for point in level.points[-MAX_POINTS:] if abs(point[1]) < _HUGE)
     if not points or not abs(level.low) + abs(level.baseline) + abs(level.high) < _HUGE:
         return None
     times, values = [at for at, _ in points], [value for _, value in points]
     floor, ceiling = _scale(level, values)
-    step = (WIDTHS[columns] - LEFT) / len(points)
+    step = 100 / len(points)
 
     def y(value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * min(1.0, (value - floor) / (ceiling - floor)), 1)
 
     def path(heights: list[float], joint: str) -> str:
-        return "M" + joint.join(f"{LEFT + step * (i + 0.5):.1f} {y(value):g}" for i, value in enumerate(heights))
+        return "M" + joint.join(f"{step * (i + 0.5):.2f} {y(value):g}" for i, value in enumerate(heights))
 
     window = max(3, len(values) // 10)
     means = [fmean(values[max(0, i + 1 - window) : i + 1]) for i in range(len(values))]
@@ -69,7 +69,6 @@ def plot(level: Level, changes: Iterable[Change], columns: int = 3) -> Plot | No
     same_day = moment(times[0], "%F") == moment(times[-1], "%F")
     pattern = "%b %d %H:%M" if not same_day else "%H:%M" if times[-1] - times[0] > 600 else "%H:%M:%S"
     return Plot(
-        width=WIDTHS[columns],
         dots=path(values, "h0M") + "h0",
         trend=path(means, " "),
         band_top=y(level.high),
@@ -104,11 +103,14 @@ def _marks(changes: Iterable[Change], times: list[float], step: float) -> list[M
     marks = []
     taken_from = math.inf
     for place, together in sorted(by_place.items(), reverse=True):
-        x = round(LEFT + step * place, 1)
+        x = round(step * place, 2)
         label = " + ".join(dict.fromkeys(_MARK_LABELS.get(change.kind, change.kind) for change in together))
-        if x + _LABEL_WIDTH > taken_from:
+        width = _LETTER_WIDTH * len(label)
+        start = max(0.0, min(x - width / 2, 100 - width))
+        if start + width > taken_from:
             label = ""
         else:
-            taken_from = x - 3 * len(label)
-        marks.append(Mark(x, label, " ".join(f"{moment(change.at)}: {change.text}" for change in together)))
+            taken_from = start
+        anchor = "start" if x < width / 2 else "end" if x > 100 - width / 2 else "middle"
+        marks.append(Mark(x, label, anchor, " ".join(f"{moment(change.at)}: {change.text}" for change in together)))
     return marks

@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from spanwatch.edges.web import page_models, plots, states
+from spanwatch.edges.web import page_models, plots, states, steps
 from spanwatch.edges.web.links import Links
 from spanwatch.formatting import amount, counted, duration, moment, printable, shift, words
 
@@ -23,7 +23,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 @cache
 def _stylesheet() -> str:
-    return "".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("base.css", "parts.css"))
+    return "".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("base.css", "parts.css", "narrow.css"))
 
 
 @cache
@@ -56,7 +56,8 @@ def _environment() -> Environment:
         plots=plots,
         shift=shift,
         signal_label=page_models.signal_label,
-        steps=page_models.steps,
+        steps_of=steps.steps_of,
+        abridged=steps.abridged,
         count_states=page_models.count_states,
         cure_for=states.cure_for,
         agent_state=states.agent_state,

@@ -1,0 +1,34 @@
+"""Match the words of a search box, and the labels in a link."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from spanwatch.pipeline.alerts.model import Alert
+
+
+def matches(search: str, texts: Iterable[str]) -> bool:
+    """Whether each word occurs somewhere, in any order and any case."""
+    if not (wanted := search.casefold().split()):
+        return True
+    text = " ".join(texts).casefold()
+    return all(word in text for word in wanted)
+
+
+def texts_of(alert: Alert) -> Iterable[str]:
+    yield from (alert.id, str(alert.agent), alert.severity, alert.resolution or "firing", alert.headline, alert.summary)
+    yield from (alert.rule, *alert.detectors, *alert.task_types, *alert.trace_ids, *alert.labels.values())
+    for evidence in alert.evidence:
+        yield from (evidence.rule, evidence.text, evidence.subject or "", *evidence.quotes)
+
+
+def with_labels(alerts: Iterable[Alert], labels: Mapping[str, str]) -> list[Alert]:
+    """As in Prometheus, an empty value matches a label that is absent."""
+    return [alert for alert in alerts if all(_labels(alert).get(name, "") == value for name, value in labels.items())]
+
+
+def _labels(alert: Alert) -> dict[str, str]:
+    key = alert.agent
+    # The metrics give these as they are here, whatever the alert's own labels say.
+    own = {"agent": key.name, "environment": key.environment, "service_namespace": key.namespace, "rule": alert.rule}
+    return alert.labels | own

@@ -1,0 +1,108 @@
+"""Lay out a run as its steps, and compare a bad run with a healthy one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import groupby
+
+from spanwatch_detectors.facts import RunFacts, ToolCall
+
+MAX_STEPS_SHOWN = 40
+# Matching takes at least quadratic time, and runs on the event loop.
+MAX_STEPS_COMPARED = 200
+
+
+@dataclass
+class Step:
+    """A call, with its immediate repeats that had the same result."""
+
+    number: int
+    call: ToolCall
+    repeats: int
+    differs: bool = False
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The numbers of the first and last of some steps that are left out."""
+
+    first: int
+    last: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A run that an alert cites, beside a healthy one if any is kept."""
+
+    run: RunFacts
+    steps: list[Step]
+    healthy: RunFacts | None
+    healthy_steps: list[Step]
+
+    @property
+    def differs(self) -> bool:
+        return any(step.differs for step in (*self.steps, *self.healthy_steps))
+
+
+def steps_of(run: RunFacts) -> list[Step]:
+    steps = []
+    number = 1
+    for _, group in groupby(run.calls, lambda c: (c.tool, c.arguments, c.result, c.error, c.retry, c.sub_agent)):
+        calls = list(group)
+        steps.append(Step(number, calls[0], len(calls)))
+        number += len(calls)
+    return steps
+
+
+def compare(run: RunFacts, earlier: Iterable[RunFacts]) -> Comparison:
+    """`earlier` are runs from before the trouble began."""
+    healthy, steps = _counterpart(run, earlier), steps_of(run)
+    if healthy is None:
+        return Comparison(run, steps, None, [])
+    healthy_steps = steps_of(healthy)
+    matcher = SequenceMatcher(None, _outline(steps), _outline(healthy_steps), autojunk=False)
+    for operation, start, end, healthy_start, healthy_end in matcher.get_opcodes():
+        for step in (*steps[start:end], *healthy_steps[healthy_start:healthy_end]):
+            step.differs = operation != "equal"
+    return Comparison(run, steps, healthy, healthy_steps)
+
+
+def abridged(steps: Sequence[Step]) -> list[Step | Gap]:
+    """Of a long run, keep both ends, then the steps that differ or failed, then the earliest."""
+
+    def importance(place: int) -> tuple[bool, bool]:
+        return place < 5 or place >= len(steps) - 10, steps[place].differs or steps[place].call.error is not None
+
+    kept = set(sorted(range(len(steps)), key=importance, reverse=True)[:MAX_STEPS_SHOWN])
+    rows: list[Step | Gap] = []
+    for is_kept, places in groupby(range(len(steps)), kept.__contains__):
+        stretch = [steps[place] for place in places]
+        rows += stretch if is_kept else [Gap(stretch[0].number, stretch[-1].number + stretch[-1].repeats - 1)]
+    return rows
+
+
+def _outline(steps: Sequence[Step]) -> list[tuple[object, ...]]:
+    """Arguments and results are left out, since they differ between any two runs."""
+    return [(s.call.tool, s.call.scope, s.call.sub_agent, s.call.error, s.repeats) for s in steps[:MAX_STEPS_COMPARED]]
+
+
+def _counterpart(run: RunFacts, earlier: Iterable[RunFacts]) -> RunFacts | None:
+    """The most usual of the runs that did the same kind of work. The most similar one could hide the fault."""
+    candidates = [each for each in earlier if each.task_type == run.task_type and _went_well(each)]
+    paths = [tuple(call.tool for call in each.calls) for each in candidates]
+    counts, tools = Counter(paths), {call.tool for call in run.calls}
+
+    def fitness(place: int) -> tuple[bool, float, int, float]:
+        candidate, path = candidates[place], paths[place]
+        overlap = len(tools.intersection(path)) / max(1, len(tools.union(path)))
+        return not candidate.tool_errors, overlap, counts[path], candidate.ended
+
+    return candidates[max(range(len(candidates)), key=fitness)] if candidates else None
+
+
+def _went_well(run: RunFacts) -> bool:
+    is_faulted = run.failed or any(outcome.success is False for outcome in run.outcomes)
+    return run.is_whole_task and not is_faulted and not (run.answer and run.answer.admissions)
