@@ -118,6 +118,17 @@ def test_an_agent_shows_the_state_of_each_rule(page, visit):
     assert cure(["genai"], Need.ANSWER).replace("`", "") in rows[3].replace("`", "")
 
 
+def test_a_note_turns_nothing_red(page, visit, runtime):
+    runtime.history = [alert(severity="info")]
+    runtime.views = [view(firing=runtime.history)]
+    visit()
+    assert "No alert" in shown(page, "h1").inner_text()
+    assert "1 note" in shown(page, ".title").inner_text()
+    for link in ("support", "Rules", "Overview"):
+        follow(page, link)
+        assert shown(page, ".firing, .alerting, .dot.critical, .status.critical").count() == 0
+
+
 def test_agent_text_stays_text_in_every_view(page, visit, runtime):
     agent, fired = hostile(HOSTILE + "w" * 300)
     runtime.views, runtime.history = [agent], [fired]

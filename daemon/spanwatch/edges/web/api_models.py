@@ -46,7 +46,7 @@ def rule_as_json(rule: Rule, agents: list[tuple[AgentView, RuleView]]) -> Json:
         "detector": rule.detector,
         "severity": rule.severity,
         "mode": rule.mode,
-        "state": rule_state((seen for _, seen in agents), rule.enabled),
+        "state": rule_state((seen.state for _, seen in agents), rule.enabled),
         "evaluated_at": _time(max((seen.evaluated_at for _, seen in agents if seen.evaluated_at), default=None)),
         "agents": [key_as_json(view.agent) | _rule_status(view, seen) for view, seen in agents],
     }

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from spanwatch.edges.web.search import matches
-from spanwatch.edges.web.states import STATES, agent_state, by_rule, cure_for, rule_state
+from spanwatch.edges.web.states import STATES, agent_state, by_rule, cure_for, is_note, rule_state, shown_state
 from spanwatch.edges.web.steps import compare
 from spanwatch.formatting import words
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
@@ -77,14 +77,15 @@ def overview(
     """With `rule`, `state` is that rule's state and not the agent's."""
 
     def is_wanted(view: AgentView) -> bool:
-        states = [agent_state(view)] if rule is None else [each.state for each in view.rules if each.rule == rule]
+        states = [agent_state(view)] if rule is None else [shown_state(view, r) for r in view.rules if r.rule == rule]
         return any(state in (None, found) for found in states) and matches(search, [str(view.agent)])
 
     firing = by_urgency(alert for alert in alerts if alert.resolved_at is None)
     found = list(filter(is_wanted, views))
     return {
         "firing": firing,
-        "notified": [alert for alert in firing if not alert.shadow],
+        "notified": [alert for alert in firing if not (alert.shadow or is_note(alert))],
+        "notes": [alert for alert in firing if is_note(alert) and not alert.shadow],
         "shared": _shared_causes(firing),
         "past": window([alert for alert in alerts if alert.resolved_at is not None], 5),
         "agents": window(agents_by_urgency(found), size, offset),
@@ -104,7 +105,7 @@ def agent(
     task_type: str | None = None,
     examples: int = _EXAMPLES,
 ) -> Content:
-    firing_task_types = {name for alert in view.firing for name in alert.task_types}
+    firing_task_types = {name for alert in view.firing if not is_note(alert) for name in alert.task_types}
     found = sorted(
         (t for t in view.task_types if task_type in (None, t.name) and matches(search, [t.name])),
         key=lambda t: (t.name not in firing_task_types, -t.totals.runs, t.name),
@@ -121,7 +122,7 @@ def agent(
         "panels": summaries[:panels],
         "unplotted": summaries[panels:],
         "firing_task_types": firing_task_types,
-        "rules": sorted(view.rules, key=lambda rule: STATES.index(rule.state)),
+        "rules": sorted(view.rules, key=lambda rule: STATES.index(shown_state(view, rule))),
         "findings": sorted(findings, key=lambda finding: -finding.run.ended)[:examples],
         "runs": sorted(runs, key=lambda run: -run.ended)[:examples],
         "search": search,
@@ -152,13 +153,14 @@ def rules(rule_set: RuleSet | None, views: list[AgentView]) -> Content:
     rows = []
     for name in defined or list(seen):
         rule_views = [rule for _, rule in seen[name]]
+        agents = _agents_by_state(seen[name])
         rows.append(
             {
                 "name": name,
                 "rule": defined.get(name),
                 "detector": defined[name].detector if defined else rule_views[0].detector,
-                "state": rule_state(rule_views, enabled=name not in defined or defined[name].enabled),
-                "agents": _agents_by_state(seen[name]),
+                "state": rule_state(agents, enabled=name not in defined or defined[name].enabled),
+                "agents": agents,
                 "evaluated_at": max((v.evaluated_at for v in rule_views if v.evaluated_at), default=None),
             }
         )
@@ -182,14 +184,14 @@ def signal_label(level: Level) -> str:
     return next((signal.label for signal in signals if signal.name == level.signal), words(level.signal))
 
 
-def count_states(rule_views: Iterable[RuleView]) -> Counter[str]:
-    return Counter(rule.state for rule in rule_views)
+def count_states(view: AgentView) -> Counter[str]:
+    return Counter(shown_state(view, rule) for rule in view.rules)
 
 
 def _agents_by_state(seen: Iterable[tuple[AgentView, RuleView]]) -> dict[str, list[AgentKey]]:
     found: dict[str, list[AgentKey]] = {state: [] for state in STATES}
     for view, rule in seen:
-        found[rule.state].append(view.agent)
+        found[shown_state(view, rule)].append(view.agent)
     return {state: sorted(keys) for state, keys in found.items() if keys}
 
 
@@ -209,7 +211,7 @@ def _panel(task_type: TaskTypeView, firing: list[Alert]) -> Panel:
         evidence.detector
         for alert in firing
         for evidence in alert.evidence
-        if not evidence.recovered and task_type.name in (evidence.task_types or alert.task_types)
+        if not (evidence.recovered or is_note(alert)) and task_type.name in (evidence.task_types or alert.task_types)
     )
     levels = sorted((lv for lv in task_type.levels if not _is_flat(lv)), key=lambda lv: lv.detector not in alerting)
     return Panel(task_type, levels, [level for level in task_type.levels if _is_flat(level)], alerting)

@@ -61,6 +61,7 @@ def _environment() -> Environment:
         count_states=page_models.count_states,
         cure_for=states.cure_for,
         agent_state=states.agent_state,
+        shown_state=states.shown_state,
         STATES=states.STATES,
     )
     return environment

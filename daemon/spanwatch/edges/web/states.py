@@ -5,16 +5,27 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch.pipeline.judging.views import AgentView, RuleView
 from spanwatch_detectors.needs import Need
 
-STATES = ("firing", "failed", "learning", "watching", "blind")
-"""The states of a rule, the most urgent first."""
+STATES = ("firing", "failed", "noting", "learning", "watching", "blind")
+"""The states of a rule on the pages, the most urgent first."""
+
+
+def is_note(alert: Alert) -> bool:
+    return alert.severity == "info"
+
+
+def shown_state(view: AgentView, rule: RuleView) -> str:
+    """A rule that fires only `info` notes is `noting` on the pages, so that it is not red."""
+    alerts = [a for a in view.firing if rule.rule in (a.rule, *(evidence.rule for evidence in a.evidence))]
+    return "noting" if rule.state == "firing" and alerts and all(map(is_note, alerts)) else rule.state
 
 
 def agent_state(view: AgentView) -> str:
-    if any(not alert.shadow for alert in view.firing):
+    if any(not (alert.shadow or is_note(alert)) for alert in view.firing):
         return "firing"
     states = [rule.state for rule in view.rules]
     if "failed" in states:
@@ -25,11 +36,11 @@ def agent_state(view: AgentView) -> str:
     return "watching" if "watching" in states or "firing" in states else "blind"
 
 
-def rule_state(agents: Iterable[RuleView], enabled: bool) -> str:
+def rule_state(states: Iterable[str], enabled: bool) -> str:
     if not enabled:
         return "disabled"
-    states = {seen.state for seen in agents}
-    return next((state for state in ("firing", "failed", "watching", "learning", "blind") if state in states), "unused")
+    order = ("firing", "failed", "noting", "watching", "learning", "blind")
+    return min(states, key=order.index, default="unused")
 
 
 def by_rule(views: Iterable[AgentView]) -> defaultdict[str, list[tuple[AgentView, RuleView]]]:
