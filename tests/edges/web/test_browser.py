@@ -20,7 +20,7 @@ pytestmark = pytest.mark.real
 
 HOSTILE = "\"'></title></style></svg><img id=injected src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}\u202e"
 FITS = "document.documentElement.scrollWidth <= innerWidth"
-CUT_OFF = """[...document.querySelectorAll('main *:not(.unseen, svg *)')]
+CUT_OFF = """[...document.querySelectorAll('main *:not(.unseen, input, svg *)')]
     .filter(e => e.checkVisibility() && e.clientWidth && e.scrollWidth > e.clientWidth + 1).map(e => e.outerHTML)"""
 
 

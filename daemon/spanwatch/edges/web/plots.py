@@ -13,7 +13,7 @@ from spanwatch.pipeline.alerts.model import Change
 from spanwatch.pipeline.judging.views import Level
 
 HEIGHT, TOP, BOTTOM = 134, 18, 112
-"""Heights are in pixels. Horizontal places are percentages, so that a plot fits any width and its text stays legible."""
+"""Heights are in pixels. Horizontal places are percentages, so that a plot fits any width with legible text."""
 MAX_POINTS = 200
 
 # A score can be any number, and the arithmetic here must neither overflow nor divide by nothing.
