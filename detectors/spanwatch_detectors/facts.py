@@ -37,6 +37,41 @@ class ErrorKind(StrEnum):
     OTHER = "other"
 
 
+class ModelError(StrEnum):
+    """Why a model call failed."""
+
+    RATE_LIMIT = "rate_limit"
+    PROMPT_TOO_LONG = "prompt_too_long"
+    QUOTA = "quota"
+    DENIED = "denied"
+    TIMEOUT = "timeout"
+    UNAVAILABLE = "unavailable"
+    OTHER = "other"
+
+
+class Finish(StrEnum):
+    """Why a model stopped writing, whatever its provider calls it."""
+
+    STOP = "stop"
+    TOOL_CALLS = "tool_calls"
+    LENGTH = "length"
+    CONTENT_FILTER = "content_filter"
+    GUARDRAIL = "guardrail"
+    REFUSAL = "refusal"
+    MALFORMED = "malformed"
+    """The provider could not parse the model's tool call."""
+    OTHER = "other"
+
+
+class Flaw(StrEnum):
+    """What is wrong with the form of an answer."""
+
+    TOOL_CALL_AS_TEXT = "tool_call_as_text"
+    TEMPLATE_TOKENS = "template_tokens"
+    REPETITION = "repetition"
+    BROKEN_JSON = "broken_json"
+
+
 class Effect(StrEnum):
     """Whether a tool call reads or changes something, judged by its name or by the rules."""
 
@@ -99,6 +134,12 @@ class ToolCall(Struct, omit_defaults=True, gc=False):
     sub_agent: str | None = None
     concurrent: bool = False
     """Started before the previous call had ended, so their order means nothing."""
+    empty: bool | None = None
+    """The result holds nothing, such as `[]` or "No results"."""
+    result_fields: str | None = None
+    """The dotted paths of a JSON result's fields, sorted and separated by spaces."""
+    dependency: str | None = None
+    """The host that served the call, else the MCP server."""
 
 
 class ModelUse(Struct, omit_defaults=True, gc=False):
@@ -112,11 +153,32 @@ class ModelUse(Struct, omit_defaults=True, gc=False):
     cached_tokens: int | None = None
     output_tokens: int | None = None
     sub_agent: str | None = None
+    cache_write_tokens: int | None = None
+    """Input tokens that were written to the prompt cache. `cached_tokens` were read from it."""
+    provider: str | None = None
+    """The dependency that served the calls: the provider's name, else its host."""
+    cost: float | None = None
+    """None where the model has no known price, or no tokens are known."""
+
+    @property
+    def model(self) -> str | None:
+        """The best name that is known for the model."""
+        return self.disclosed or self.requested or self.resolved
 
     @property
     def disclosed(self) -> str | None:
         """The resolved id, unless it is a placeholder or a gateway's echo of the alias."""
         return _disclosed(self.requested, self.resolved)
+
+
+class ModelCall(ModelUse, omit_defaults=True, gc=False):
+    """One call of a model, and how it went."""
+
+    seconds: float | None = None
+    first_token_seconds: float | None = None
+    finish: Finish | None = None
+    error: ModelError | None = None
+    error_excerpt: str | None = None
 
 
 @lru_cache(1024)
@@ -152,6 +214,11 @@ class Answer(Struct, omit_defaults=True, gc=False):
     claims_success: bool = False
     readable: bool = True
     """False for a language that the summary reader does not know."""
+    flaw: Flaw | None = None
+    is_json: bool = False
+    """The whole answer is a JSON object or list, perhaps in a code fence."""
+    declines: bool = False
+    """The answer is a stock refusal and no more."""
 
 
 class Outcome(Struct, omit_defaults=True, gc=False):
@@ -180,6 +247,7 @@ class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):
     continued: bool = False
     """The rest of a run that was closed too soon. Its work is new, but it is not one more run."""
     failed: bool = False
+    """Ended in an error. A user's cancellation is not one."""
     paused: bool = False
     """Ended in an interrupt for human approval, or resumes from one: only part of a task."""
     waited: float = 0.0
@@ -220,6 +288,22 @@ class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):
     dialects: tuple[str, ...] = ()
     attributes: dict[str, float | str] | None = None
     """The span attributes that detectors ask for, by `Attribute.key`."""
+    model_calls: tuple[ModelCall, ...] = ()
+    """In order of start. `models` holds their totals."""
+    error_excerpt: str | None = None
+    """What a failed run ended in."""
+    cancelled: bool = False
+    """The user stopped the run or hung up."""
+    refused: bool = False
+    """A guardrail stopped the run or a part of it. A model's own refusal is in its call's `finish`."""
+    cost: float | None = None
+    """None unless every model that used tokens has a price."""
+
+    @property
+    def unpriced_models(self) -> list[str]:
+        """The models that used tokens and have no known price."""
+        unpriced = (use for use in self.models if use.cost is None and (use.input_tokens or use.output_tokens))
+        return list(dict.fromkeys(use.model or "unknown" for use in unpriced))
 
     @property
     def tool_errors(self) -> int:
@@ -238,7 +322,7 @@ class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):
     @property
     def is_whole_task(self) -> bool:
         """Whether the amount of work in this run can be compared with other runs'."""
-        return self.complete and not self.paused and not self.small_talk
+        return self.complete and not (self.paused or self.small_talk or self.cancelled)
 
     @property
     def seconds(self) -> float:

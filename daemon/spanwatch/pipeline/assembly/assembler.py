@@ -74,6 +74,7 @@ class Assembler:
         self._closer = RunCloser(self._idle_timeout, self._outcome_window, self._limits.closed_traces)
 
     def set_rules(self, rules: RuleSet) -> None:
+        self._prices = rules.prices
         self._repeat_limits = frozenset(rule.max_repeats for rule in rules.enabled if rule.max_repeats)
 
     @property

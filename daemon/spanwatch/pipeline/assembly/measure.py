@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from spanwatch.pipeline.assembly import calls, model_calls
+from spanwatch.pipeline.assembly.cancellation import without_cancellation
 from spanwatch.pipeline.assembly.grouping import Group, Member
 from spanwatch.pipeline.extract.labels import SPLIT, VALUE
 from spanwatch.pipeline.extract.reduced_span import (
@@ -52,10 +53,12 @@ class _Parts(Struct, gc=False):
     ended: float
     paused: bool
     has_attributes: bool
+    refused: bool = False
 
 
 def measure(group: Group, notes: Sequence[ReducedSpan], complete: bool, continued: bool) -> RunFacts:
     """`notes` are the run's notes and outcomes, oldest first."""
+    group, cancelled = without_cancellation(group)
     top, parts = group.top, _parts_of(group)
     llm_calls = model_calls.distinct(parts.models, notes)
     own_calls = [member for member in llm_calls if not member.delegated]
@@ -63,6 +66,7 @@ def measure(group: Group, notes: Sequence[ReducedSpan], complete: bool, continue
     main_agent = leading[0].agent if leading else None
     _find_pause(parts, own_calls)
     labels = labels_of(parts.labelled)
+    made = model_calls.timed(llm_calls, main_agent)
     run = RunFacts(
         agent=agent_of(group.service, labels),
         task_type=labels.get("task_type") or _name_of(top, parts.agents),
@@ -73,7 +77,10 @@ def measure(group: Group, notes: Sequence[ReducedSpan], complete: bool, continue
         complete=complete,
         continued=continued,
         paused=parts.paused,
-        models=model_calls.uses(llm_calls, main_agent),
+        cancelled=cancelled,
+        refused=parts.refused or any(span.refused for span in (*group.aside, *notes)),
+        models=model_calls.uses(made),
+        model_calls=made,
         llm_calls=len(llm_calls),
         outcomes=_outcomes(notes) if notes else (),
         dialects=tuple(sorted(parts.dialects - {""})),
@@ -128,6 +135,8 @@ def _parts_of(group: Group) -> _Parts:
         parts.dialects.add(span.dialect)
         if span.paused:
             parts.paused = True
+        if span.refused:
+            parts.refused = True
         if span.attributes or span.resource_attributes:
             parts.has_attributes = True
     for span in group.above:
@@ -214,8 +223,12 @@ def _add_ending(
 ) -> None:
     if not run.paused or _ends_in_answer(own_calls):
         run.answer = _answer(top, agents, own_calls, notes)
-    gave_up = run.answer is None and any(member.span.failed for member in (*agents[-1:], *own_calls[-1:]))
-    run.failed = not run.paused and (gave_up or bool(top and top.failed))
+    last = [top] if top else []
+    if run.answer is None:
+        last += [member.span for member in (*agents[-1:], *own_calls[-1:])]
+    if not run.paused and (failed := [span for span in last if span.failed]):
+        said = (span.error_excerpt or (span.model and span.model.error_excerpt) for span in failed)
+        run.failed, run.error_excerpt = True, next(filter(None, said), None)
 
 
 def _add_inputs(run: RunFacts, members: list[Member], main_agent: str | None) -> None:
@@ -237,7 +250,7 @@ def _add_tokens(run: RunFacts, agents: list[Member]) -> None:
         for member in agents:
             if (totals := member.span.model) and (totals.input_tokens or totals.output_tokens or not run.models):
                 run.input_tokens, run.output_tokens = totals.input_tokens, totals.output_tokens
-                run.models = run.models or (replace(totals, calls=0),)
+                run.models = run.models or model_calls.uses([replace(totals, calls=0)])
                 break
 
 

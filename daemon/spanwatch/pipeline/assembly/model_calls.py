@@ -13,9 +13,10 @@ from spanwatch.pipeline.assembly.calls import CLOCK_SLACK
 from spanwatch.pipeline.assembly.grouping import Member
 from spanwatch.pipeline.extract.call_facts import MODEL_FACTS, USAGE_FACTS
 from spanwatch.pipeline.extract.reduced_span import MODEL, ReducedSpan
-from spanwatch_detectors.facts import ModelUse
+from spanwatch_detectors.facts import ModelCall, ModelUse
 
 _START = attrgetter("span.start")
+_SUMMED = (*USAGE_FACTS, "cost")
 
 
 def distinct(members: list[Member], notes: Sequence[ReducedSpan]) -> list[Member]:
@@ -55,25 +56,27 @@ def _merged(members: list[Member]) -> list[Member]:
     return kept
 
 
-def uses(models: Sequence[Member], main_agent: str | None) -> tuple[ModelUse, ...]:
-    found: dict[tuple[str | None, str | None, str | None], list[ModelUse]] = {}
+def timed(models: Sequence[Member], main_agent: str | None) -> tuple[ModelCall, ...]:
+    made = []
     for member in models:
-        use = member.span.model
-        assert use is not None
-        key = (use.requested, use.resolved, member.agent if member.agent != main_agent else None)
-        found.setdefault(key, []).append(use)
-    return tuple([_total(alike, sub_agent) for (_, _, sub_agent), alike in found.items()])
+        span = member.span
+        assert span.model is not None
+        sub_agent = member.agent if member.agent != main_agent else None
+        made.append(replace(span.model, seconds=round(max(0.0, span.end - span.start), 6), sub_agent=sub_agent))
+    return tuple(made)
 
 
-def _total(alike: list[ModelUse], sub_agent: str | None) -> ModelUse:
-    total = ModelUse(alike[0].requested, alike[0].resolved, len(alike), sub_agent=sub_agent)
-    for fact in (*USAGE_FACTS, *MODEL_FACTS):
-        summed = None
-        for use in alike:
-            if (value := getattr(use, fact)) is not None:
-                summed = value + (summed or 0)
-        setattr(total, fact, summed)
-    return total
+def uses(made: Sequence[ModelCall]) -> tuple[ModelUse, ...]:
+    found: dict[tuple[str | None, ...], ModelUse] = {}
+    for call in made:
+        key = (call.requested, call.resolved, call.sub_agent, call.provider)
+        if (total := found.get(key)) is None:
+            total = found[key] = ModelUse(*key[:2], 0, sub_agent=call.sub_agent, provider=call.provider)
+        total.calls += call.calls
+        for fact in _SUMMED:
+            if (value := getattr(call, fact)) is not None:
+                setattr(total, fact, value + (getattr(total, fact) or 0))
+    return tuple(found.values())
 
 
 def errors_and_retries(models: Sequence[Member]) -> tuple[int, int]:
@@ -111,7 +114,7 @@ def _with_notes(members: list[Member], notes: Sequence[ReducedSpan]) -> list[Mem
     return [replace(member, span=spans[member.span.span_id]) for member in members]
 
 
-def _with_facts(use: ModelUse | None, other: ModelUse | None) -> ModelUse | None:
+def _with_facts(use: ModelCall | None, other: ModelCall | None) -> ModelCall | None:
     """A call's facts, with those that only another record of the same call has."""
     if not (use and other):
         return use
@@ -142,7 +145,7 @@ def _completed(inner: ReducedSpan, outer: ReducedSpan) -> ReducedSpan:
 
 def _inherit_facts(innermost: list[Member], merged: dict[str, Member]) -> None:
     """An outer span's tokens, and each of its other facts, count only where none of its inner spans has any."""
-    families: dict[str, list[ModelUse]] = {}
+    families: dict[str, list[ModelCall]] = {}
     for member in innermost:
         if member.within and member.within.span.role is MODEL and member.span.model:
             families.setdefault(member.within.span.span_id, []).append(member.span.model)

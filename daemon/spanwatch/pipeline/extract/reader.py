@@ -171,7 +171,9 @@ class SpanReader:
             span.role, span.nested, span.paused = fields.role, fields.nested, fields.paused
             span.entry = span.entry or fields.entry
         elif span.entry or raw.kind <= _INTERNAL:
-            span.name, span.failed = safe_name(raw.name), raw.error
+            span.name = safe_name(raw.name)
+            if raw.error:
+                self._reducer.fill_plain(span, raw)
         labels = span.labels = self._labels.read(raw.attributes)
         if self._attributes:
             span.attributes = self._attributes.read(raw.attributes, raw.name)

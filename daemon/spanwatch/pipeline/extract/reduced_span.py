@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from msgspec import Struct, field
 
-from spanwatch_detectors.facts import AgentKey, Answer, ModelUse, Outcome, ToolCall
+from spanwatch_detectors.facts import AgentKey, Answer, ModelCall, Outcome, ToolCall
 
 NO_AGENT = AgentKey("")
 
@@ -74,7 +74,7 @@ class ReducedSpan(Struct, omit_defaults=True, gc=False):
     labels: Labels | None = None
     call_id: str = ""
     call: ToolCall | None = None
-    model: ModelUse | None = None
+    model: ModelCall | None = None
     attempts: int = 1
     response: int | None = None
     """Digest of the model response's id."""
@@ -89,11 +89,17 @@ class ReducedSpan(Struct, omit_defaults=True, gc=False):
     toolset: int | None = None
     outcome: Outcome | None = None
     led_by_model: bool = False
-    """This agent runs a tool only when a model tool_requests for it, and tool_requests the model again afterwards."""
+    """This agent runs a tool only when a model asks for it, and asks the model again afterwards."""
     attributes: dict[str, float | str] | None = None
     """The span's values of the attributes that detectors ask for, by `Attribute.key`."""
     resource_attributes: dict[str, float | str] | None = None
     """The same of its resource. They count only where no span of the run has a value of its own."""
+    error_excerpt: str | None = None
+    """What a span failed with. A tool's or model's error is in its call."""
+    cancelled: bool = False
+    """It failed by being cancelled, whether by the user or by a timeout further up."""
+    refused: bool = False
+    """A guardrail stopped it."""
 
     @property
     def is_span(self) -> bool:

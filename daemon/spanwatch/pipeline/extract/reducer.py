@@ -9,18 +9,20 @@ from typing import Any
 from spanwatch.pipeline.extract.call_facts import MODEL_FACTS, TOOL_FACTS, USAGE_FACTS
 from spanwatch.pipeline.extract.dialects.dialect import SpanFields
 from spanwatch.pipeline.extract.dialects.registry import MESSAGES, declared
+from spanwatch.pipeline.extract.endings import is_block, is_cancellation, model_error_of
 from spanwatch.pipeline.extract.messages import Message, split_history
 from spanwatch.pipeline.extract.prompts import is_small_talk, prompt_digest, toolset_digest
 from spanwatch.pipeline.extract.reduced_span import AGENT, EXECUTION, MODEL, TOOL, WAIT, MessageCall, ReducedSpan
-from spanwatch.pipeline.extract.tools import ToolReader
+from spanwatch.pipeline.extract.tools import ERROR_EXCERPT_LENGTH, ToolReader
 from spanwatch.pipeline.extract.values import as_count, as_name, as_text, first
 from spanwatch.pipeline.otlp.model import Span
-from spanwatch.privacy import digest, safe_name
+from spanwatch.privacy import digest, excerpt, safe_name
 from spanwatch.rules.model import RuleSet
-from spanwatch_detectors.facts import ModelUse
+from spanwatch_detectors.facts import Finish, ModelCall
 
 _INTERRUPT = re.compile("|".join(declared(lambda dialect: dialect.interrupts)))
 _HAND_OFF = re.compile("|".join(declared(lambda dialect: dialect.hand_offs)))
+_SERVER_KEYS = ("server.address", "mcp.server.name", "mcp.server", "peer.service", "net.peer.name")
 _ANSWER_TOOLS = declared(lambda dialect: dialect.answer_tools)
 
 
@@ -29,6 +31,7 @@ class Reducer:
 
     def __init__(self, rules: RuleSet, excerpts: bool) -> None:
         self._tools = ToolReader(rules, excerpts)
+        self._excerpts = excerpts
         self._last_prompt: tuple[Any, int | None] = (None, None)
 
     def forget_content(self) -> None:
@@ -40,6 +43,9 @@ class Reducer:
             failure = _failure(span, fields, raw)
         role = fields.role
         fields.seconds = int((raw.end - raw.start) * 1e6 + 0.5) / 1e6
+        span.refused = fields.refused
+        if not fields.server and (role is TOOL or (role is MODEL and not fields.provider)):
+            fields.server = first(raw.attributes, *_SERVER_KEYS)
         if role is TOOL:
             self._fill_call(span, fields, failure)
             return None
@@ -52,7 +58,25 @@ class Reducer:
             span.name = safe_name(as_text(fields.name) or raw.name)
             if role is AGENT:
                 _fill_agent(span, fields)
+        if failure:
+            self._fill_error(span, failure)
         return self._fill_from_messages(span, fields)
+
+    def fill_plain(self, span: ReducedSpan, raw: Span) -> None:
+        """A span of no dialect may top a run, so its error is kept too."""
+        if failure := _failure(span, SpanFields(), raw):
+            self._fill_error(span, failure)
+
+    def _fill_error(self, span: ReducedSpan, failure: tuple[str, ...]) -> None:
+        said = next(filter(None, (*failure[1:], failure[0])), None) if self._excerpts else None
+        quote = excerpt(said, ERROR_EXCERPT_LENGTH) if said else None
+        blocked = is_block(failure)
+        if span.role is MODEL and span.model:
+            span.model.error, span.model.error_excerpt = model_error_of(failure), quote
+            if blocked:
+                span.model.finish = Finish.CONTENT_FILTER
+        else:
+            span.error_excerpt, span.refused = quote, span.refused or blocked
 
     def fill_note(self, span: ReducedSpan, fields: SpanFields) -> str | None:
         if fields.call_id:
@@ -65,7 +89,8 @@ class Reducer:
     def _fill_call(self, span: ReducedSpan, fields: SpanFields, failure: tuple[str, ...] | None) -> None:
         span.call = self._tools.read(as_text(fields.name), fields.arguments, fields.result, failure)
         for fact, read in TOOL_FACTS.items():
-            setattr(span.call, fact, read(fields))
+            if (value := read(fields)) is not None:
+                setattr(span.call, fact, value)
         if fields.call_id:
             span.call_id = _call_key(fields.call_id)
 
@@ -158,9 +183,9 @@ def _fill_agent(span: ReducedSpan, fields: SpanFields) -> None:
     fields.has_tool_spans = True
 
 
-def _model_use(fields: SpanFields) -> ModelUse:
+def _model_use(fields: SpanFields) -> ModelCall:
     requested, resolved = fields.requested, fields.resolved
-    use = ModelUse(as_name(requested) if requested else None, as_name(resolved) if resolved else None)
+    use = ModelCall(as_name(requested) if requested else None, as_name(resolved) if resolved else None)
     for fact in USAGE_FACTS:
         if (count := getattr(fields, fact)) is not None:
             setattr(use, fact, as_count(count))
@@ -180,6 +205,6 @@ def _failure(span: ReducedSpan, fields: SpanFields, raw: Span) -> tuple[str, ...
     if any(map(_INTERRUPT.search, openings)):
         span.paused = True
     elif (raw.error or fields.failed or attributes.get("error.type")) and not any(map(_HAND_OFF.search, openings)):
-        span.failed = True
+        span.failed, span.cancelled = True, is_cancellation(failure)
         return failure
     return None

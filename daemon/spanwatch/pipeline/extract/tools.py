@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from spanwatch.pipeline.extract import api_scopes
-from spanwatch.pipeline.extract.call_facts import RESULT_FACTS
+from spanwatch.pipeline.extract.call_facts import result_facts
 from spanwatch.pipeline.extract.envelopes import unwrap_arguments, unwrap_result
 from spanwatch.pipeline.extract.failures import is_error, kind_of
 from spanwatch.pipeline.extract.values import as_number, as_text, at_path, canonical_json
@@ -19,7 +19,7 @@ from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.facts import Effect, ToolCall, Value
 
 MAX_SUBJECTS = 8
-_ERROR_EXCERPT_LENGTH = 160
+ERROR_EXCERPT_LENGTH = 160
 _MAX_KEYS_LENGTH = 4000
 _QUOTING_WORDS = frozenset({"log", "logs", "grep", "tail", "journalctl", "stacktrace", "traceback", "errors"})
 _SUBJECT_WORDS = frozenset({"id", "ids", "uuid", "key", "path", "filename", "sku", "url", "uri", "ref", "arn", "slug"})
@@ -68,14 +68,13 @@ class ToolReader:
         text = ""
         if result is not None:
             text, flagged = unwrap_result(result)
-            for fact, read in RESULT_FACTS.items():
-                setattr(call, fact, read(text))
+            call.result, call.result_length, call.empty, call.result_fields = result_facts(text)
             if failure is None and (flagged or (profile.hidden_errors and is_error(text, profile.quoting))):
                 failure, call.hidden = ("",), True
         if failure is not None:
             call.error = kind_of(*failure, text)
             if self._excerpts and (said := next(filter(None, (*failure[1:], text, failure[0])), None)):
-                call.error_excerpt = excerpt(said, _ERROR_EXCERPT_LENGTH)
+                call.error_excerpt = excerpt(said, ERROR_EXCERPT_LENGTH)
         return call
 
     def _find_profile(self, name: str, action: str) -> _Profile:

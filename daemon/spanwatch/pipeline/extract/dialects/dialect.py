@@ -62,6 +62,16 @@ class SpanFields(Struct, gc=False):
     evaluations: tuple[Evaluation, ...] = ()
     seconds: float | None = None
     """How long a call took. The reducer sets it."""
+    cache_write_tokens: Any = None
+    """Like `cached_tokens`, these are a part of `input_tokens`."""
+    provider: Any = None
+    first_token_seconds: Any = None
+    refused: bool = False
+    """A guardrail stopped the work. A model's refusal is its `finish`, in any provider's spelling."""
+    server: Any = None
+    """The host or MCP server behind a call. Without it, the reducer tries the standard attributes."""
+    documents: Any = None
+    """How many documents a retriever found, where the span shows that apart from a `result`."""
 
 
 Unwrapped = tuple[Any, bool] | None

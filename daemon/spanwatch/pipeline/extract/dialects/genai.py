@@ -12,6 +12,7 @@ from spanwatch.pipeline.otlp.model import Attributes, LogRecord, Span
 from spanwatch_detectors.needs import Need
 
 _EVALUATION_EVENT = "gen_ai.evaluation.result"
+_CACHE_WRITES = "gen_ai.usage.cache_creation.input_tokens"
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _OPERATIONS = {
@@ -58,6 +59,9 @@ def read_as(role: Role, span: Span) -> SpanFields:
         outputs=get("gen_ai.output.messages") or get("gen_ai.completion"),
         system=get("gen_ai.system_instructions"),
         tools=get("gen_ai.tool.definitions"),
+        cache_write_tokens=get(_CACHE_WRITES, get("gen_ai.usage.cache_creation_input_tokens")),
+        provider=get("gen_ai.provider.name") or get("gen_ai.system"),
+        first_token_seconds=get("gen_ai.response.time_to_first_chunk"),
     )
     if role is AGENT:
         fields.name = get("gen_ai.agent.name") or get("gen_ai.workflow.name") or _name_after_operation(span.name)
@@ -80,7 +84,7 @@ def read_log(record: LogRecord) -> SpanFields | None:
         return None
     fields = SpanFields(NOTE)
     _read_event(fields, record.name, {**record.attributes, **members(record.body)})
-    return fields if fields.inputs or fields.outputs or fields.system else None
+    return fields if fields.inputs or fields.outputs or fields.system or fields.finish else None
 
 
 def _evaluation_of(attributes: Attributes) -> tuple[Evaluation, ...]:

@@ -1,0 +1,90 @@
+"""Tell whether a tool's result is empty, and which fields it has. No value is kept."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from spanwatch.pipeline.extract.values import parsed, word_set
+from spanwatch.privacy import redact
+
+MAX_SHAPED_RESULT = 256 * 2**10
+MAX_RESULT_FIELDS = 64
+_MAX_DEPTH = 3
+_MAX_KEYS_LENGTH = 2000
+_SHORT_RESULT = 200
+
+_NOTHING = re.compile(
+    r"(?:|\[\s*\]|\{\s*\}|\(\)|\"\"|''|null|none|nil|undefined)$"
+    r"|(?:sorry, )?(?:(?:there (?:are|were|is|was)|found|\w+ returned) )?(?:no|0|zero) (?:[\w-]+ ){0,3}?"
+    r"(?:(?:results?|match(?:es)?|hits|documents?|records?|rows|items|entries|data)\b|found\b)"
+    r"|nothing (?:was )?(?:found|matched)|(?:could not|couldn't|did not|didn't) find any"
+)
+_COLLECTIONS = word_set(
+    "results result items hits documents docs data matches rows records entries chunks passages nodes edges sources"
+)
+_ABOUT_THE_QUERY = re.compile(
+    r"total|count|status|^ok$|success|query|^q$|page|next|prev|cursor|more|limit|offset|took|message|error|meta"
+    r"|request|^object$|^type$|^kind$|time|score",
+    re.I,
+)
+# A key that holds a number or a space is more likely data, such as an id or a name, than a field.
+_FIELD = re.compile(r"(?!.*\d{3})[^\W\d][\w-]{0,39}")
+_PYTHON_KEY = re.compile(r"(?:\{|, )'(\w{1,40})': ")
+_PYTHON_WORDS = {"'": '"', "None": "null", "True": "true", "False": "false"}
+_PYTHON_WORD = re.compile("|".join(_PYTHON_WORDS))
+
+
+def shape_of(text: str) -> tuple[bool, str | None]:
+    """Whether the result is empty, and its fields. They are None unless it holds JSON records."""
+    is_short = len(text) <= _SHORT_RESULT
+    opening = text[:_SHORT_RESULT].lstrip()
+    if is_short and _NOTHING.match(opening.rstrip().lower()):
+        return True, None
+    if opening[:1] not in ("{", "[") or len(text) > MAX_SHAPED_RESULT:
+        return False, None
+    value = parsed(text)
+    if value is text and _PYTHON_KEY.search(opening):
+        # Many frameworks print a Python dict. One with an apostrophe in a value does not parse, and has no fields.
+        value = parsed(_PYTHON_WORD.sub(lambda word: _PYTHON_WORDS[word[0]], text))
+    if type(value) is dict and _holds_nothing(value):
+        return True, None
+    paths: list[str] = []
+    _add_fields(value, "", paths, _MAX_DEPTH)
+    return False, " ".join(sorted(paths)) if 0 < len(paths) <= MAX_RESULT_FIELDS else None
+
+
+def _holds_nothing(value: dict[str, Any], depth: int = _MAX_DEPTH) -> bool:
+    """Whether an object is an empty collection, with at most some words about the query."""
+    found = False
+    for key, item in value.items():
+        if not item and (type(item) in (list, dict) or key in _COLLECTIONS):
+            found = found or item is None or type(item) in (list, dict, str)
+        elif key in _COLLECTIONS and type(item) is dict and depth and _holds_nothing(item, depth - 1):
+            found = True
+        elif item and (type(item) is list or not _ABOUT_THE_QUERY.search(key[:40])):
+            return False
+    return found
+
+
+def _add_fields(value: Any, prefix: str, paths: list[str], depth: int) -> None:
+    """A list is described by its first record. Deeper fields are left out where they would pass the limit."""
+    if type(value) is list and value:
+        value = value[0]
+    if type(value) is not dict or len(value) > MAX_RESULT_FIELDS or len("".join(value)) > _MAX_KEYS_LENGTH:
+        return
+    fields = _fields_among(tuple(value), prefix)
+    paths += fields.values()
+    if depth > 1:
+        own = len(paths)
+        for key, path in fields.items():
+            if type(value[key]) in (dict, list):
+                _add_fields(value[key], path + ".", paths, depth - 1)
+        if len(paths) > MAX_RESULT_FIELDS:
+            del paths[own:]
+
+
+@lru_cache(maxsize=2048)
+def _fields_among(keys: tuple[str, ...], prefix: str) -> dict[str, str]:
+    return {key: prefix + key for key in keys if _FIELD.fullmatch(key) and redact(key) == key}
