@@ -217,8 +217,8 @@ class Answer(Struct, omit_defaults=True, gc=False):
     flaw: Flaw | None = None
     is_json: bool = False
     """The whole answer is a JSON object or list, perhaps in a code fence."""
-    declines: bool = False
-    """The answer is a stock refusal and no more."""
+    refuses: bool = False
+    """The answer declines the request itself."""
 
 
 class Outcome(Struct, omit_defaults=True, gc=False):

@@ -28,6 +28,8 @@ class Price(Strict):
     input: Annotated[float, Field(ge=0)]
     output: Annotated[float, Field(ge=0)]
     cached_input: Annotated[float, Field(ge=0)] | None = None
+    cache_write: Annotated[float, Field(ge=0)] | None = None
+    """Of tokens that are read from and written to the prompt cache. Each defaults to `input`."""
 
 
 class RuleSet(Strict):

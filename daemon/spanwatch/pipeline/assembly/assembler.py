@@ -18,8 +18,10 @@ from spanwatch.pipeline.assembly.late_arrivals import Output, RunCloser
 from spanwatch.pipeline.assembly.trace import OpenTrace, note_key
 from spanwatch.pipeline.extract.reduced_span import AGENT, NOTE, OUTCOME, PLAIN, TOOL, ReducedSpan
 from spanwatch.rules.model import RuleSet
+from spanwatch.rules.prices import add_costs
 from spanwatch.state import formats
 from spanwatch.state.chunked import in_pieces
+from spanwatch_detectors.facts import RunFacts
 
 _LONG_TRACE = 500
 
@@ -184,6 +186,9 @@ class Assembler:
 
     def _take_ready(self) -> list[Output]:
         ready, self._closer.ready = self._closer.ready, []
+        for output in ready:
+            if isinstance(output, RunFacts):
+                add_costs(self._prices, output)
         return ready
 
     def _hold(self, trace: OpenTrace, spans: list[ReducedSpan], now: float) -> None:

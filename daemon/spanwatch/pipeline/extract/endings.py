@@ -42,13 +42,10 @@ _MODEL_ERROR_PATTERNS = [(kind, re.compile(pattern, re.I)) for kind, pattern in 
 _BY_GENERAL_KIND = {ErrorKind.PERMISSION: ModelError.DENIED, ErrorKind.TRANSIENT: ModelError.UNAVAILABLE}
 
 _CANCELLED = re.compile(
-    r"\bcancell?ed(?:error)?\b|(?:operation|task)cancell?edexception|cancellation(?:error|exception)|generatorexit"
+    r"^\W*(?:(?:the |this )?(?:context|request|operation|run|task|stream|user|rpc) (?:was )?)?cancell?ed\b"
+    r"|cancell?ed(?:error|exception| by (?:the )?(?:user|client))|cancellation(?:error|exception)|generatorexit"
     r"|keyboardinterrupt|abort_?error|user_?abort|(?:operation|request) was aborted|aborted by (?:the )?(?:user|client)"
     r"|client(?: has)?[ _]?(?:disconnect|closed (?:the )?(?:request|connection)|abort)|responseaborted",
-    re.I,
-)
-_CANCELLED_OPENING = re.compile(
-    r"\W*(?:[\w.]*\.)?(?:(?:the |this )?(?:context|request|operation|run|task|stream|user|call|rpc) (?:was )?)?cancel",
     re.I,
 )
 _TIMED_OUT = re.compile(r"timeout|timed out|deadline", re.I)
@@ -98,12 +95,7 @@ def is_cancellation(failure: tuple[str, ...]) -> bool:
     """An error that merely speaks of something cancelled, such as an order, is not one."""
     if _TIMED_OUT.search(_opening(failure)):
         return False
-    for text in failure:
-        opening = text[:100]
-        if found := _CANCELLED.search(opening):
-            if found[0].lower() not in ("cancelled", "canceled") or _CANCELLED_OPENING.match(opening):
-                return True
-    return False
+    return any(_CANCELLED.search(text[:100]) for text in failure)
 
 
 def is_block(failure: tuple[str, ...]) -> bool:
