@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.alerts.mutes import Mute
 from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.judging.inputs import JudgeInput
@@ -41,13 +43,29 @@ class Fleet(Protocol):
         """The detailed view, with levels only for `task_types` if they are given."""
 
     async def alerts(self) -> list[Alert]:
-        """Firing and past alerts, newest first."""
+        """Firing and past alerts, newest first. Those that a mute or a maintenance window covers are `muted`."""
+
+    async def fleet_incidents(self) -> list[FleetIncident]:
+        """Firing and recent incidents of more than one alert, newest first."""
 
     async def export_agent(self, key: AgentKey) -> bytes | None:
         """The agent's baselines, for an `ImportBaseline`."""
 
 
-class Runtime(Intake, Fleet, Protocol):
+class Muting(Protocol):
+    """The mutes of all workers. A change returns once it holds and would survive `kill -9`, or raises `Overloaded`."""
+
+    async def mutes(self) -> list[Mute]:
+        """The mutes that hold now, newest first."""
+
+    async def add_mute(self, mute: Mute) -> None:
+        """Raises `UserError` if there are too many."""
+
+    async def remove_mute(self, mute_id: str, by: str = "") -> bool:
+        """Returns whether there was such a mute."""
+
+
+class Runtime(Intake, Fleet, Muting, Protocol):
     """A running daemon's pipeline and state, which `serve` starts, probes and stops."""
 
     async def run(self) -> None:

@@ -1,0 +1,104 @@
+"""Mutes: orders to send nothing about some agents for a time."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from spanwatch.errors import UserError
+from spanwatch.formatting import rfc3339
+from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.rules.maintenance import Maintenance
+
+MAX_MUTES = 1000
+MAX_MUTE_DAYS = 90
+MAX_PATTERN = 256
+MAX_COMMENT = 1000
+
+
+class Mute(Struct, frozen=True, kw_only=True):
+    """An order to send nothing about the matching alerts until a wall-clock time. Its texts are untrusted."""
+
+    id: str
+    agent: str
+    """A shell-style pattern, so the agent need not exist yet."""
+    rule: str | None = None
+    environment: str | None = None
+    starts_at: float
+    ends_at: float
+    comment: str = ""
+    by: str = ""
+    removed_by: str | None = None
+
+    def holds(self, now: float) -> bool:
+        return self.removed_by is None and now < self.ends_at
+
+    def covers(self, alert: Alert) -> bool:
+        """Whether it matches, whatever the time. A name matches itself, even if it has a pattern's brackets in it."""
+        pairs = (alert.agent.name, self.agent), (_rule(alert), self.rule), (alert.agent.environment, self.environment)
+        return all(pattern in (None, name) or fnmatchcase(name, pattern or "") for name, pattern in pairs)
+
+    def removed(self, by: str, now: float) -> Mute:
+        return replace(self, removed_by=by, ends_at=min(now, self.ends_at))
+
+
+def _rule(alert: Alert) -> str:
+    """The rule that fired, until it is over. A mute of that rule must not hide the others that keep the alert up."""
+    active = [item.rule for item in alert.evidence if not item.is_over]
+    return active[0] if active and alert.rule not in active else alert.rule
+
+
+def in_maintenance(alert: Alert, windows: Iterable[Maintenance], at: float) -> bool:
+    """Whether windows cover all that the alert is about at this time."""
+    task_types = alert.task_types or (None,)
+    current = [window for window in windows if window.from_ <= at < window.until]
+    return all(any(window.covers(alert.agent, at, task_type) for window in current) for task_type in task_types)
+
+
+def new_mute(
+    agent: str,
+    seconds: float,
+    now: float,
+    rule: str | None = None,
+    comment: str = "",
+    by: str = "",
+    environment: str | None = None,
+) -> Mute:
+    """Raises `UserError` for what a person should mend."""
+    if not agent.strip():
+        raise UserError("a mute needs an agent's name or a pattern; '*' means every agent")
+    if not 0 < seconds <= MAX_MUTE_DAYS * 86400:
+        raise UserError(f"a mute must last more than 0 s and at most {MAX_MUTE_DAYS} days")
+    texts = {"agent": agent, "rule": rule, "environment": environment, "author": by, "comment": comment}
+    for name, text in texts.items():
+        if len(text or "") > (limit := MAX_COMMENT if name == "comment" else MAX_PATTERN):
+            raise UserError(f"a mute's {name} may have at most {limit} characters")
+        if any("\ud800" <= character <= "\udfff" for character in text or ""):
+            raise UserError(f"a mute's {name} is not valid Unicode")
+    return Mute(
+        id=secrets.token_hex(8),
+        agent=agent.strip(),
+        rule=(rule or "").strip() or None,
+        environment=(environment or "").strip() or None,
+        starts_at=now,
+        ends_at=now + seconds,
+        comment=comment,
+        by=by,
+    )
+
+
+def check_room(mutes: list[Mute]) -> None:
+    if len(mutes) >= MAX_MUTES:
+        raise UserError(f"there are already {MAX_MUTES} mutes; remove some, or cover several agents with one pattern")
+
+
+def mute_as_json(mute: Mute) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(mute)
+    del fields["removed_by"]
+    return fields | {"starts_at": rfc3339(mute.starts_at), "ends_at": rfc3339(mute.ends_at)}
