@@ -38,7 +38,7 @@ from spanwatch_detectors.facts import (
 )
 from spanwatch_detectors.features.frequencies import Newcomer, Tally, Usual
 from spanwatch_detectors.features.nearest import Specimen, Specimens
-from spanwatch_detectors.needs import Need
+from spanwatch_detectors.needs import Gap, Need
 
 __all__ = [
     "Admission",
@@ -56,6 +56,7 @@ __all__ = [
     "Explanation",
     "Finish",
     "Flaw",
+    "Gap",
     "Idle",
     "LateOutcome",
     "ModelCall",

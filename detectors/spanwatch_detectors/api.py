@@ -18,7 +18,7 @@ from spanwatch_detectors.attributes import Attribute
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.features.nearest import Specimen
-from spanwatch_detectors.needs import Need
+from spanwatch_detectors.needs import Gap, Need
 
 if TYPE_CHECKING:
     from spanwatch_detectors.arrays import Array
@@ -162,6 +162,8 @@ class Properties:
     """Called with each run of the agent that the rule does not cover, for context."""
     progress: Callable[[Any], float] | None = None
     """Gives the part of its warm-up that is done, from 0 to 1. Below 1, the rule is `learning`."""
+    gap: Callable[[Any, Options], Gap | None] | None = None
+    """Gives an input that this one rule has been found to lack, which makes it `blind`."""
     rewind: Callable[[Any, float], None] | None = None
     """Called with the time after a clock that was far ahead has been set back, to forget what lies beyond it."""
 

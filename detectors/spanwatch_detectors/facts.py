@@ -213,12 +213,16 @@ class Answer(Struct, omit_defaults=True, gc=False):
     admissions: tuple[Admission, ...] = ()
     claims_success: bool = False
     readable: bool = True
-    """False for a language that the summary reader does not know."""
+    """False for a language that the summary reader does not know, and for an object as a program prints it."""
     flaw: Flaw | None = None
     is_json: bool = False
     """The whole answer is a JSON object or list, perhaps in a code fence."""
     refuses: bool = False
     """The answer declines the request itself."""
+    serialised: bool = False
+    """It is an object and not prose. JSON that holds sentences counts as prose."""
+    hidden: bool = False
+    """It is only a redaction marker. A span may have such an answer, and a run never has."""
 
 
 class Outcome(Struct, omit_defaults=True, gc=False):
@@ -298,6 +302,17 @@ class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):
     """A guardrail stopped the run or a part of it. A model's own refusal is in its call's `finish`."""
     cost: float | None = None
     """None unless every model that used tokens has a price."""
+    answer_hidden: bool = False
+    """A redaction marker stood in the place of the answer."""
+    reading: int = 0
+    """The latest revision of spanwatch's reading that changed how any of its spans is read."""
+
+    @property
+    def answer_readable(self) -> bool | None:
+        """Whether the answer is prose in a language that can be read; None without an answer."""
+        if self.answer is None:
+            return False if self.answer_hidden else None
+        return self.answer.readable and not self.answer.serialised
 
     @property
     def unpriced_models(self) -> list[str]:

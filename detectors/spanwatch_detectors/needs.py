@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import StrEnum
+from typing import NamedTuple
 
 from spanwatch_detectors.facts import RunFacts
 
@@ -20,6 +21,19 @@ class Need(StrEnum):
     KNOWN_LANGUAGE = "known_language"
     CONFIGURATION = "configuration"
     OUTCOMES = "outcomes"
+    PROSE_ANSWER = "prose_answer"
+    """An answer in sentences, and not a serialised object."""
+    TOOL_ARGUMENT = "tool_argument"
+    """The argument that a rule names. Only the rule's sentinel can tell that it is missing."""
+    ATTRIBUTE = "attribute"
+    """Each of the detector's own `attributes`."""
+
+
+class Gap(NamedTuple):
+    """An input that a rule lacks, with what would supply it. An empty cure stands for that of the agent's library."""
+
+    need: Need
+    cure: str = ""
 
 
 def _any_call_has(fact: str) -> Callable[[RunFacts], bool | None]:
@@ -32,17 +46,47 @@ def _any_call_has(fact: str) -> Callable[[RunFacts], bool | None]:
     return check
 
 
+def _tool_calls(run: RunFacts) -> bool | None:
+    """A run that needed no tool does not prove that a call would have shown."""
+    return True if run.calls else None if run.calls_known else False
+
+
+def _no_model_answered(run: RunFacts) -> bool:
+    return 0 < run.llm_calls == run.llm_errors
+
+
+def _resolved_model(run: RunFacts) -> bool | None:
+    """The id of a model that is seldom called, such as a guardrail's, says nothing about the alias in main use."""
+    disclosed = {use.requested for use in run.models if use.disclosed}
+    if not disclosed:
+        return None if _no_model_answered(run) else False
+    return sum(use.calls if use.requested in disclosed else -use.calls for use in run.models) >= 0
+
+
+def _tokens(run: RunFacts) -> bool | None:
+    return True if run.tokens is not None else None if _no_model_answered(run) else False
+
+
+def _answer(run: RunFacts) -> bool | None:
+    return True if run.answer else None if run.failed or run.paused or run.cancelled else False
+
+
 CARRIED: dict[Need, Callable[[RunFacts], bool | None]] = {
-    Need.TOOL_CALLS: lambda run: run.calls_known,
+    Need.TOOL_CALLS: _tool_calls,
     Need.TOOL_CONTENT: _any_call_has("result"),
     Need.TOOL_TIMING: _any_call_has("seconds"),
-    Need.RESOLVED_MODEL: lambda run: any(use.disclosed for use in run.models),
-    Need.TOKENS: lambda run: run.input_tokens is not None or run.output_tokens is not None,
-    Need.ANSWER: lambda run: run.answer is not None,
-    Need.KNOWN_LANGUAGE: lambda run: run.answer.readable if run.answer else None,
+    Need.RESOLVED_MODEL: _resolved_model,
+    Need.TOKENS: _tokens,
+    Need.ANSWER: _answer,
+    Need.KNOWN_LANGUAGE: lambda run: run.answer.readable if run.answer and not run.answer.serialised else None,
     Need.CONFIGURATION: lambda run: run.version is not None or run.prompt is not None or run.toolset is not None,
     Need.OUTCOMES: lambda run: bool(run.outcomes),
+    Need.PROSE_ANSWER: lambda run: False if run.answer_hidden else not run.answer.serialised if run.answer else None,
+    Need.TOOL_ARGUMENT: lambda run: None,
+    Need.ATTRIBUTE: lambda run: None,
 }
+BY_MAJORITY = frozenset({Need.KNOWN_LANGUAGE, Need.PROSE_ANSWER})
+"""These are missing when most recent runs lack them. Any other is missing only when all do."""
 
 
 def carried(run: RunFacts, need: Need) -> bool | None:

@@ -35,7 +35,7 @@ def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
 DETECTOR = ShiftDetector(
     name="summary_uncertainty",
     signals=(ANY, DOUBT),
-    needs=(Need.ANSWER, Need.KNOWN_LANGUAGE),
+    needs=(Need.ANSWER, Need.PROSE_ANSWER, Need.KNOWN_LANGUAGE),
     measure=measure,
     explain=explain,
     properties=Properties(quotes_agent=True, uses_tools=False),

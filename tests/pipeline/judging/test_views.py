@@ -33,7 +33,7 @@ def in_another_language(run, rng):
 def test_a_rule_without_its_input_is_blind_and_says_what_it_lacks(change, rule, missing):
     world = World().play(3, change)
     assert (world.rule(rule).state, world.rule(rule).missing) == ("blind", missing)
-    assert world.play(1).rule(rule).state != "blind"
+    assert world.play(3 if missing == "known_language" else 1).rule(rule).state != "blind"
 
 
 def test_a_rule_goes_blind_when_its_input_is_lost_and_not_for_one_run():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from math import inf
 from operator import attrgetter
 from statistics import fmean
@@ -84,6 +85,7 @@ def measure(group: Group, notes: Sequence[ReducedSpan], complete: bool, continue
         llm_calls=len(llm_calls),
         outcomes=_outcomes(notes) if notes else (),
         dialects=tuple(sorted(parts.dialects - {""})),
+        reading=max([member.span.reading for member in group.members]),
         attributes=_attributes(group) if parts.has_attributes else None,
     )
     run.llm_errors, run.llm_retries = model_calls.errors_and_retries(llm_calls)
@@ -186,17 +188,30 @@ def _shows_calls(llm_calls: list[Member], agents: list[Member]) -> bool:
     answered = [member.span for member in llm_calls if not member.span.failed]
     if any(span.wants_tools and not span.shows_calls for span in answered):
         return False
+    if any(_awaited_tools(asking, following) for asking, following in pairwise(llm_calls)):
+        return False
     return bool(agents) or all(span.shows_calls for span in answered)
+
+
+def _awaited_tools(asking: Member, following: Member) -> bool:
+    """A router or a hand-off also asks for a tool, but the next call is then another agent's or has another prompt."""
+    ours, theirs = asking.span, following.span
+    is_same_loop = asking.agent == following.agent and (ours.prompt, ours.toolset) == (theirs.prompt, theirs.toolset)
+    return ours.wants_tools and not ours.failed and is_same_loop
 
 
 def _ends_in_answer(own_calls: list[Member]) -> bool:
     return bool(own_calls) and own_calls[-1].span.answer is not None
 
 
+def _is_opaque(answer: Answer) -> bool:
+    return answer.hidden or (answer.serialised and not answer.readable)
+
+
 def _answer(
     top: ReducedSpan | None, agents: list[Member], own_calls: list[Member], notes: Sequence[ReducedSpan]
 ) -> Answer | None:
-    if top and top.role is AGENT and top.answer:
+    if top and top.role is AGENT and top.answer and not _is_opaque(top.answer):
         return top.answer
     if _ends_in_answer(own_calls):
         return own_calls[-1].span.answer
@@ -229,6 +244,8 @@ def _add_ending(
     if not run.paused and (failed := [span for span in last if span.failed]):
         said = (span.error_excerpt or (span.model and span.model.error_excerpt) for span in failed)
         run.failed, run.error_excerpt = True, next(filter(None, said), None)
+    if run.answer and run.answer.hidden:
+        run.answer, run.answer_hidden = None, True
 
 
 def _add_inputs(run: RunFacts, members: list[Member], main_agent: str | None) -> None:

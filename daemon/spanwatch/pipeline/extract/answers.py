@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from spanwatch.pipeline.extract import opaque
 from spanwatch.pipeline.extract.summaries.reader import SummaryReader
 from spanwatch.pipeline.extract.values import slot_cache
 from spanwatch.privacy import excerpt, redact
@@ -42,7 +43,7 @@ class AnswerReader:
         for start in range(0, len(new), _ANSWERS_AT_ONCE):
             some = new[start : start + _ANSWERS_AT_ONCE]
             for text, answer in zip(some, self._read(some), strict=True):
-                slots[text].append(answer)
+                slots[text].append(_marked(answer, text))
         return [slots[text][0] for text in texts]
 
     def _read(self, texts: Sequence[str]) -> list[Answer]:
@@ -55,3 +56,14 @@ class AnswerReader:
 
     def _redacted(self, admission: Admission) -> Admission:
         return Admission(admission.kind, excerpt(admission.sentence) if self._excerpts and admission.sentence else None)
+
+
+def _marked(answer: Answer, text: str) -> Answer:
+    """Mark an answer that is no prose."""
+    if opaque.is_placeholder(text):
+        return Answer(answer.form, readable=False, hidden=True)
+    if opaque.is_repr(text):
+        answer.serialised, answer.readable = True, False
+    else:
+        answer.serialised = opaque.is_json_without_prose(text)
+    return answer

@@ -100,6 +100,8 @@ class ReducedSpan(Struct, omit_defaults=True, gc=False):
     """It failed by being cancelled, whether by the user or by a timeout further up."""
     refused: bool = False
     """A guardrail stopped it."""
+    reading: int = 0
+    """The latest revision of spanwatch's reading that changed how a span like this one is read."""
 
     @property
     def is_span(self) -> bool:

@@ -15,6 +15,7 @@ _GENERAL = {
     Need.TOKENS: 'have the model report usage; OpenAI streams need stream_options={"include_usage": true}',
     Need.ANSWER: "record gen_ai.output.messages on the last model span",
     Need.KNOWN_LANGUAGE: "the answers are in a language that spanwatch cannot read; see docs/summaries.md",
+    Need.PROSE_ANSWER: "the answers are objects or redacted; name the place of their text as 'answer' in mapping.spans",
     Need.CONFIGURATION: "set OTEL_RESOURCE_ATTRIBUTES=service.version=VERSION",
     Need.OUTCOMES: "set task.outcome on the run, or send gen_ai.evaluation.result events",
 }

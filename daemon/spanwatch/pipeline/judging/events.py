@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from spanwatch.formatting import figure
-from spanwatch.pipeline.judging import history, outcomes, run_sentinels
+from spanwatch.pipeline.judging import coverage, history, outcomes, run_sentinels
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN
 from spanwatch.pipeline.judging.run_detectors import measure, without_tools
@@ -62,7 +62,7 @@ def _compare(judge: AgentJudge, run: RunFacts, deploy: str | None) -> None:
         )
         result = judge.observe(stream, observation, groups, deploy, run.ended)
         if baseline_key == PLAIN:
-            history.note_coverage(state.learned, run)
+            coverage.note_run(state.learned, judge.plan, run)
             for outlier in result.outliers:
                 history.note_finding(state.examples, outlier.detector, _describe(outlier), run)
 

@@ -1,4 +1,4 @@
-"""Record what an agent's runs show: totals, models, changes, missing inputs, and example runs for people to read."""
+"""Record what an agent's runs show: totals, models, changes, and example runs for people to read."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from spanwatch.pipeline.judging.state import AgentState, ExampleRuns, LearnedSta
 from spanwatch.pipeline.judging.views import FindingView, ModelView, Totals
 from spanwatch_detectors.api import Swap
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.needs import CARRIED, Need
 
 RECENT_RUNS = 100
 RECENT_CALLS = 5000
@@ -19,8 +18,6 @@ MAX_FINDINGS = 20
 MAX_CITING_ALERTS = 5
 MAX_MODELS = 50
 MAX_CHANGES = 50
-BLIND_RUNS = 20
-_RUN_NEEDS = tuple((need, check) for need, check in CARRIED.items() if need is not Need.OUTCOMES)
 
 
 def count_run(totals: Totals, run: RunFacts) -> None:
@@ -57,18 +54,6 @@ def note_models(learned: LearnedState, run: RunFacts) -> None:
                 learned.models.remove(min(learned.models, key=lambda model: model.last_seen))
             seen = ModelView(requested=use.requested, resolved=use.resolved, first_seen=run.ended, last_seen=run.ended)
             learned.models.append(seen)
-
-
-def note_coverage(learned: LearnedState, run: RunFacts) -> None:
-    lacking = learned.lacking
-    for need, is_carried in _RUN_NEEDS:
-        has = is_carried(run)
-        if has is not None:
-            # A rule is blind at once if the input never came, and only after many runs if the input stops.
-            lacking[need] = 0 if has else min(lacking.get(need, BLIND_RUNS) + 1, BLIND_RUNS)
-    for name in run.dialects:
-        if name not in learned.dialects:
-            learned.dialects.append(name)
 
 
 def note_swap(learned: LearnedState, swap: Swap, at: float, text: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from msgspec import Struct
@@ -15,7 +15,8 @@ from spanwatch.rules.model import Rule, RuleSet
 from spanwatch.rules.prices import cost_of
 from spanwatch_detectors.api import Options, OutcomeDetector, Properties, Sentinel, ShiftDetector
 from spanwatch_detectors.facts import AgentKey
-from spanwatch_detectors.registry import Detector, properties_of, sentinel_of
+from spanwatch_detectors.needs import Need
+from spanwatch_detectors.registry import Detector, attributes_of, properties_of, sentinel_of
 from spanwatch_detectors.stats import FixedLimits, GroupedRule, Layout, RuleGroup
 
 # A stream's channel says what it carries. The name of a score follows its prefix.
@@ -89,6 +90,12 @@ class Plan:
     outcome_groups: dict[BaselineKey, list[RuleGroup]] = field(default_factory=dict)
     sentinel_rules: list[SentinelRule] = field(default_factory=list)
     lower_is_better: list[str] = field(default_factory=list)
+
+    @cached_property
+    def needed_attributes(self) -> set[str]:
+        """The keys of the attributes without which one of the rules is blind."""
+        used = (self.detectors.by_name[rule.detector] for rule in self.rules.values())
+        return {wanted.key for each in used if Need.ATTRIBUTE in each.needs for wanted in attributes_of(each)}
 
     def score_channel(self, name: str) -> str:
         return (LOW_SCORE if matches(name, self.lower_is_better) else SCORE) + name

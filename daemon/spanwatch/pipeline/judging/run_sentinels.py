@@ -20,6 +20,7 @@ from spanwatch.rules.base import matches
 from spanwatch_detectors import arrays
 from spanwatch_detectors.api import Alarm, Idle
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
+from spanwatch_detectors.needs import Gap, Need
 
 
 def state_of(state: AgentState, bound: SentinelRule) -> Any:
@@ -99,6 +100,14 @@ def progress(state: AgentState, bound: SentinelRule) -> float:
         with _disabled_on_error(state, bound):
             return min(1.0, max(0.0, float(bound.properties.progress(state_of(state, bound)))))
     return 1.0
+
+
+def gap(state: AgentState, bound: SentinelRule) -> Gap | None:
+    if bound.properties.gap:
+        with _disabled_on_error(state, bound):
+            found = bound.properties.gap(state_of(state, bound), bound.options)
+            return found and Gap(Need(found.need), str(found.cure))
+    return None
 
 
 @contextmanager

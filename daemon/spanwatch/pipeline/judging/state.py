@@ -80,7 +80,7 @@ class LearnedState(Struct):
     changes: list[Change] = field(default_factory=list)
     dialects: list[str] = field(default_factory=list)
     lacking: dict[str, int] = field(default_factory=dict)
-    """By need, how many runs in a row have not carried it."""
+    """By need or attribute, how strongly recent runs say that it is missing. See `coverage`."""
 
     def forget_task_type(self, name: str) -> None:
         self.spending.unpaid.pop(name, None)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from spanwatch.pipeline.judging import history, run_sentinels
+from spanwatch.pipeline.judging import coverage, history, run_sentinels
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import LOW_SCORE, PLAIN, RUNS, VERDICTS, BaselineKey, score_name
 from spanwatch.pipeline.judging.run_detectors import unit_error_key
 from spanwatch.pipeline.judging.state import AgentState, Stream
 from spanwatch.pipeline.judging.views import AgentView, Level, RuleState, RuleView, TaskTypeView
 from spanwatch.rules.model import Rule
-from spanwatch_detectors.needs import Need
+from spanwatch_detectors.needs import Gap
 from spanwatch_detectors.stats import Monitor, SignalLevel
 
-_OUTCOME_SECONDS = 7 * 86400.0
 _RECENT_EXAMPLES = 20
 
 _EvidenceCache = dict[tuple[Stream, str], dict[str, float]]
@@ -24,12 +23,18 @@ _EvidenceCache = dict[tuple[Stream, str], dict[str, float]]
 def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: bool) -> AgentView:
     state, learned = judge.state, judge.state.learned
     main, plotted = learned.monitors.get(Stream(baseline_version=learned.rollouts.incumbent)), _plotted(state)
+    gaps = coverage.gaps(state, judge.plan)
+    firing = {each.evidence.detector for each in state.incidents.conditions()}
+    blind = [
+        name for name in judge.plan.detectors.of_runs if name not in firing and coverage.gap_of(state, judge.plan, name)
+    ]
     tasks = []
     for name, record in state.tasks.items():
         levels = []
         if has_levels(name):
             for channel, monitor, signals in plotted:
-                levels += [_level(channel, level) for level in monitor.levels(name, signals, detailed)]
+                found = monitor.levels(name, signals, detailed)
+                levels += [_level(channel, level) for level in found if level.detector not in blind]
         runs = round(main.baseline_runs(name)) if main else 0
         tasks.append(
             TaskTypeView(
@@ -42,10 +47,11 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
         last_run_at=state.last_run_at,
         dialects=list(learned.dialects),
         task_types=tasks,
-        rules=[_rule_view(judge, rule, cache) for rule in judge.plan.rules.values()],
+        rules=[_rule_view(judge, rule, gaps.get(rule.name), cache) for rule in judge.plan.rules.values()],
         models=list(learned.models),
         changes=list(learned.changes),
         firing=[incident.alert for incident in state.incidents.open],
+        not_measured=[judge.plan.detectors.of_runs[name].signals[0].name for name in blind],
     )
     if detailed:
         cited = [run for runs in reversed(state.examples.cited.values()) for run in runs]
@@ -85,20 +91,7 @@ def _level(channel: str, level: SignalLevel) -> Level:
     )
 
 
-def _missing(judge: AgentJudge, rule: Rule) -> Need | None:
-    state, detectors = judge.state, judge.plan.detectors
-    for need in detectors.by_name[rule.detector].needs:
-        if need is not Need.OUTCOMES:
-            if state.learned.lacking.get(need, 0) >= history.BLIND_RUNS:
-                return need
-        elif rule.detector in detectors.of_outcomes and (
-            state.outcome_at is None or (state.last_run_at or 0) - state.outcome_at > _OUTCOME_SECONDS
-        ):
-            return need
-    return None
-
-
-def _rule_view(judge: AgentJudge, rule: Rule, cache: _EvidenceCache) -> RuleView:
+def _rule_view(judge: AgentJudge, rule: Rule, gap: Gap | None, cache: _EvidenceCache) -> RuleView:
     state, plan = judge.state, judge.plan
     view = RuleView(rule=rule.name, detector=rule.detector, state="watching", shadow=rule.mode == "shadow")
     if rule.detector in plan.detectors.of_runs or rule.detector in plan.detectors.of_outcomes:
@@ -106,11 +99,14 @@ def _rule_view(judge: AgentJudge, rule: Rule, cache: _EvidenceCache) -> RuleView
     else:
         view.evaluated_at = state.last_run_at if rule.name in state.last_run_uptime else None
         view.progress = run_sentinels.progress(state, next(each for each in plan.sentinel_rules if each.rule is rule))
-    view.missing = _missing(judge, rule)
+    if gap:
+        view.missing, view.cure = gap
     view.error = state.failures.get(rule.detector) or state.failures.get(unit_error_key(rule.detector))
     view.findings = state.examples.finding_counts.get(rule.detector, 0)
     view.false_alarms = state.false_alarms.get(rule.name, 0)
-    firing = [each.evidence for each in state.incidents.conditions() if each.evidence.rule == rule.name]
+    own = [each for each in state.incidents.conditions() if each.evidence.rule == rule.name]
+    # The `info` alert of a blind rule says that it is blind, which is no finding.
+    firing = [each.evidence for each in own if not (gap and each.severity == "info" and not each.is_shift)]
     view.nats = max([view.nats, *(found.nats or 0.0 for found in firing)])
     states: list[tuple[RuleState, object]] = [
         ("firing", firing and rule.detector not in state.failures),

@@ -75,6 +75,8 @@ class RuleView(Struct, kw_only=True):
     threshold: float | None = None
     findings: int = 0
     """Odd single runs so far; a counter."""
+    cure: str | None = None
+    """When blind, what would supply the input."""
     false_alarms: int = 0
     """Its alerts that people have marked as false alarms; a counter."""
 
@@ -131,5 +133,7 @@ class AgentView(Struct, kw_only=True):
     """Recent odd runs; only in a detailed view."""
     examples: list[RunFacts] = field(default_factory=list)
     """The runs that firing and past alerts cite, then recent ones; only in a detailed view."""
+    not_measured: list[str] = field(default_factory=list)
+    """The main signals of blind detectors, by name. They have no levels, since a zero would be a lie."""
     alert_details: dict[str, AlertDetail] = field(default_factory=dict)
     """By id, for firing alerts and the latest past ones; only in a detailed view."""

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from spanwatch.formatting import paragraph
-from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch.pipeline.judging.views import AgentView, RuleView
 from spanwatch.rules.model import Rule, RuleSet
 from spanwatch.tools.drill.injections import Fault
 from spanwatch.tools.drill.results import Result
-from spanwatch_detectors.needs import Need
 from spanwatch_detectors.registry import signals_of
 
 
@@ -24,7 +22,7 @@ def explain(fault: Fault, result: Result, rules: RuleSet, view: AgentView) -> It
         if not own:
             lines.append(f"{detector}: no enabled rule with this detector matches these runs.")
         for rule in own:
-            obstacle = _obstacle(rule, states[rule.name], result, view)
+            obstacle = _obstacle(rule, states[rule.name], result)
             too_faint |= obstacle is None
             lines.append(f"{rule.name}: {obstacle or _why_quiet(rule)}")
     if too_faint and fault.advice:
@@ -39,11 +37,11 @@ def _covers(rule: Rule, view: AgentView) -> bool:
     return any(rule.covers(view.agent, task_type.name) for task_type in view.task_types)
 
 
-def _obstacle(rule: Rule, state: RuleView, result: Result, view: AgentView) -> str | None:
+def _obstacle(rule: Rule, state: RuleView, result: Result) -> str | None:
     if state.state == "failed":
         return f"failed: {state.error}"
     if state.missing:
-        return f"blind without {state.missing.replace('_', ' ')}. Cure: {cure(view.dialects, Need(state.missing))}"
+        return f"blind without {state.missing.replace('_', ' ')}. Cure: {state.cure}"
     if rule.mode == "shadow":
         return "pages nobody in shadow mode."
     if rule.severity == "info":

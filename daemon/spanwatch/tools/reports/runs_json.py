@@ -38,6 +38,7 @@ def run_as_json(run: RunFacts) -> dict[str, Any]:
         "requested_models": _distinct(use.requested for use in run.models),
         "resolved_models": _distinct(use.resolved for use in run.models),
         **_answer(run.answer),
+        "answer_readable": run.answer_readable,
         "outcome": None if outcome is None else "success" if outcome.success else "failure",
         "outcome_source": outcome.source.value if outcome else None,
         "scores": {each.name: each.score for each in run.outcomes if each.name and each.score is not None},

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from spanwatch_detectors.api import Alarm, Options, Properties
+from spanwatch_detectors.builtin.policy import sightings
 from spanwatch_detectors.builtin.policy.checks import Breach, RunCheck
 from spanwatch_detectors.builtin.policy.memory import MAX_NOTES, Memory, digest
 from spanwatch_detectors.builtin.policy.terms import Terms
@@ -28,7 +31,11 @@ class PolicyDetector:
     needs: tuple[Need, ...] = (Need.TOOL_CALLS,)
     state_type = Memory
     properties = Properties(
-        standalone=True, keeps_state_on_reset=True, rule_keys=("policy",), on_uncovered_run=_take_notes
+        standalone=True,
+        keeps_state_on_reset=True,
+        rule_keys=("policy",),
+        on_uncovered_run=_take_notes,
+        gap=lambda state, options: sightings.gap(state, options.policy),
     )
 
     def observe(self, state: Memory, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
@@ -44,6 +51,7 @@ class PolicyDetector:
         check.take_notes()
         breaches = sorted(found.values(), key=lambda breach: not breach.certain)[:MAX_ALARMS_PER_RUN]
         alarms = [_alarm(breach, event.ended, event.task_type, event.trace_id) for breach in breaches]
+        alarms += _lost_inputs(state, event, terms, any(not breach.certain for breach in breaches))
         if state.sweep(event.ended, terms.remember):
             text = (
                 f"the policy has room for {MAX_NOTES} notes on earlier runs and has dropped {state.forgotten} early; "
@@ -51,6 +59,21 @@ class PolicyDetector:
             )
             alarms.append(_alarm(Breach("memory", "", text, certain=False), event.ended, None, None))
         return alarms
+
+
+def _lost_inputs(state: Memory, run: RunFacts, terms: Terms, told: bool) -> Iterator[Alarm]:
+    """`told` is true if this run's alarms already say that something cannot be checked."""
+    if sightings.note_calls(state, run):
+        text = "the policy is blind: the spans do not show which tools are called"
+        yield _alarm(Breach("unchecked:calls", "", text, certain=False), run.ended, run.task_type, run.trace_id)
+    for wanted, call in sightings.note_run(state, terms, run):
+        key = f"unchecked:lost:{wanted.key}"
+        if call is None:
+            yield Alarm(key=key, text="", at=run.ended, until=run.ended)
+        elif not told:
+            text = f"the policy is blind and cannot check {call.tool}: its calls show no argument {wanted.argument}"
+            alarm = _alarm(Breach("", call.tool, text, certain=False), run.ended, run.task_type, run.trace_id)
+            yield replace(alarm, key=key)
 
 
 def _required(state: Memory, run: RunFacts, terms: Terms, missing: int | None) -> list[Breach]:

@@ -17,6 +17,17 @@ class Note(Struct, array_like=True, gc=False):
     detail: int = 0
 
 
+class Sighting(Struct, array_like=True, gc=False):
+    """How often the calls of a tool have had an argument that the policy reads."""
+
+    found: int = 0
+    absent: int = 0
+    streak: int = 0
+    """The latest calls in a row without it, which `absent` does not count yet."""
+    has_content: bool = True
+    """The latest call showed some arguments."""
+
+
 def digest(*parts: object) -> int:
     return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest(), signed=True)
 
@@ -27,6 +38,8 @@ class Memory(Struct):
     swept_at: float = 0.0
     forgotten: int = 0
     """Notes that were dropped before their time, for lack of room."""
+    sightings: dict[str, Sighting] = field(default_factory=dict)
+    """By tool pattern and argument."""
 
     def write(self, about: int, at: float, detail: int = 0) -> None:
         self.notes.pop(about, None)
