@@ -47,6 +47,7 @@ class Parameters:
     # Thresholds (stats/thresholds.py). Once an agent has changed, saying what else moved is no new page.
     join_threshold: float = 0.65  # A shift that would join a firing alert needs this fraction of the threshold.
     join_seconds: float = 5 * _HOUR  # That holds this long. Keep it under the 6 hours in which alerts take in others.
+    join_min_age: float = 0.33  # It holds for evidence that has been gathering for this fraction of the alert's age.
     corroboration_start: float = 0.3  # Another aspect's evidence corroborates past this fraction of the threshold.
     corroboration_slope: float = 0.6  # Each further nat of it lowers the threshold by this.
     corroboration_max: float = 0.2  # The threshold falls by at most this fraction.
@@ -82,6 +83,14 @@ class Parameters:
     culprit_min_runs: int = 3  # It must have at least this many runs.
     culprit_max_share: float = 0.6  # It must have at most this share of the runs.
     moved_divisor: float = 3  # An alert names the task types that moved by at least the average over this.
+
+    # A shift in force (stats/ongoing.py), and whether it belongs to an open incident.
+    present_runs: tuple[int, ...] = (10, 20, 60)  # Its size now is measured over one of these windows.
+    present_standard_errors: float = 2.0  # A shorter window is used if it differs from the longest by this many.
+    grown_standard_errors: float = 3.0  # It has grown if later runs exceed earlier ones by this many.
+    later_fault_nats: float = 3.0  # With this much evidence that it began after an alert fired, it pages by itself.
+    later_symptom_nats: float = 8.0  # A detector that nearly any fault moves needs this much.
+    later_nats_per_wait: float = 2.0  # Without runs to tell, each wait as long as its proof took counts this much.
 
     # Recovery (stats/recovery.py, shift.py). A fault's strength is how far its score has gone from the baseline to 1.
     recovery_threshold: float = 0.8  # Recovery needs this fraction of the threshold.

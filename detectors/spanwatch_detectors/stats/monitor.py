@@ -11,13 +11,13 @@ import numpy as np
 from spanwatch_detectors import arrays
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.parameters import active
-from spanwatch_detectors.stats import observing, redefinition
+from spanwatch_detectors.stats import observing, ongoing, redefinition
 from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.levels import SignalLevel, signal_levels
 from spanwatch_detectors.stats.observing import MonitorResult
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
-from spanwatch_detectors.stats.shift import ALL_RUNS
+from spanwatch_detectors.stats.shift import ALL_RUNS, Shift
 from spanwatch_detectors.stats.state import MonitorState
 from spanwatch_detectors.stats.static_thresholds import Window
 
@@ -69,6 +69,18 @@ class Monitor(MonitorState):
     def learn(self, run: Observation, detectors: Set[str]) -> None:
         """Take a run as normal for these detectors, at once."""
         observing.learn_now(self, run, detectors)
+
+    def present(self, group: RuleGroup, shift: Shift, runs: Sequence[Observation] | None = None) -> Shift | None:
+        """A copy of a shift with the figures of the latest runs, or of these. None if they do not carry its signal."""
+        return ongoing.present(self, group, shift, runs)
+
+    def began_after(self, group: RuleGroup, shift: Shift, at: float) -> float:
+        """The evidence, in nats, that a shift began after this time."""
+        return ongoing.began_after(self, group, shift, at)
+
+    def has_grown(self, group: RuleGroup, shift: Shift, at: float) -> bool:
+        """Whether a shift has been clearly larger since this time than it was before."""
+        return ongoing.has_grown(self, group, shift, at)
 
     def relearn(self, signals: Iterable[str]) -> None:
         """Warm these signals (`detector.signal`) up again, since their values have changed meaning. Shifts stay."""

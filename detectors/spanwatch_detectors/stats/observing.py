@@ -60,7 +60,8 @@ def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], 
             opened, closed = onset.add_evidence(state, group, run, log_returns)
             result.opened += opened
             result.closed += closed
-    _learn_later(state, run, pending.as_table(columns))
+    if not run.in_maintenance:
+        _learn_later(state, run, pending.as_table(columns))
     result.traits_dropped, state.baseline.pruned = state.baseline.pruned, 0
     return result
 

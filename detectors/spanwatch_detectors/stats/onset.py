@@ -37,13 +37,13 @@ def add_evidence(
     opened, closed = _check_limits(state, group, run) if len(group.tested) < len(group.rules) else ([], [])
     if not tested:
         return opened, closed
-    joins = bool(in_force) and _would_join(group, run.at, in_force)
-    lowest = thresholds.lowest(state.base_threshold, joins)
+    alert_age = _age_of_alert(group, run.at, in_force) if in_force else None
+    lowest = thresholds.lowest(state.base_threshold, alert_age is not None)
     for subset, cusum in _cusums(state, group, run):
         weighted = log_returns * layout.weights_of(tested, 1.0 if subset.task_type is None else p.task_test_weight)
         cusum.add(weighted, run.at, group.must_last, state.base_threshold)
         while cusum.peak >= lowest:
-            needed = thresholds.for_tests(state, subset, cusum, joins)
+            needed = thresholds.for_tests(state, subset, cusum, alert_age)
             test = divmod(int((cusum.statistic - needed).argmax()), len(layout.scores))
             if cusum.statistic[test] < needed[test]:
                 break
@@ -63,10 +63,10 @@ def _tested(state: MonitorState, group: RuleGroup, at: float, in_force: list[Shi
     return frozenset(name for name in group.tested if group.rules[name].name not in paused) if paused else group.tested
 
 
-def _would_join(group: RuleGroup, at: float, in_force: list[Shift]) -> bool:
-    """Whether a new shift would join an alert that is firing, and so be no new page."""
-    seconds = active().join_seconds
-    return any(shift.score and 0 <= at - shift.since < seconds and group.all_join(shift.rule) for shift in in_force)
+def _age_of_alert(group: RuleGroup, at: float, in_force: list[Shift]) -> float | None:
+    """The seconds since the latest shift was found whose alert a new one could join, and so be no new page."""
+    recent = (shift for shift in in_force if shift.score and 0 <= at - shift.since < active().join_seconds)
+    return min((at - shift.seen_at for shift in recent if group.all_join(shift.rule)), default=None)
 
 
 def _cusums(state: MonitorState, group: RuleGroup, run: Observation) -> Iterator[tuple[Subset, Cusum]]:
@@ -131,6 +131,7 @@ def _examine(
         task_types=moved_task_types(size),
         trace_ids=clearest_traces(size),
         recovery=Recovery.after(score.kind, float(layout.stakes[stake, 0]), len(size.rows)),
+        lasted=float(cusum.lasted[test]),
     )
     _open(state, group, shift)
     cusum.lower(layout.mask([detector])[layout.scored])

@@ -78,3 +78,5 @@ class Observation(Struct, gc=False):
     """The version or prompt, while it is new."""
     canary: bool = False
     """The deploy is new and the incumbent still runs, so this run says nothing about what is normal."""
+    in_maintenance: bool = False
+    """The run is tested, and nothing is learnt from it."""

@@ -126,6 +126,8 @@ class Shift(Struct, kw_only=True):
     """Takes the place of `recovery` once the signal has been redefined."""
     holds_baseline: bool = True
     """False past an absolute limit, which says nothing about what is normal and must not stop others learning."""
+    lasted: float = 0.0
+    """The seconds that its evidence took to gather, which for a busy agent is longer than the kept runs span."""
 
     @property
     def is_fixed_limit(self) -> bool:

@@ -17,13 +17,16 @@ def lowest(base: float, joins: bool) -> float:
     return base * (active().join_threshold if joins else 1 - active().corroboration_max)
 
 
-def for_tests(state: MonitorState, subset: Subset, cusum: Cusum, joins: bool) -> Array:
-    """The threshold of each stake on each score."""
+def for_tests(state: MonitorState, subset: Subset, cusum: Cusum, alert_age: float | None) -> Array:
+    """The threshold of each stake on each score. `alert_age` is that of an alert which a shift could join."""
     base = state.base_threshold
-    if joins:
-        return np.full(cusum.statistic.shape, lowest(base, joins), FLOAT)
-    raised: Array = _short_baseline_penalty(state, subset, cusum) + base
-    return raised - _corroboration(state.layout, cusum, base) if subset.task_type is None else raised
+    needed: Array = _short_baseline_penalty(state, subset, cusum) + base
+    if subset.task_type is None:
+        needed = needed - _corroboration(state.layout, cusum, base)
+    if alert_age is None:
+        return needed
+    # Evidence that is much younger than the alert may be a fault of its own, which pages and so needs all of it.
+    return np.where(cusum.lasted >= active().join_min_age * alert_age, FLOAT(lowest(base, True)), needed)
 
 
 def _short_baseline_penalty(state: MonitorState, subset: Subset, cusum: Cusum) -> Array:

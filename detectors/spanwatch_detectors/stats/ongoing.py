@@ -1,0 +1,120 @@
+"""Questions about a shift that is in force: how large it is now, when it began, and whether it has grown."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from spanwatch_detectors.arrays import Array
+from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats.effect_size import EffectSize, Row, effect_size
+from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
+from spanwatch_detectors.stats.shift import Shift, clearest_traces, moved_task_types
+from spanwatch_detectors.stats.state import MonitorState
+
+_FEWEST_RUNS = 3
+"""No shift is found in fewer runs, so no onset is looked for in fewer."""
+
+
+def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[Observation] | None) -> Shift | None:
+    """A copy of the shift with the figures of the latest runs, which are the monitor's own unless `runs` is given."""
+    if shift.plain_recovery or shift.signal not in state.layout.index:
+        return None
+    if shift.is_fixed_limit:
+        window, rule = state.windows.get(shift.rule), group.rules[shift.detector]
+        if window is None or not window.samples:
+            return None
+        return replace(window.as_shift(rule, shift.detector, shift.signal, shift.up), since=shift.since)
+    if runs is None:
+        size = _kept(state, group, shift)
+    else:
+        rows = [Row(run.at, run.task_type, run.trace_id, run.deploy, run.values) for run in runs]
+        size = _sized(state, shift, [row for row in rows if shift.subset.holds(row.task_type, row.deploy)])
+    places = [place for place, row in enumerate(size.rows) if row.at >= shift.since] if size else []
+    if size is None or not places:
+        return None
+    size = _sized(state, shift, [size.rows[place] for place in places[-_steady_runs(size.excess[places]) :]])
+    return size and replace(
+        shift,
+        baseline=size.baseline,
+        current=size.current,
+        step=size.step,
+        typical=size.typical,
+        runs=len(size.rows),
+        task_types=moved_task_types(size),
+        trace_ids=clearest_traces(size),
+    )
+
+
+def _steady_runs(excess: Array) -> int:
+    """The longest window of runs, unless the mean of a shorter one differs from its mean by more than chance."""
+    p = active()
+    longest = excess[-p.present_runs[-1] :]
+    for runs in p.present_runs[:-1]:
+        error = float(longest.std()) / math.sqrt(runs)
+        if abs(float(excess[-runs:].mean() - longest.mean())) > p.present_standard_errors * error:
+            return runs
+    return p.present_runs[-1]
+
+
+def began_after(state: MonitorState, group: RuleGroup, shift: Shift, at: float) -> float:
+    """The evidence, in nats, that the shift began after this time and was not merely found late.
+
+    It is the log likelihood ratio of the best change point after that time to the best one before it.
+    """
+    times, excess = _in_order(_kept(state, group, shift))
+    before = int(np.searchsorted(times, at, side="right"))
+    between = int(np.searchsorted(times, shift.since)) - before
+    nats = _change_point_nats(excess, before)
+    if between >= _FEWEST_RUNS:
+        return nats
+    # The runs between are gone, or there were none. A shift that was proved quickly would not have hidden for long.
+    pace = float(times[-1] - times[0]) / len(times) if len(times) else 0.0
+    took = max(shift.lasted, shift.runs * pace, group.must_last, 1.0)
+    found_at = max(shift.seen_at, shift.since)
+    return max(nats, active().later_nats_per_wait * (found_at - took - at) / took)
+
+
+def _change_point_nats(excess: Array, before: int) -> float:
+    last = len(excess) - _FEWEST_RUNS
+    if last <= before:
+        return 0.0
+    # One or two wild runs must not pass for an onset.
+    most = np.sort(excess)[-_FEWEST_RUNS]
+    excess = excess.clip(-abs(most), most)
+    sums = np.cumsum(excess[::-1])[::-1].clip(0)
+    fits = (sums**2 / np.arange(len(excess), 0, -1))[: last + 1]
+    early = int(fits[: before + 1].argmax())
+    return float(fits[before + 1 :].max() - fits[early]) / (2 * float(excess[early:].var()) + 1e-12)
+
+
+def has_grown(state: MonitorState, group: RuleGroup, shift: Shift, at: float) -> bool:
+    """Whether the shift has been clearly larger since this time than it was before."""
+    times, excess = _in_order(_kept(state, group, shift))
+    during = excess[times >= shift.since]
+    earlier, later = during[: len(during) - (times >= at).sum()], excess[times >= at]
+    if at <= shift.since or min(len(earlier), len(later)) < _FEWEST_RUNS:
+        return False
+    error = float(during.std()) * math.sqrt(1 / len(earlier) + 1 / len(later))
+    return float(later.mean() - earlier.mean()) > active().grown_standard_errors * error + 1e-6
+
+
+def _kept(state: MonitorState, group: RuleGroup, shift: Shift) -> EffectSize | None:
+    index = state.layout.index.get(shift.signal)
+    return None if index is None else state.size(group, shift.subset, active().agent_rows, index, shift.up)
+
+
+def _sized(state: MonitorState, shift: Shift, rows: Sequence[Row]) -> EffectSize | None:
+    return effect_size(state.layout, state.baseline, rows, state.layout.index[shift.signal], shift.up, 1.0)
+
+
+def _in_order(size: EffectSize | None) -> tuple[Array, Array]:
+    """The time and excess of each run. Outcomes arrive in any order."""
+    if size is None:
+        return np.zeros(0), np.zeros(0)
+    times = np.array([row.at for row in size.rows])
+    order = times.argsort(kind="stable")
+    return times[order], size.excess[order]
