@@ -4,9 +4,10 @@ An agent's series move between Kafka workers, and for a moment two may export th
 `rate`, and gauges go through `max`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from deploy.grafana.parts import Json, annotation, dashboard, graph, stat, table, variable
+from deploy.grafana.parts import Json, annotation, dashboard, graph, linked, stat, table, variable
 
 AGENT = "agent, environment, service_namespace"
 PLACE = 'job=~"$job", environment=~"$environment", service_namespace=~"$service_namespace"'
@@ -32,14 +33,26 @@ class View:
         return f"sum by ({self.by}) (rate({self.series(name, more)}[$window]))"
 
     def per_run(self, name: str, more: str = "") -> str:
-        return f"{self.rate(name, more)} / {self.rate('runs_total')}"
+        return self.share(name, "runs_total", more)
+
+    def split(self, labels: str) -> Self:
+        return replace(self, by=f"{self.by}, {labels}")
+
+    def p95(self, name: str) -> str:
+        return f"histogram_quantile(0.95, {self.split('le').rate(f'{name}_duration_seconds_bucket')})"
+
+    def share(self, part: str, whole: str, more: str = "") -> str:
+        return f"{self.rate(part, more)} / {self.rate(whole)}"
+
+    def increase(self, name: str) -> str:
+        """Over the dashboard's time range."""
+        return f"sum by ({self.by}) (increase({self.series(name)}[$__range]))"
 
     def per_run_by(self, name: str, label: str) -> str:
-        split = View(self.matchers, f"{self.by}, {label}")
-        return f"{split.rate(name)} / on ({self.by}) group_left () {self.rate('runs_total')}"
+        return f"{self.split(label).rate(name)} / on ({self.by}) group_left () {self.rate('runs_total')}"
 
     def success(self) -> str:
-        return self.rate("outcomes_total", 'outcome="success"') + " / " + self.rate("outcomes_total")
+        return self.share("outcomes_total", "outcomes_total", 'outcome="success"')
 
     def nearness(self) -> str:
         return f"max by ({self.by}) ({self.series('rule_evidence_nats')} / {self.series('rule_threshold_nats')})"
@@ -61,16 +74,39 @@ NEARNESS = (
     "Evidence of a shift as a share of the threshold. Past 100% a rule fires if the shift is large and lasts. "
     "Both are in nats, the natural logarithm of the odds of a change; see docs/detection.md#nats."
 )
+COST = "By the prices in the rules, else by list prices in US dollars. Models without a price are left out."
+P95 = "19 in 20 are faster. It is estimated from a histogram's buckets."
 
 
 def _changes(view: View) -> list[Json]:
-    query = view.changes('kind=~"model|requested_model"')
-    return [annotation("Model changes", "purple", query, "{{agent}}: {{kind}} changed", "{{old}} to {{new}}")]
+    kinds = {("Model changes", "purple"): "model|requested_model", ("Deploys", "blue"): "version|prompt|tools"}
+    return [
+        annotation(*style, view.changes(f'kind=~"{kind}"'), "{{agent}}: {{kind}} changed", "{{old}} to {{new}}")
+        for style, kind in kinds.items()
+    ]
 
 
 def _alerts(view: View) -> Json:
-    query = view.latest("alert_firing", "rule, severity")
-    return table("Firing alerts", "The status page has the evidence and the traces of each.", query)
+    query = view.latest("alert_info", "rule, severity, cause, state, url")
+    alerts = table("Firing alerts", "The cause links to the alert's page, with its evidence and traces.", query)
+    return linked(alerts, "cause", "Open this alert")
+
+
+def _deploys(view: View) -> Json:
+    description = "The latest changes of model, prompt, tool set and version."
+    return table("Changes", description, view.changes(""), "when", "dateTimeFromNow")
+
+
+def _unpriced(view: View) -> Json:
+    query = view.split("model").increase("unpriced_tokens_total") + " > 0"
+    description = "Their tokens are left out of the cost. Give them a price under `prices` in the rules."
+    return table("Models without a price", description, query, "tokens", "short")
+
+
+def _failing(view: View, label: str, errors: str, calls: str) -> Json:
+    query = f"topk(10, {view.split(label).share(errors, calls)} >= 0)"
+    description = f"The ten {label}s with the largest share of failed calls."
+    return table(f"Failing {label}s", description, query, "failed", "percentunit")
 
 
 def _blind(view: View) -> Json:
@@ -115,14 +151,70 @@ def fleet() -> Json:
         table("Models", "Those used within a day of each agent's latest run.", models),
         table("Latest run", "When each agent last finished a run.", last_run, "ended", "dateTimeFromNow"),
     ]
+    cost = [
+        by_agent("Cost an hour", COST, "currencyUSD", f"3600 * {view.rate('cost_total')}"),
+        table("Cost in this time range", COST, view.increase("cost_total"), "cost", "currencyUSD"),
+        _unpriced(view),
+    ]
+    failures = [
+        by_agent("Failed runs", "Runs that ended in an error.", "percentunit", view.per_run("failed_runs_total")),
+        _failing(view, "tool", "errors_by_tool_total", "calls_by_tool_total"),
+        _failing(view, "model", "model_errors_total", "model_calls_total"),
+    ]
+    latency = [
+        by_agent("Run duration, p95", P95, "s", view.p95("run")),
+        by_agent("Model latency, p95", P95, "s", view.p95("model")),
+        by_agent("Tool latency, p95", P95, "s", view.p95("tool")),
+    ]
     nearest = by_agent("The rule nearest to firing", NEARNESS, "percentunit", view.nearness(), limit=1)
     return dashboard(
         "fleet",
         "Every agent at a glance: what fires, what is close to it, and what cannot be seen.",
         [*PLACE_VARIABLES, variable("agent", "Agent", f"spanwatch_runs_total{{{PLACE}}}"), WINDOW],
         _changes(view),
-        {"Now": [now, [_alerts(view), _blind(view)], [nearest]], "Behaviour": [*behaviour, results]},
+        {
+            "Now": [now, [_alerts(view)], [nearest, _deploys(view), _blind(view)]],
+            "Cost, failures and latency": [cost, failures, latency],
+            "Behaviour": [*behaviour, results],
+        },
     )
+
+
+def _tools_and_models(whole: View) -> list[list[Json]]:
+    tools, models = whole.split("tool"), whole.split("model")
+
+    def by(labels: str, title: str, description: str, unit: str, query: str) -> Json:
+        legend = " ".join(f"{{{{{label}}}}}" for label in labels.split())
+        return graph(title, description, unit, {f"{legend} {WHERE}".strip(): query})
+
+    def per_minute(view: View, name: str) -> str:
+        return f"60 * {view.rate(name)}"
+
+    tool_errors = tools.share("errors_by_tool_total", "calls_by_tool_total")
+    model_errors = models.share("model_errors_total", "model_calls_total")
+    tokens = per_minute(models.split("direction, cache"), "model_tokens_total") + " > 0"
+    finishes = per_minute(models.split("reason"), "model_finish_reasons_total") + " > 0"
+    return [
+        [
+            by("", "Run duration, p95", P95, "s", whole.p95("run")),
+            by("model", "Cost an hour", COST, "currencyUSD", f"3600 * {models.rate('cost_total')}"),
+            _unpriced(whole),
+        ],
+        [
+            by("tool", "Tool calls a minute", "By tool.", "short", per_minute(tools, "calls_by_tool_total")),
+            by("tool", "Failed tool calls", "Flagged, or hidden in a result.", "percentunit", tool_errors),
+            by("tool", "Tool latency, p95", P95, "s", tools.p95("tool")),
+        ],
+        [
+            by("model", "Model calls a minute", "By model.", "short", per_minute(models, "model_calls_total")),
+            by("model", "Failed model calls", "The alert quotes the error.", "percentunit", model_errors),
+            by("model", "Model latency, p95", P95, "s", models.p95("model")),
+        ],
+        [
+            by("model direction cache", "Tokens a minute", "By what the prompt cache did.", "short", tokens),
+            by("model reason", "Finish reasons a minute", "`length` is a cut-off output.", "short", finishes),
+        ],
+    ]
 
 
 def agent() -> Json:
@@ -140,13 +232,6 @@ def agent() -> Json:
 
     rules = View(whole.matchers, "rule, environment, service_namespace")
     by_rule = "{{rule}} " + WHERE
-    changes = table(
-        "Changes",
-        "The latest changes of model, prompt, tool set and version.",
-        whole.changes(""),
-        "when",
-        "dateTimeFromNow",
-    )
     evidence = [
         graph("Nearness to firing", NEARNESS, "percentunit", {by_rule: rules.nearness()}, limit=1),
         graph(
@@ -177,6 +262,7 @@ def agent() -> Json:
         [
             graph("Runs a minute", "Finished runs.", "short", {name: f"60 * {tasks.rate('runs_total')}"}),
             graph("Success rate", "Of verified outcomes.", "percentunit", {name: tasks.success()}),
+            graph("Failed runs", "Ended in an error.", "percentunit", {name: tasks.per_run("failed_runs_total")}),
             graph("Runs in the baseline", "More give surer tests.", "none", {name: tasks.latest("baseline_runs")}),
         ],
         [
@@ -197,7 +283,8 @@ def agent() -> Json:
         variables,
         _changes(whole),
         {
-            "Now": [[_alerts(whole), _blind(whole), changes], evidence],
+            "Now": [[_alerts(whole)], [_blind(whole), _deploys(whole)], evidence],
+            "Tools and models, over all task types": _tools_and_models(whole),
             "Baseline against current": baselines,
             "Traffic": traffic,
         },

@@ -51,17 +51,35 @@ def stat(title: str, description: str, unit: str, query: str, bad_from: float | 
     return panel | {"options": {"reduceOptions": reduce, "colorMode": "value", "graphMode": "none"}}
 
 
+def _agent_link() -> Json:
+    """It keeps the time range and the variables, and takes the agent from the row."""
+    kept = [f"${{{name}:queryparam}}" for name in ("datasource", "job", "environment", "service_namespace", "window")]
+    query = "&".join(["var-agent=${__value.raw}", "${__url_time_range}", *kept])
+    return {"title": "Open this agent", "url": f"/d/spanwatch-agent?{query}"}
+
+
+def _override(column: str, **properties: Any) -> Json:
+    listed = [{"id": name, "value": value} for name, value in properties.items()]
+    return {"matcher": {"id": "byName", "options": column}, "properties": listed}
+
+
 def table(title: str, description: str, query: str, value: str | None = None, unit: str = "none") -> Json:
     """A row for each series. `value` heads the column of values, which is hidden without it."""
     panel = _panel("table", title, description, "none", {"": query}, instant=True, format="table")
-    link = {"title": "Open this agent", "url": "/d/spanwatch-agent?var-agent=${__value.raw}&${datasource:queryparam}"}
     panel["fieldConfig"]["defaults"]["noValue"] = "None"
     panel["fieldConfig"]["overrides"] = [
-        {"matcher": {"id": "byName", "options": "agent"}, "properties": [{"id": "links", "value": [link]}]},
+        _override("agent", links=[_agent_link()]),
         {"matcher": {"id": "byType", "options": "number"}, "properties": [{"id": "unit", "value": unit}]},
     ]
     columns = {"excludeByName": {"Time": True, "Value": value is None}, "renameByName": {"Value": value or ""}}
     return panel | {"options": {"showHeader": True}, "transformations": [{"id": "organize", "options": columns}]}
+
+
+def linked(panel: Json, column: str, title: str) -> Json:
+    """Make a table's column lead to the address in its row's label `url`, which is itself hidden."""
+    link = {"title": title, "url": "${__data.fields.url:raw}", "targetBlank": True}
+    panel["fieldConfig"]["overrides"] += [_override(column, links=[link]), _override("url", **{"custom.hidden": True})]
+    return panel
 
 
 def variable(label: str, title: str, series: str, many: bool = True, all_value: str | None = ".*") -> Json:
@@ -108,7 +126,9 @@ def dashboard(
         "graphTooltip": 1,
         "refresh": "1m",
         "time": {"from": "now-3h", "to": "now"},
-        "links": [{"type": "dashboards", "title": "spanwatch", "tags": ["spanwatch"], "keepTime": True}],
+        "links": [
+            {"type": "dashboards", "title": "spanwatch", "tags": ["spanwatch"], "keepTime": True, "includeVars": True}
+        ],
         "templating": {"list": [source, job, *variables]},
         "annotations": {"list": annotations},
         "panels": _lay_out(sections),

@@ -61,7 +61,7 @@ class Service:
         async with AsyncExitStack() as stack:
             runtime = self._open_runtime(stack)
             self._warm_up()
-            collector = PipelineCollector(runtime, lambda: self._reader, self._metrics)
+            collector = PipelineCollector(runtime, lambda: self._reader, self._metrics, self._links.alert_page)
 
             web = WebServer(
                 self._web,

@@ -1,13 +1,16 @@
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
+from msgspec.structs import replace
 from prometheus_client import generate_latest
 
 from spanwatch.edges.metrics import collector
+from spanwatch.edges.metrics.breakdowns import BREAKDOWNS
 from spanwatch.edges.metrics.caps import OVERFLOW, LabelCaps, MetricsSettings
 from spanwatch.edges.metrics.collector import PipelineCollector
 from spanwatch.pipeline.alerts.model import Alert, Change
+from spanwatch.pipeline.judging.usage import Usage
 from spanwatch.pipeline.judging.views import AgentView, Level, ModelView, RuleView, TaskTypeView, Totals
 from spanwatch_detectors.facts import AgentKey
 from tests.support.prometheus import lint_metrics
@@ -20,12 +23,16 @@ class Shown:
 
     def __init__(self, *views, **counters):
         self.views, self.counters, self.pending = list(views), counters, 0
+        self.usages = defaultdict(Usage)
 
     def agents(self):
         return self.views
 
     def overviews(self, levels):
         return iter(self.views)
+
+    def usage(self, agent):
+        return self.usages[agent.name]
 
     def firing(self):
         return [alert for view in self.views for alert in view.firing]
@@ -38,7 +45,7 @@ class Process:
     def __init__(self, *judges, **caps):
         self.owned, self.reader = list(judges), Shown()
         settings = MetricsSettings(**{f"metrics_max_{name}": value for name, value in caps.items()})
-        self.collector = PipelineCollector(self, lambda: self.reader, settings)
+        self.collector = PipelineCollector(self, lambda: self.reader, settings, lambda alert: f"http://page/{alert.id}")
 
     def judges(self):
         return self.owned
@@ -95,7 +102,7 @@ def alert(name, shadow=False, **labels):
 def test_task_types_beyond_the_cap_are_summed_under_a_visible_overflow():
     process = Process(task_types_per_agent=2).show(agent("a", {"rare": 1, "busy": 9, "odd": 2, "usual": 5}))
     assert process.runs() == {"a/busy": 9, "a/usual": 5, f"a/{OVERFLOW}": 3}
-    assert process.scrape("metrics_overflowed", "label") == {"agent": 0, "task_type": 2}
+    assert process.scrape("metrics_overflowed", "label") == {"agent": 0, "task_type": 2, "tool": 0, "model": 0}
     assert process.scrape("signal_current", "task_type") == {"busy": 3, "usual": 3}
 
 
@@ -124,7 +131,7 @@ def test_levels_are_worked_out_for_a_bounded_number_of_task_types():
         return [kind.name for kind in views[0].task_types if wanted(views[0].agent, kind.name)]
 
     assert len(chosen()) == 3
-    caps.update(views)
+    caps.update({each: {view.agent: each.rows(view, Usage()) for view in views} for each in BREAKDOWNS})
     assert chosen() == ["type-97", "type-98", "type-99"]
 
 
@@ -205,3 +212,13 @@ def test_hostile_names_stay_label_values():
     text = generate_latest(Process().show(agent(name, {name: 1, OVERFLOW: 1}, firing=[alert(name)]))).decode()
     assert "\nforged" not in text
     assert lint_metrics(text) == ""
+
+
+def test_a_muted_alert_cannot_be_pulled_but_is_listed_with_its_cause_and_page():
+    muted = replace(alert("b"), muted=True, dependency="pay.internal")
+    process = Process().show(agent("a", {}, firing=[alert("a"), muted]))
+    assert process.scrape("alert_firing", "agent") == {"a": 1}
+    assert list(process.scrape("alert_info", "cause", "state", "url")) == [
+        "retry_storm/firing/http://page/a",
+        "retry_storm: pay.internal/muted/http://page/b",
+    ]

@@ -14,6 +14,7 @@ from spanwatch.pipeline.judging.views import AgentView, RuleView
 MAX_MODELS = 20
 MAX_CHANGES = 20
 _MODEL_IN_USE_SECONDS = 86400
+_MAX_CAUSE = 150
 
 
 def export_agent(view: AgentView, task_types: Container[str], scrape: Scrape) -> None:
@@ -42,6 +43,7 @@ def _export_rule(rule: RuleView, agent: tuple[str, ...], dialects: str, scrape: 
     scrape.set(catalogue.RULE_STATE, (*labels, rule.state), 1)
     scrape.set(catalogue.RULE_WARMUP, labels, rule.progress)
     scrape.set(catalogue.FINDINGS, labels, rule.findings)
+    scrape.set(catalogue.FALSE_ALARMS, labels, rule.false_alarms)
     if rule.threshold is not None:
         scrape.set(catalogue.RULE_EVIDENCE, labels, rule.nats)
         scrape.set(catalogue.RULE_THRESHOLD, labels, rule.threshold)
@@ -49,10 +51,18 @@ def _export_rule(rule: RuleView, agent: tuple[str, ...], dialects: str, scrape: 
         scrape.set(catalogue.BLIND, (*labels, str(rule.missing or ""), dialects), 1)
 
 
-def export_alert(alert: Alert, scrape: Scrape) -> None:
-    """Prometheus sets `alertname` itself on the alerts that a rule makes, so here it goes by another name."""
-    if not alert.shadow:
+def export_alert(alert: Alert, url: str | None, scrape: Scrape) -> None:
+    if alert.shadow:
+        return
+    agent, lead = agent_labels(alert.agent), alert.lead
+    detector, subject = (lead.detector, lead.subject) if lead else (alert.detector, None)
+    cause = ": ".join(filter(None, [detector, alert.dependency or subject]))[:_MAX_CAUSE]
+    state = "muted" if alert.muted else "acknowledged" if alert.acknowledged else "firing"
+    scrape.set(catalogue.ALERT_INFO, (*agent, alert.rule, alert.detector, alert.severity, cause, state, url or ""), 1)
+    # Prometheus pages from this series for those who pull their alerts, so a mute must hold here too.
+    if not alert.muted:
         extra = dict(alert.labels)
+        # Prometheus sets `alertname` itself on the alerts that a rule makes, so here it goes by another name.
         name = extra.pop("alertname", alert.rule)
-        labels = (*agent_labels(alert.agent), alert.rule, alert.detector, extra.pop("severity", alert.severity), name)
+        labels = (*agent, alert.rule, alert.detector, extra.pop("severity", alert.severity), name)
         scrape.set(catalogue.ALERT_FIRING, (*labels, *chain(*sorted(extra.items()))), 1)

@@ -14,10 +14,12 @@ from prometheus_client import CollectorRegistry, Gauge, Metric, ProcessCollector
 
 from spanwatch.edges.metrics import catalogue
 from spanwatch.edges.metrics.agents import export_agent, export_alert
-from spanwatch.edges.metrics.caps import LabelCaps, MetricsSettings
+from spanwatch.edges.metrics.breakdowns import BREAKDOWNS, TASK_TYPES, Breakdown
+from spanwatch.edges.metrics.caps import LabelCaps, MetricsSettings, Rows
 from spanwatch.edges.metrics.catalogue import Scrape
 from spanwatch.edges.metrics.totals import TotalsExporter, agent_labels
 from spanwatch.interfaces import Runtime
+from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.judging.views import AgentView
@@ -40,14 +42,25 @@ def new_registry(runtime: str) -> CollectorRegistry:
     return registry
 
 
+def _rows(breakdown: Breakdown, judges: dict[Judge, list[AgentView]]) -> Rows:
+    return {view.agent: breakdown.rows(view, judge.usage(view.agent)) for judge in judges for view in judges[judge]}
+
+
 class PipelineCollector:
     """The source of the pipeline's series. It exports only what this process owns, so sums across workers hold."""
 
-    def __init__(self, runtime: Runtime, reader: Callable[[], SpanReader], settings: MetricsSettings) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        reader: Callable[[], SpanReader],
+        settings: MetricsSettings,
+        alert_page: Callable[[Alert], str | None],
+    ) -> None:
+        self._alert_page = alert_page
         self._runtime = runtime
         self._reader = reader
         self._caps = LabelCaps(settings)
-        self._totals = TotalsExporter(self._caps)
+        self._totals = {breakdown: TotalsExporter(breakdown) for breakdown in BREAKDOWNS}
         self._counted: WeakKeyDictionary[_Stage, dict[str, int]] = WeakKeyDictionary()
         self._events: Counter[tuple[str, str]] = Counter()
         self._scraping = asyncio.Lock()
@@ -62,7 +75,9 @@ class PipelineCollector:
         for judge in self._runtime.judges():
             if judge not in self._counted:
                 self._counted[judge] = dict(judge.counters)
-                self._totals.skip_history(judge.agents())
+                views = judge.agents()
+                for breakdown, totals in self._totals.items():
+                    totals.skip_history(_rows(breakdown, {judge: views}))
             self._count("judge", judge)
 
     def _count(self, name: str, stage: _Stage) -> None:
@@ -76,7 +91,7 @@ class PipelineCollector:
         async with self._scraping:
             return self._export(await self._views()).families()
 
-    async def _views(self) -> list[AgentView]:
+    async def _views(self) -> dict[Judge, list[AgentView]]:
         wanted, seen = self._caps.level_filter(), dict[Judge, list[AgentView]]()
         turn_ends = time.monotonic() + TURN_SECONDS
         # Partitions may come and go between two turns.
@@ -88,19 +103,22 @@ class PipelineCollector:
                 if time.monotonic() >= turn_ends:
                     await asyncio.sleep(0)
                     turn_ends = time.monotonic() + TURN_SECONDS
-        return [view for judge in self._runtime.judges() for view in seen[judge]]
+        return {judge: seen[judge] for judge in self._runtime.judges()}
 
-    def _export(self, views: list[AgentView]) -> Scrape:
+    def _export(self, judges: dict[Judge, list[AgentView]]) -> Scrape:
         self.observe()
-        scrape, judges = Scrape(), self._runtime.judges()
-        self._caps.update(views)
-        self._totals.export(views, scrape)
+        scrape, views = Scrape(), [view for own in judges.values() for view in own]
+        rows = {breakdown: _rows(breakdown, judges) for breakdown in BREAKDOWNS}
+        self._caps.update(rows)
+        for breakdown, totals in self._totals.items():
+            totals.export(rows[breakdown], self._caps.values[breakdown].labelled, scrape)
+        scrape.set(catalogue.OVERFLOWED, ("agent",), len(views) - len(self._caps.agents))
         for view in views:
-            if view.agent in self._caps.labelled:
-                export_agent(view, self._caps.labelled[view.agent], scrape)
+            if view.agent in self._caps.agents:
+                export_agent(view, self._caps.values[TASK_TYPES].labelled[view.agent], scrape)
         for judge in judges:
             for alert in judge.firing():
-                export_alert(alert, scrape)
+                export_alert(alert, self._alert_page(alert), scrape)
             for agent, passed_at in judge.drills_passed().items():
                 scrape.set(catalogue.DRILL_PASSED, agent_labels(agent), passed_at)
         scrape.set(catalogue.AGENTS, (), len(views))

@@ -38,6 +38,7 @@ def _judge_run(judge: AgentJudge, run: RunFacts) -> None:
     state.last_run_at = max(run.ended, state.last_run_at or 0.0)
     record.last_run_at = max(run.ended, record.last_run_at)
     history.count_run(record.totals, run)
+    state.usage.count(run, state.last_input_uptime, judge.counters)
     history.note_models(learned, run)
     swaps, deploy = learned.rollouts.note(run)
     for swap in swaps:

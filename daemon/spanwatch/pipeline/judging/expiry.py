@@ -76,6 +76,7 @@ def _evict_idle(judge: AgentJudge, uptime: float, at: float) -> None:
         del state.tasks[name]
         judge.counters["task_types_evicted"] += 1
         learned.forget_task_type(name)
+    state.usage.evict(uptime - EVICT_SECONDS)
     for stream, monitor in list(learned.monitors.items()):
         is_main = stream == Stream(baseline_version=learned.rollouts.incumbent)
         if not is_main and not monitor.shifts and at - (monitor.last_run_at or at) > EVICT_SECONDS:

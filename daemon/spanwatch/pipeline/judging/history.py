@@ -24,6 +24,7 @@ def count_run(totals: Totals, run: RunFacts) -> None:
     if not run.continued:
         totals.runs += 1
         totals.incomplete_runs += not run.complete
+    totals.failed_runs += run.failed
     totals.tool_calls += len(run.calls)
     totals.llm_calls += run.llm_calls
     totals.input_tokens += run.input_tokens or 0

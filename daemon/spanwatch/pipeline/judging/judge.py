@@ -17,6 +17,7 @@ from spanwatch.pipeline.judging.inputs import Accept, Act, DrillEnded, ImportBas
 from spanwatch.pipeline.judging.plan import DetectorSet, plan_for
 from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_export, encoded, load_snapshot
 from spanwatch.pipeline.judging.state import AgentState, Backup
+from spanwatch.pipeline.judging.usage import Usage
 from spanwatch.pipeline.judging.view_builder import agent_view
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
@@ -167,6 +168,10 @@ class Judge:
             if drill and other == key:
                 view.examples += [run for runs in scratch.state.examples.cited.values() for run in runs]
         return view
+
+    def usage(self, key: AgentKey) -> Usage:
+        judge = self._agents.get((key, ""))
+        return judge.state.usage if judge else Usage()
 
     def firing(self) -> list[Alert]:
         return [incident.alert for judge in self._agents.values() for incident in judge.state.incidents.open]

@@ -11,6 +11,7 @@ from spanwatch.pipeline.alerts.incidents import Incidents
 from spanwatch.pipeline.alerts.model import Change
 from spanwatch.pipeline.judging.plan import PLAIN, RUNS, BaselineKey
 from spanwatch.pipeline.judging.rollouts import Rollouts
+from spanwatch.pipeline.judging.usage import Usage
 from spanwatch.pipeline.judging.views import FindingView, ModelView, Totals
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, Outcome, RunFacts
 from spanwatch_detectors.stats import Monitor
@@ -133,6 +134,7 @@ class AgentState(Struct):
     drill_passed_at: float | None = None
     false_alarms: dict[str, int] = field(default_factory=dict)
     """By rule, the alerts that people have marked as false alarms."""
+    usage: Usage = field(default_factory=Usage)
 
 
 class Backup(Struct):

@@ -29,6 +29,7 @@ class Totals(Struct):
     """By kind."""
     outcomes: dict[str, int] = field(default_factory=dict)
     """Verified ones, by `success` and `failure`."""
+    failed_runs: int = 0
 
 
 class Level(Struct, kw_only=True):
