@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from spanwatch.pipeline.otlp import console
 from spanwatch.pipeline.otlp.compression import expand, sniff_codec
 from spanwatch.pipeline.otlp.json_files import read_json
 from spanwatch.pipeline.otlp.model import Batch, DecodeError
@@ -33,6 +34,11 @@ _WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for by
 _MAX_LAYERS = 3
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _NAMES_RECORDS = re.compile(rb'"(resource_?(spans|logs|metrics)|batches|operationName)"', re.IGNORECASE)
+_EMPTY = re.compile(rb'(?:[\s\[\]{}:,\x80-\xff]|"data")*+')
+_UNKNOWN_FORM = (
+    "not a span file. The forms that work are OTLP as JSON or protobuf (as the Collector's file exporter writes it), "
+    "a download from Jaeger or Tempo, and what the Python SDK's ConsoleSpanExporter prints; each also in gzip or zstd"
+)
 # In a folder, a file that holds something else is passed over, unless its name promises spans.
 _SPAN_SUFFIXES = frozenset((".jsonl", ".ndjson", ".otlp", ".pb", ".binpb"))
 
@@ -89,10 +95,10 @@ class _Stream(io.RawIOBase):
         self._chunks = chunks
         self.damage: DecodeError | None = None
         head = b""
-        while len(head) < _HEAD and (chunk := self._next()):
+        while len(head) < _CHUNK and (chunk := self._next()):
             head += chunk
         self._held = memoryview(head)
-        self.head = head[:_HEAD]
+        self.head, self.start = head[:_HEAD], head[:_CHUNK]
 
     def readable(self) -> bool:
         return True
@@ -144,15 +150,23 @@ def _requests(stream: _Stream, only_if_spans: bool) -> Iterator[tuple[str, Batch
     if _CONTROL.search(head[:256].decode("latin-1")) and (framing := sniff_framing(head)):
         yield from ((f": at byte {offset}", found) for offset, found in read_frames(buffered, framing))
         return
-    encoding = encoding_of(head)
-    if not _NAMES_RECORDS.search(head.replace(b"\0", b"")):
+    encoding, start = encoding_of(head), stream.start.replace(b"\0", b"")
+    is_console = console.SIGNATURE.search(start)
+    if not is_console and not _NAMES_RECORDS.search(head.replace(b"\0", b"")):
         if only_if_spans and not stream.damage:
             raise _NotSpans
         if _CONTROL.search(head[:256].decode(encoding, "replace")):
-            yield "", DecodeError("not a span file: expected OTLP as JSON or protobuf, plain or in gzip or zstd")
+            yield "", DecodeError(_UNKNOWN_FORM)
             return
     text = io.TextIOWrapper(buffered, encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
-    yield from ((f":{line}", found) for line, found in read_json(lambda size: _with_accents(text.read(size))))
+    # A program may print any amount before its first span, so text of no known form is searched to its end.
+    is_otlp = not is_console and bool(_NAMES_RECORDS.search(start) or _EMPTY.fullmatch(start))
+    is_known = is_otlp
+    for line, found in (read_json if is_otlp else console.read_console)(lambda size: _with_accents(text.read(size))):
+        if is_known := is_known or bool(is_console) or isinstance(found, Batch):
+            yield f":{line}", found
+    if not is_known and not stream.damage:
+        yield "", DecodeError(_UNKNOWN_FORM)
 
 
 def _with_accents(text: str) -> str:
