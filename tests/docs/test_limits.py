@@ -17,7 +17,7 @@ from spanwatch.pipeline.extract.attributes import MAX_ATTRIBUTES
 from spanwatch.pipeline.extract.prompts import MAX_PROMPT_LENGTH
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.summaries import prose
-from spanwatch.pipeline.judging import agent, expiry, judge
+from spanwatch.pipeline.judging import agent, expiry, judge, usage
 from spanwatch.pipeline.judging.outcomes import MAX_RUN_RECORDS, MAX_SCORES
 from spanwatch.pipeline.otlp import limits
 from spanwatch.rules.loader import load_rules
@@ -78,6 +78,9 @@ IN_CODE = {
     "Notes of a policy on earlier runs": [memory.MAX_NOTES],
     "Runs tested for shifts": [Parameters().runs_per_second, Parameters().burst_runs],
     "Agents with metric labels": [DEFAULTS["metrics_max_agents"]],
+    "Tools with metric labels": [DEFAULTS["metrics_max_tools_per_agent"], DEFAULTS["metrics_max_tools"]],
+    "Models with metric labels": [DEFAULTS["metrics_max_models_per_agent"], DEFAULTS["metrics_max_models"]],
+    "Tools, and models, that one agent counts apart": [usage.MAX_NAMES],
     "Task types with metric labels": [DEFAULTS["metrics_max_task_types_per_agent"], DEFAULTS["metrics_max_task_types"]],
     "Outbox": [DEFAULTS["outbox_limit"]],
     "History": [incidents.MAX_HISTORY],
