@@ -26,17 +26,29 @@ class Attribute:
     """A dotted path into the attribute's JSON, such as `hits.0.score`."""
     per_run: PerRun = "last"
     """`last` keeps a number or a short text. The others take only numbers, and numbers written as text."""
-    equals: str | None = None
-    """Turns each value into 1 where it reads as this text, and 0 where it does not."""
+    equals: str | tuple[str, ...] | None = None
+    """Turns each value into 1 where it reads as this text or one of these, and 0 where it does not."""
+    as_number: bool = False
+    """A run whose value is a text counts as lacking it."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise ValueError(f"an attribute needs a name, not {self.name!r}")
         if self.per_run not in get_args(PerRun):
             raise ValueError(f"per_run of {self.name} is {self.per_run!r}; use one of {', '.join(get_args(PerRun))}")
-        for part in ("span", "path", "equals"):
-            if not isinstance(getattr(self, part), str | None):
-                raise ValueError(f"{part} of {self.name} must be text, not {getattr(self, part)!r}")
+        for part, text in (("span", self.span), ("path", self.path), *(("equals", text) for text in self.texts)):
+            if not isinstance(text, str | None):
+                raise ValueError(f"{part} of {self.name} must be text, not {text!r}")
+
+    @cached_property
+    def texts(self) -> tuple[str, ...]:
+        """The texts of `equals`."""
+        return self.equals if isinstance(self.equals, tuple) else () if self.equals is None else (self.equals,)
+
+    @property
+    def title(self) -> str:
+        """What a sentence calls it."""
+        return f"{self.name}.{self.path}" if self.path else self.name
 
     @cached_property
     def key(self) -> str:
@@ -47,4 +59,12 @@ class Attribute:
 
     def of(self, run: RunFacts) -> float | str | None:
         """The run's value, or None where none of its spans had one."""
-        return run.attributes.get(self.key) if run.attributes else None
+        value = run.attributes.get(self.key) if run.attributes else None
+        return None if self.as_number and isinstance(value, str) else value
+
+    @property
+    def cure(self) -> str:
+        """What to do when runs lack it."""
+        spans = f"spans named {self.span}" if self.span else "the run's spans"
+        is_number = self.equals is None and (self.as_number or self.per_run != "last")
+        return f"record {self.title} on {spans}{' as a number' * is_number}, or correct it in the rules"

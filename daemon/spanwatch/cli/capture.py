@@ -47,7 +47,7 @@ def capture(
         raise UserError(f"--output: the name must end in {TEST_SUFFIXES[0]}, or it would be taken for rules")
     rules_path, problems = rules or core_settings().rules, Problems()
     rule_set = load_rules(rules_path)
-    captured, windows = _from_files(alert, files, rule_set, problems) if files else _from_daemon(alert, url)
+    captured, windows = _from_files(alert, files, rule_set, problems) if files else _from_daemon(alert, url, rule_set)
     output = output or Path(f"{captured.rule}-{captured.id[:8]}{TEST_SUFFIXES[0]}".replace("/", "_"))
     recording = output.with_name(output.stem.removesuffix(".test") + ".runs.jsonl")
     for file in (output, recording):
@@ -94,13 +94,13 @@ def _from_files(
     first = list(islice(runs, 1))
     alerts = {event.alert.id: event.alert for event in replay.play()}
     captured = choose([CapturedAlert.of(alert_as_json(alert)) for alert in alerts.values()], wanted)
-    return captured, as_recorded(captured, [run for run in chain(first, runs) if run.agent == captured.agent])
+    return captured, as_recorded(captured, [run for run in chain(first, runs) if run.agent == captured.agent], rules)
 
 
-def _from_daemon(wanted: str, url: str | None) -> tuple[CapturedAlert, Iterator[Window]]:
+def _from_daemon(wanted: str, url: str | None, rules: RuleSet) -> tuple[CapturedAlert, Iterator[Window]]:
     from spanwatch.edges.web.client import ApiClient
     from spanwatch.tools.rule_tests.capture import CapturedAlert, as_sampled, choose
 
     client = ApiClient(url)
     captured = choose([CapturedAlert.of(alert) for alert in client.alerts(status="all")], wanted)
-    return captured, as_sampled(captured, client.alert_runs(captured.id))
+    return captured, as_sampled(captured, client.alert_runs(captured.id), rules)

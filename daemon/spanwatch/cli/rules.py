@@ -30,11 +30,12 @@ def check(
     from spanwatch.rules.document import Document
     from spanwatch.rules.loader import combine, rule_files
     from spanwatch.tools.rule_tests.check import LintWarning, lint
+    from spanwatch.tools.rule_tests.clashes import clashes
 
     path = path or core_settings().rules
     documents = [Document.read(file) for file in rule_files(path)]
     rules = combine(documents)
-    warnings = list(lint(rules))
+    warnings = [*lint(rules), *clashes(documents, rules)]
     if path and not documents:
         warnings.append(LintWarning(f"{path} holds no .yaml file of rules"))
     problems, against = Problems(), ""
@@ -48,6 +49,10 @@ def check(
         against = f", checked against {counted(traffic.runs, 'run')}"
     for warning in warnings:
         print(printable(warning.located(documents)))
+    watched = {rule.detector for rule in rules.enabled}
+    for signal in rules.signals:
+        if signal.name not in watched:
+            print(f"note: no rule has the detector {signal.name}, so that signal is plotted and never alerts")
     name, in_force = printable(str(path or "the default pack")), counted(len(rules.enabled), "rule")
     print(f"{name}: valid, {in_force} in force{against}, {counted(len(warnings), 'warning')}")
     problems.exit_if_any()

@@ -14,8 +14,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SPELT_OUT = {"millis": "ms", "sec": "s", "min": "m", "hour": "h", "hr": "h", "day": "d", "week": "w"}
 _AMOUNT = re.compile(r"\s*(\d{1,12}(?:\.\d{1,12})?)\s*([^\d\s.]*)")
-_NEAR = 0.72
+_NEAR = 0.7
 """The least similarity of a misspelling. Two swapped letters in a word of four give 0.75."""
+_STEM = 3
 _NAMES_LISTED = 50
 
 Severity = Literal["info", "warning", "critical"]
@@ -38,10 +39,11 @@ def nearest(word: str, names: Iterable[str]) -> str:
 
 
 def close_name(word: str, names: Iterable[str]) -> str | None:
-    """The name of which the word is a misspelling, or the only one of which it is the start."""
+    """The name of which the word is a misspelling, or else the only one that it begins, but for an ending."""
     word, by_spelling = word.lower(), {name.lower(): name for name in names}
-    begun = [name for name in by_spelling if len(word) > 2 and name.startswith(word)]
-    close = begun if len(begun) == 1 else get_close_matches(word, by_spelling, n=1, cutoff=_NEAR)
+    stem = word[: max(_STEM, len(word) - 2)]
+    begun = [name for name in by_spelling if len(stem) >= _STEM and name.startswith(stem)]
+    close = get_close_matches(word, by_spelling, n=1, cutoff=_NEAR) or (begun if len(begun) == 1 else [])
     return by_spelling[close[0]] if close else None
 
 
@@ -61,6 +63,12 @@ def parse_duration(value: Any) -> float:
             hint = f"did you mean {meant[0]!r}?" if meant else nearest(unit, _SECONDS)
             raise ValueError(f"unknown unit {unit!r} in {text!r}; {hint}")
     return float(sum(float(part[1]) * _SECONDS[part[2]] for part in parts))
+
+
+def duration_text(seconds: float) -> str:
+    """A duration as a rule file has it, in the largest unit that divides it."""
+    unit = next((unit for unit in "dhm" if seconds and seconds % _SECONDS[unit] == 0), "s")
+    return f"{seconds / _SECONDS[unit]:.12g}{unit}"
 
 
 def parse_share(value: Any) -> float:
@@ -95,6 +103,10 @@ def _as_texts(value: Any) -> Any:
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Shell-style patterns. Python translates them without backtracking, so none can stall the stream."""
     return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def is_pattern(text: str) -> bool:
+    return not set(text).isdisjoint("*?[")
 
 
 _TEXTS = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}

@@ -10,6 +10,7 @@ from typing import Any
 from spanwatch.errors import UserError
 from spanwatch.rules.base import nearest
 from spanwatch.rules.document import Document, DocumentError
+from spanwatch.rules.flaws import flaws_of
 from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.registry import PluginError, detectors
 
@@ -43,16 +44,21 @@ def default_rule_names() -> frozenset[str]:
     return frozenset(rule["name"] for rule in default_pack().data["rules"])
 
 
+def uses_defaults(documents: Iterable[Document]) -> bool:
+    return not any(isinstance(d.data, dict) and d.data.get("defaults") in (False, "no", "off") for d in documents)
+
+
 def combine(documents: Iterable[Document]) -> RuleSet:
     try:
         detectors()
     except PluginError as error:
         raise UserError(f"{error}; mend or uninstall the package that provides it") from error
     documents = list(documents)
-    if not any(isinstance(d.data, dict) and d.data.get("defaults") in (False, "no", "off") for d in documents):
+    if uses_defaults(documents):
         documents.insert(0, default_pack())
     sections: dict[str, Any] = {}
     rules: dict[str, dict[str, Any]] = {}
+    signals: dict[str, dict[str, Any]] = {}
     parts: list[tuple[Document, RuleSet]] = []
     for document in documents:
         if not isinstance(document.data, dict):
@@ -65,10 +71,11 @@ def combine(documents: Iterable[Document]) -> RuleSet:
             own["rules"] = _overriding(document, own["rules"], rules)
         parts.append((document, document.validate(RuleSet, own)))
         rules |= {rule["name"]: rule for rule in own.pop("rules", ())}
+        signals |= {signal["name"]: signal for signal in own.pop("signals", ())}
         sections = _merged(sections, own)
-    whole = RuleSet.model_validate(sections | {"rules": list(rules.values())})
+    whole = RuleSet.model_validate(sections | {"rules": list(rules.values()), "signals": list(signals.values())})
     for document, part in parts:
-        if flaws := [document.problem(*flaw) for flaw in whole.flaws_of(part)]:
+        if flaws := [document.problem(*flaw) for flaw in flaws_of(part, whole)]:
             raise DocumentError("\n".join(flaws))
     return whole
 

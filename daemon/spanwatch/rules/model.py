@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from spanwatch.rules.base import Strict, nearest
-from spanwatch.rules.document import Location
+from spanwatch.rules.base import Strict
 from spanwatch.rules.maintenance import Maintenance
 from spanwatch.rules.match import Match
 from spanwatch.rules.phrases import Phrases
 from spanwatch.rules.policy import Policy
 from spanwatch.rules.reading import Mapping, ToolSettings
 from spanwatch.rules.rule import RESERVED_LABELS, Override, Rule, RuleSettings, Threshold
+from spanwatch.rules.signals import CustomSignal
+from spanwatch_detectors.api import OutcomeDetector, ShiftDetector, Signal
 from spanwatch_detectors.attributes import Attribute
 from spanwatch_detectors.facts import AgentKey
-from spanwatch_detectors.registry import Detector, attributes_of, detectors, properties_of
+from spanwatch_detectors.registry import Detector, attributes_of, detectors
 
 __all__ = ["RESERVED_LABELS", "Maintenance", "Match", "Override", "Price", "Rule", "RuleSet", "Threshold"]
 
@@ -45,6 +45,8 @@ class RuleSet(Strict):
     summaries: Phrases = Phrases()
     prices: dict[str, Price] = Field(default_factory=dict)
     """By pattern of model ids; the first that matches is used."""
+    signals: tuple[CustomSignal, ...] = ()
+    """Span attributes to watch. Each becomes a detector of its name."""
     rules: tuple[Rule, ...] = ()
     overrides: tuple[Override, ...] = ()
     """Laid over every rule, or those in `rules`, for the runs that match. Later ones win."""
@@ -59,12 +61,19 @@ class RuleSet(Strict):
     @property
     def detectors(self) -> dict[str, Detector]:
         """The detectors that these rules can name, causes before their symptoms."""
-        return detectors()
+        return detectors() | {signal.name: signal.detector for signal in self.signals}
+
+    def signals_of(self, name: str) -> tuple[Signal, ...]:
+        """Empty for a sentinel, which has no use for `min_change`, `threshold` or `split_by`, or an unknown name."""
+        detector = self.detectors.get(name)
+        return detector.signals if isinstance(detector, ShiftDetector | OutcomeDetector) else ()
 
     @property
     def attributes(self) -> list[Attribute]:
-        """The span attributes that the detectors of the enabled rules ask for."""
-        return [attribute for rule in self.enabled for attribute in attributes_of(self.detectors[rule.detector])]
+        """The span attributes that the enabled rules ask for, and those of signals, which are plotted anyway."""
+        known, names = self.detectors, [*(rule.detector for rule in self.enabled), *(s.name for s in self.signals)]
+        limited = [attribute for policy in self.policies for attribute in policy.limited_attributes()]
+        return [attribute for name in names for attribute in attributes_of(known[name])] + limited
 
     @property
     def policies(self) -> list[Policy]:
@@ -88,27 +97,3 @@ class RuleSet(Strict):
     def in_maintenance(self, agent: AgentKey, at: float, task_type: str | None = None) -> bool:
         """Whether a run is in a window at this time. Without a task type, whether the whole agent is."""
         return any(window.covers(agent, at, task_type) for window in self.maintenance)
-
-    def flaws_of(self, part: RuleSet) -> Iterator[tuple[Location, str]]:
-        """What is wrong with one of the files of these rules. It may name what any other file declares."""
-        known = self.detectors
-
-        def taking(key: str) -> str:
-            return " or ".join(repr(name) for name, each in known.items() if key in properties_of(each).rule_keys)
-
-        for index, rule in enumerate(part.rules):
-            place = "rules", index
-            if rule.detector not in known:
-                hint = nearest(rule.detector, known)
-                yield (*place, "detector"), f"detector: unknown detector {rule.detector!r}; {hint}"
-                continue
-            taken = properties_of(known[rule.detector]).rule_keys
-            if ("policy" in taken) != (rule.policy is not None):
-                yield place, f"rules: the key 'policy' and the detector {taking('policy')} go together"
-            if rule.max_repeats is not None and "max_repeats" not in taken:
-                yield place, f"rules: 'max_repeats' is a key of the detector {taking('max_repeats')}"
-        names = [rule.name for rule in self.rules]
-        for index, override in enumerate(part.overrides):
-            for name in override.rules:
-                if name not in names and not set(name) & set("*?["):
-                    yield ("overrides", index, "rules"), f"rules: no rule is named {name!r}; {nearest(name, names)}"

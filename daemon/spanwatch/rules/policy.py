@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from spanwatch.rules.base import Duration, Strict, Texts
+from spanwatch.rules.signals import AttributeSource, Values
+from spanwatch_detectors.attributes import Attribute, PerRun
 from spanwatch_detectors.builtin.policy import terms
 from spanwatch_detectors.builtin.policy.terms import Tools
 
@@ -38,6 +41,40 @@ class ArgumentCheck(Strict):
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("'min' is above 'max'")
         return self
+
+
+class AttributeCheck(AttributeSource):
+    """A limit on an attribute of the run. Runs that lack the attribute pass."""
+
+    min: float | None = None
+    max: float | None = None
+    per_run: PerRun | None = None
+    """Hold one value for the whole run to `min` and `max`, such as the `sum`, and not that of each span."""
+    allowed: Values | None = None
+    """Every other value is forbidden."""
+    forbidden: Values | None = None
+
+    @model_validator(mode="after")
+    def _can_be_met_and_broken(self) -> Self:
+        if not any(self.limits()):
+            raise ValueError("an attribute needs 'min', 'max', 'allowed' or 'forbidden'")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("'min' is above 'max'")
+        if self.per_run and self.min is None and self.max is None:
+            raise ValueError("'per_run' goes with 'min' or 'max'")
+        return self
+
+    def limits(self) -> Iterator[terms.AttributeLimit]:
+        if self.min is not None:
+            yield terms.AttributeLimit(self.declared(self.per_run or "min"), min=self.min)
+        if self.max is not None:
+            yield terms.AttributeLimit(self.declared(self.per_run or "max"), max=self.max)
+        if self.allowed:
+            yield terms.AttributeLimit(
+                self.declared("min", self.allowed), min=1, quoted=self.declared("last", as_number=False)
+            )
+        if self.forbidden:
+            yield terms.AttributeLimit(self.declared("max", self.forbidden), max=0)
 
 
 class Order(Strict):
@@ -80,6 +117,8 @@ class Policy(Strict):
     """Every other tool is forbidden."""
     arguments: tuple[ArgumentCheck, ...] = ()
     """Limits on arguments."""
+    attributes: tuple[AttributeCheck, ...] = ()
+    """Limits on the run's attributes."""
     order: tuple[Order, ...] = ()
     """Tools that may only follow another."""
     read_back: tuple[ReadBack, ...] = ()
@@ -122,6 +161,11 @@ class Policy(Strict):
         """The run attributes whose digests must be kept."""
         return {check.equals_attribute for check in self.arguments if check.equals_attribute}
 
+    def limited_attributes(self) -> list[Attribute]:
+        """The span attributes whose values must be kept."""
+        limits = (limit for check in self.attributes for limit in check.limits())
+        return [attribute for limit in limits for attribute in (limit.attribute, limit.quoted) if attribute]
+
     def compiled(self) -> terms.Terms:
         """The form that the detector takes."""
         return terms.Terms(
@@ -136,4 +180,5 @@ class Policy(Strict):
             hand_off=tuple(terms.HandOff(Tools(c.tool), c.max_failures, Tools(c.to)) for c in self.hand_off),
             required=tuple(Tools((pattern,)) for pattern in self.required_tools),
             remember=self.remember,
+            attributes=tuple(limit for check in self.attributes for limit in check.limits()),
         )

@@ -27,17 +27,24 @@ RESERVED_LABELS = frozenset(
         "drill",
     }
 )
+MAX_WINDOW_DAYS = 31
 _LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
 _RULE_NAME = re.compile(r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")
 
 
 class Threshold(Strict):
-    """A fixed limit on the mean of the detector's signal over a window of runs, in place of the sequential test."""
+    """A fixed limit on the detector's signal over a window of runs or of time, in place of the sequential test."""
 
+    of: Literal["mean", "sum", "max", "p50", "p90", "p95", "p99"] = "mean"
+    """The statistic of the window's runs that is limited."""
     runs: Annotated[int, Field(ge=1, le=1000)] = 20
     """The size of the window."""
-    above: float | None = None
-    below: float | None = None
+    over: Duration | None = None
+    """The length of a window of time, which takes the place of `runs`."""
+    min_runs: Annotated[int, Field(ge=1)] | None = None
+    """With `over`: a window with fewer runs is within its limits."""
+    above: Number | None = None
+    below: Number | None = None
     band: Share | None = None
     """The largest allowed departure from the baseline's mean, either way."""
 
@@ -45,6 +52,15 @@ class Threshold(Strict):
     def _has_a_limit(self) -> Self:
         if self.above is None and self.below is None and self.band is None:
             raise ValueError("a threshold needs 'above', 'below' or 'band'")
+        if self.band is not None and (self.over is not None or self.of != "mean"):
+            raise ValueError("'band' limits the mean of the last 'runs', so it goes with neither 'over' nor 'of'")
+        if self.over is None:
+            if self.min_runs is not None:
+                raise ValueError("'min_runs' goes with 'over'")
+        elif "runs" in self.model_fields_set:
+            raise ValueError("'over' takes the place of 'runs'; for the fewest runs to judge, use 'min_runs'")
+        elif not 1 <= self.over <= MAX_WINDOW_DAYS * 86400:
+            raise ValueError(f"'over' must be from 1s to {MAX_WINDOW_DAYS}d")
         return self
 
 
@@ -61,12 +77,12 @@ class RuleSettings(Strict):
     """`shadow` evaluates and records without notifying."""
     min_change: Share | None = None
     """The smallest shift worth a page, relative to the baseline. Each detector has its own default."""
-    min_step: Annotated[Number, Field(ge=0)] | None = None
+    min_step: Annotated[Number, Field(gt=0)] | None = None
     """The smallest shift worth a page, in the signal's own unit. A shift must reach this and `min_change`."""
     for_: Annotated[Duration, Field(alias="for")] = 0.0
     """How long a shift must have lasted, in event time."""
-    keep_firing_for: Duration = 120.0
-    """How long the alert stays up after the rule has stopped firing. The default outlasts Alertmanager's group_wait."""
+    keep_firing_for: Duration | None = None
+    """How long the alert stays up after the rule has stopped firing."""
     accept_after: Duration | None = None
     """Adopt the new behaviour as normal once the alert has fired this long."""
     split_by: str | None = None
@@ -143,9 +159,7 @@ class Rule(RuleSettings):
         return self.match.covers(key, task_type) and not (self.exclude and self.exclude.covers(key, task_type))
 
     def covers_agent(self, key: AgentKey) -> bool:
-        if self.exclude and self.exclude.task_type == ("*",) and self.exclude.covers_agent(key):
-            return False
-        return self.match.covers_agent(key)
+        return self.match.covers_agent(key) and not (self.exclude and self.exclude.covers(key, None))
 
     def overridden(self, overrides: Iterable[Override]) -> Rule:
         """This rule under those of the overrides that name it. The caller has checked their `match`."""

@@ -6,6 +6,7 @@ from spanwatch_detectors.stats.monitor import Monitor
 from spanwatch_detectors.stats.observing import MonitorResult, Outlier
 from spanwatch_detectors.stats.rule_group import FixedLimits, GroupedRule, Observation, RuleGroup
 from spanwatch_detectors.stats.shift import Shift
+from spanwatch_detectors.stats.time_window import TimeWindow
 
 __all__ = [
     "FixedLimits",
@@ -18,4 +19,5 @@ __all__ = [
     "RuleGroup",
     "Shift",
     "SignalLevel",
+    "TimeWindow",
 ]

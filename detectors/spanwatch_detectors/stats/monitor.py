@@ -11,7 +11,7 @@ import numpy as np
 from spanwatch_detectors import arrays
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.parameters import active
-from spanwatch_detectors.stats import observing, ongoing, redefinition
+from spanwatch_detectors.stats import observing, ongoing, onset, redefinition
 from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.levels import SignalLevel, signal_levels
@@ -66,6 +66,16 @@ class Monitor(MonitorState):
         """Test a run, and queue it to be learnt. `budget` is the false pages a year that each group may cause."""
         return observing.observe(self, run, groups, budget)
 
+    def check_limits(self, run: Observation, groups: Sequence[RuleGroup]) -> MonitorResult:
+        """Hold a run that is not tested to the fixed limits alone."""
+        result = MonitorResult([])
+        for group in groups:
+            if group.covers(run.task_type):
+                opened, closed = onset.check_limits(self, group, run)
+                result.opened += opened
+                result.closed += closed
+        return result
+
     def learn(self, run: Observation, detectors: Set[str]) -> None:
         """Take a run as normal for these detectors, at once."""
         observing.learn_now(self, run, detectors)
@@ -92,13 +102,13 @@ class Monitor(MonitorState):
         self.pending.recount(self.baseline, task_type)
         self.baseline.forget(self.layout, detectors, task_type)
         firing = {shift.rule for shift in self.shifts}
-        self.windows = {rule: window for rule, window in self.windows.items() if rule in firing}
+        self.windows = {key: window for key, window in self.windows.items() if key.partition(" ")[0] in firing}
         self.clear_evidence(detectors, task_type)
         self.mark_change()
 
     def clear_window(self, rule: str) -> None:
         """Drop the runs that a rule with fixed limits has averaged."""
-        self.windows.pop(rule, None)
+        self.windows = {key: window for key, window in self.windows.items() if key.partition(" ")[0] != rule}
 
     def evict(self, task_type: str) -> None:
         self.pending.drop(task_type)
@@ -129,7 +139,7 @@ class Monitor(MonitorState):
         for group in groups:
             if group.key in self.tests and (idle := layout.detectors - group.tested):
                 self.tests[group.key].clear(layout.mask(idle)[layout.scored])
-        fixed = {rule.name for group in groups for rule in group.rules.values() if rule.limits}
+        fixed = {rule.window for group in groups for rule in group.rules.values() if rule.limits}
         self.windows = {name: window for name, window in self.windows.items() if name in fixed}
 
     def rewind(self, now: float) -> None:
@@ -175,7 +185,7 @@ class Monitor(MonitorState):
         """How far the detector's rule has warmed up, from 0 to 1."""
         rule = group.rules[detector]
         if rule.limits and rule.limits.band is None:
-            return min(1.0, len(self.windows.get(rule.name, Window()).samples) / rule.limits.runs)
+            return min(1.0, len(self.windows.get(rule.window, Window()).samples) / rule.limits.runs)
         return self.baseline.progress(self.layout.owners.index(detector))
 
     def evidence(self, group: RuleGroup) -> dict[str, float]:

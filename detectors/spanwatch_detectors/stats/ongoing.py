@@ -24,7 +24,8 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
     if shift.plain_recovery or shift.signal not in state.layout.index:
         return None
     if shift.is_fixed_limit:
-        window, rule = state.windows.get(shift.rule), group.rules[shift.detector]
+        rule = group.rules[shift.detector]
+        window = state.windows.get(rule.window)
         if window is None or not window.samples:
             return None
         return replace(window.as_shift(rule, shift.detector, shift.signal, shift.up), since=shift.since)

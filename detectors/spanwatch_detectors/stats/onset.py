@@ -34,7 +34,7 @@ def add_evidence(
     p, layout = active(), state.layout
     in_force = state.in_force(run) if state.shifts else []
     tested = _tested(state, group, run.at, in_force)
-    opened, closed = _check_limits(state, group, run) if len(group.tested) < len(group.rules) else ([], [])
+    opened, closed = check_limits(state, group, run) if len(group.tested) < len(group.rules) else ([], [])
     if not tested:
         return opened, closed
     alert_age = _age_of_alert(group, run.at, in_force) if in_force else None
@@ -59,7 +59,8 @@ def _tested(state: MonitorState, group: RuleGroup, at: float, in_force: list[Shi
     """The detectors for which a run at this time is evidence."""
     if not (in_force or state.recovered_at):
         return group.tested
-    paused = {shift.rule for shift in in_force} | {rule for rule, then in state.recovered_at.items() if at < then}
+    paused = {shift.rule for shift in in_force if group.owns(shift)}
+    paused |= {rule for rule, then in state.recovered_at.items() if at < then}
     return frozenset(name for name in group.tested if group.rules[name].name not in paused) if paused else group.tested
 
 
@@ -167,6 +168,8 @@ def _reset_small_shifts(state: MonitorState, group: RuleGroup, subset: Subset, c
 
 
 def _open(state: MonitorState, group: RuleGroup, shift: Shift) -> None:
+    if group.is_partial:
+        shift.found_in = "".join(shift.task_types[:1])
     state.shifts.append(shift)
     if not shift.holds_baseline:
         return
@@ -181,7 +184,7 @@ def _open(state: MonitorState, group: RuleGroup, shift: Shift) -> None:
         state.tests[group.key].clear(mask[state.layout.scored], shift.subset.task_type)
 
 
-def _check_limits(state: MonitorState, group: RuleGroup, run: Observation) -> tuple[list[Shift], list[Shift]]:
+def check_limits(state: MonitorState, group: RuleGroup, run: Observation) -> tuple[list[Shift], list[Shift]]:
     """Add a run to the windows of the rules with fixed limits. Returns the shifts that opened and that closed."""
     opened, closed = [], []
     for detector, rule in group.rules.items():
@@ -189,11 +192,11 @@ def _check_limits(state: MonitorState, group: RuleGroup, run: Observation) -> tu
         if rule.limits is None or math.isnan(run.values[index]):
             continue
         expected = state.baseline.expected_value(run.task_type, index)
-        window = state.windows.setdefault(rule.name, Window())
+        window = state.windows.setdefault(rule.window, Window())
         side = window.add(Sample(run.at, run.task_type, run.trace_id, run.values.item(index), expected), rule.limits)
         if run.at - window.changed_at < group.must_last:
             continue
-        shift = next((shift for shift in state.shifts if shift.rule == rule.name), None)
+        shift = next((shift for shift in state.shifts if shift.rule == rule.name and group.owns(shift)), None)
         if shift is None and side is not None:
             opened.append(window.as_shift(rule, detector, state.layout.names[index], side))
             _open(state, group, opened[-1])

@@ -13,8 +13,7 @@ from spanwatch_detectors.stats.state import MonitorState
 
 def recovered(state: MonitorState, group: RuleGroup, run: Observation, scores: Array, means: Array) -> list[Shift]:
     """Close the shifts that this run shows to be over, and return them."""
-    rules = {rule.name for rule in group.rules.values()}
-    current = [shift for shift in state.in_force(run) if shift.rule in rules and run.at >= shift.seen_at]
+    current = [shift for shift in state.in_force(run) if group.owns(shift) and run.at >= shift.seen_at]
     closed = [shift for shift in current if _is_plainly_over(state, shift, run)]
     tested = [shift for shift in current if shift.score and not shift.plain_recovery]
     for shift in tested:

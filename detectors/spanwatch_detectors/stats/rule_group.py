@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,16 +13,41 @@ from spanwatch_detectors.api import Signal
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.features.nearest import Specimen
 from spanwatch_detectors.stats.effect_size import EffectSize
+from spanwatch_detectors.stats.shift import Shift
 
 
 @dataclass(frozen=True, slots=True)
 class FixedLimits:
-    """Limits on the mean of the last `runs` runs: absolute, or a `band` around the baseline, as a fraction of it."""
+    """Limits on a statistic of the latest runs: absolute, or a `band` around the baseline, as a fraction of it."""
 
     runs: int
     above: float | None = None
     below: float | None = None
     band: float | None = None
+    of: str = "mean"
+    """`mean`, `sum`, `max`, or a percentile such as `p95`."""
+    over: float = 0.0
+    """The seconds of a window of time, which takes the place of `runs`."""
+    min_runs: int | None = None
+
+    @property
+    def percentile(self) -> int | None:
+        return int(self.of[1:]) if self.of.startswith("p") else None
+
+    def rank(self, runs: int) -> int:
+        """The place of the percentile among so many values, counted from 1 at the lowest (the nearest-rank method)."""
+        return math.ceil(runs * (self.percentile or 100) / 100)
+
+    def statistic(self, values: Sequence[float]) -> float:
+        if self.of in ("mean", "sum"):
+            return sum(values) / (len(values) if self.of == "mean" else 1)
+        return sorted(values)[self.rank(len(values)) - 1]
+
+    def side(self, value: float) -> bool | None:
+        """True above the absolute limits, False below them, and None within them."""
+        if self.above is not None and value > self.above:
+            return True
+        return False if self.below is not None and value < self.below else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +59,19 @@ class GroupedRule:
     limits: FixedLimits | None = None
     audience: str = ""
     """Rules with the same audience join each other's alerts without a new page."""
+    min_step: float | None = None
+    variant: str = ""
+    """Tells apart the forms that one rule takes in different task types."""
+
+    @property
+    def window(self) -> str:
+        """The key of its window of runs."""
+        return f"{self.name} {self.variant}".strip()
 
     def needed(self, signal: Signal, size: EffectSize) -> float:
         """The smallest step that matters."""
         min_change = signal.min_change if self.min_change is None else self.min_change
-        return max(signal.min_step, min_change * abs(size.typical))
+        return max(signal.min_step if self.min_step is None else self.min_step, min_change * abs(size.typical))
 
 
 @dataclass(frozen=True)
@@ -50,6 +84,14 @@ class RuleGroup:
     """The rule of each detector."""
     covers: Callable[[str], bool] = lambda task_type: True
     must_last: float = 0.0
+    is_partial: bool = False
+    """Its rules take other forms, in other groups, for some task types."""
+
+    def owns(self, shift: Shift) -> bool:
+        rule = self.rules.get(shift.detector)
+        if rule is None or rule.name != shift.rule:
+            return False
+        return not self.is_partial or all(map(self.covers, shift.task_types[:1]))
 
     @cached_property
     def tested(self) -> frozenset[str]:

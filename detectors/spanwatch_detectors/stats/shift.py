@@ -128,6 +128,8 @@ class Shift(Struct, kw_only=True):
     """False past an absolute limit, which says nothing about what is normal and must not stop others learning."""
     lasted: float = 0.0
     """The seconds that its evidence took to gather, which for a busy agent is longer than the kept runs span."""
+    found_in: str = ""
+    """Its first task type, if its rule has several forms, which may then have a shift each."""
 
     @property
     def is_fixed_limit(self) -> bool:

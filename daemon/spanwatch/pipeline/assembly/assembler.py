@@ -77,7 +77,7 @@ class Assembler:
 
     def set_rules(self, rules: RuleSet) -> None:
         self._prices = rules.prices
-        self._repeat_limits = frozenset(rule.max_repeats for rule in rules.enabled if rule.max_repeats)
+        self._repeat_limits = rules.repeat_limits
 
     @property
     def counters(self) -> dict[str, int]:

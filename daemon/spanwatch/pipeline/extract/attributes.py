@@ -60,7 +60,7 @@ def _reduced(value: Any, attribute: Attribute) -> float | str | None:
     if type(value) not in (str, int, float, bool):
         return None
     if attribute.equals is not None:
-        return float(as_text(value) == attribute.equals)
+        return float(as_text(value) in attribute.texts)
     number = float(value) if type(value) is str and _NUMBER.fullmatch(value) else value
     # A longer number may be a card or account number, which must be redacted.
     if type(number) is not str and abs(number) < MAX_COUNT:

@@ -89,6 +89,7 @@ class AgentJudge:
         if name not in tasks:
             tasks[name] = TaskRecord()
             self.task_types.total += 1
+            self.plan.admit([name])
         record = tasks[name]
         record.last_input_uptime = self.state.last_input_uptime
         return name, record
@@ -120,11 +121,18 @@ class AgentJudge:
             run.deploy, run.canary = deploy, trial.is_canary
         result = learned.monitors[stream].observe(run, groups, self._budget(stream))
         self.counters["tools_overflow"] += result.traits_dropped
+        self._report(stream, result, at)
+        return result
+
+    def check_limits(self, stream: Stream, run: Observation, groups: Sequence[RuleGroup], at: float) -> None:
+        """A run that is not sampled for the tests still counts towards the thresholds."""
+        self._report(stream, self.state.learned.monitors[stream].check_limits(run, groups), at)
+
+    def _report(self, stream: Stream, result: MonitorResult, at: float) -> None:
         if result.closed:
             self.clear({conditions.shift_key(stream, shift) for shift in result.closed}, "recovered", at + self.delay)
         for shift in result.opened:
             self.found.append(conditions.from_shift(self.state, self.plan, stream, shift, at))
-        return result
 
     def _budget(self, stream: Stream) -> float:
         """A rule group's false pages a year are shared by its streams: one for each split value, verdict and score."""

@@ -85,7 +85,7 @@ def accept_overdue(judge: AgentJudge, at: float) -> None:
     """Carry out `accept_after`."""
 
     def due(condition: Condition) -> float:
-        wait = judge.plan.rules[condition.evidence.rule].accept_after
+        wait = judge.plan.rule_for(condition.evidence.rule, condition.evidence.task_types).accept_after
         return float("inf") if wait is None else condition.raised_at + wait
 
     incidents = judge.state.incidents

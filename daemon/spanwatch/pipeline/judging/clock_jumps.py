@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spanwatch.pipeline.judging import run_sentinels
+from spanwatch.pipeline.judging import run_sentinels, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 
 _FAR_AHEAD_SECONDS = 3600.0
@@ -12,6 +12,7 @@ def skip_time(judge: AgentJudge, seconds: float, now: float) -> None:
     """Account for time that is not uptime. `seconds` is negative when the clock was set back."""
     state = judge.state
     state.downtime = {name: state.downtime.get(name, 0.0) + seconds for name in state.last_run_uptime}
+    time_limits.skip_time(judge, now)
     if seconds < 0 and state.event_at is not None and state.event_at > now + _FAR_AHEAD_SECONDS:
         _rewind(judge, state.event_at - now, now)
 

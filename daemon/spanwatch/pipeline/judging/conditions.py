@@ -20,9 +20,8 @@ from spanwatch_detectors.stats import Monitor, Shift
 
 
 def shift_key(stream: Stream, shift: Shift) -> str:
-    return json.dumps(
-        [shift.rule, stream.split, stream.baseline_version, stream.channel, shift.subset.task_type, shift.subset.deploy]
-    )
+    runs = [stream.split, stream.baseline_version, stream.channel, shift.subset.task_type, shift.subset.deploy]
+    return json.dumps([shift.rule, *runs, *filter(None, [shift.found_in])])
 
 
 def alarm_key(rule: Rule, alarm: Alarm) -> str:
@@ -43,27 +42,33 @@ def from_alarm(detectors: DetectorSet, rule: Rule, alarm: Alarm, deploy: str | N
         task_types=task_types,
         trace_ids=(alarm.trace_id,) if alarm.trace_id else (),
     )
-    condition = _condition(detectors, rule, alarm_key(rule, alarm), evidence, deploy, alarm.at)
+    condition = condition_of(detectors, rule, alarm_key(rule, alarm), evidence, deploy, alarm.at)
     condition.until, condition.severity = alarm.until, "info" if alarm.informational else condition.severity
     return condition
 
 
 def from_shift(state: AgentState, plan: Plan, stream: Stream, shift: Shift, at: float) -> Condition:
-    rule, detectors, monitor = plan.rules[shift.rule], plan.detectors, state.learned.monitors[stream]
+    rule, detectors, monitor = (
+        plan.rule_for(shift.rule, shift.task_types),
+        plan.detectors,
+        state.learned.monitors[stream],
+    )
     signal = monitor.layout.signal(shift.signal)
     by_trace = {run.trace_id: run for run in state.examples.recent}
     runs = [by_trace[trace_id] for trace_id in shift.trace_ids if trace_id in by_trace]
     seen = [without_tools(run, stream.baseline_key.exempt_tools) for run in runs]
-    explanation = _explain(detectors.of_runs.get(shift.detector), monitor, shift, signal, seen)
-    label, before, now, rose = signal.label, shift.baseline, shift.current, shift.up
+    explanation = explain(detectors.of_runs.get(shift.detector), monitor, shift.up, signal, seen)
+    label, unit, before, now, rose = signal.label, signal.unit, shift.baseline, shift.current, shift.up
     if signal.features:
         explanation = replace(explanation, detail=f"{_moved_features(monitor, shift)} {explanation.detail}".strip())
     if (name := score_name(stream.channel)) is not None:
         label, explanation = f"the score {name}", Explanation(name)
         if stream.channel.startswith(LOW_SCORE):
             before, now, rose = before and -before, -now, not rose
+    if rule.threshold:
+        label, unit = statistic_of(rule.threshold.of, signal)
     split = f"{rule.split_by}={stream.split}" if rule.split_by else ""
-    statement = wording.movement(label, signal.unit, before, now, rose) + _which_runs(rule, shift, split)
+    statement = wording.movement(label, unit, before, now, rose) + _which_runs(rule, shift, split)
     evidence = Evidence(
         rule=rule.name,
         detector=rule.detector,
@@ -73,7 +78,7 @@ def from_shift(state: AgentState, plan: Plan, stream: Stream, shift: Shift, at: 
         subject=explanation.subject,
         baseline=before,
         current=now,
-        unit=signal.unit,
+        unit=unit,
         nats=shift.nats,
         threshold=shift.threshold,
         runs=shift.runs,
@@ -81,12 +86,25 @@ def from_shift(state: AgentState, plan: Plan, stream: Stream, shift: Shift, at: 
         trace_ids=shift.trace_ids[:MAX_TRACES],
         quotes=explanation.quotes,
     )
-    condition = _condition(detectors, rule, shift_key(stream, shift), evidence, _deploy_before(state, shift, runs), at)
+    condition = condition_of(
+        detectors, rule, shift_key(stream, shift), evidence, _deploy_before(state, shift, runs), at
+    )
     # A shift that explains another detector's ranks just ahead of it.
     explained = (2 * detectors.order[name] - 1 for name in explanation.explains if name in detectors.order)
     condition.rank, condition.split = min([condition.rank, *explained]), split
     condition.fault_key = json.dumps([rule.name, stream.channel, shift.subset.deploy, rose])
     return condition
+
+
+def statistic_of(of: str, signal: Signal) -> tuple[str, str]:
+    """The label and the unit of what a threshold limits."""
+    label = signal.label.removeprefix("the ")
+    if of == "mean":
+        return signal.label, signal.unit
+    if of == "sum":
+        word, unit = ("number", "") if signal.unit == "share" else ("sum", signal.unit)
+        return f"the {word} of {label.removesuffix(' per run')}", unit
+    return f"the {'maximum' if of == 'max' else of} of {label}", signal.unit
 
 
 def _which_runs(rule: Rule, shift: Shift, split: str) -> str:
@@ -96,7 +114,7 @@ def _which_runs(rule: Rule, shift: Shift, split: str) -> str:
     return f"{text} for {split}" if split else text
 
 
-def _condition(
+def condition_of(
     detectors: DetectorSet, rule: Rule, key: str, evidence: Evidence, deploy: str | None, at: float
 ) -> Condition:
     # Of two rules on one detector, the user's own is the more telling.
@@ -116,14 +134,14 @@ def _condition(
     )
 
 
-def _explain(
-    detector: ShiftDetector | None, monitor: Monitor, shift: Shift, signal: Signal, runs: Sequence[RunFacts]
+def explain(
+    detector: ShiftDetector | None, monitor: Monitor, up: bool, signal: Signal, runs: Sequence[RunFacts]
 ) -> Explanation:
     if detector is None or detector.explain is None or not runs:
         return Explanation()
     examples = [(run, monitor.usual(detector.name, run.task_type)) for run in runs]
     try:
-        return checked(detector.explain(signal, shift.up, examples), Explanation)
+        return checked(detector.explain(signal, up, examples), Explanation)
     except Exception as error:
         # The shift is real, and must not be lost for want of a sentence.
         return Explanation(detail=f"The detector could not explain it ({failure(error)}).")

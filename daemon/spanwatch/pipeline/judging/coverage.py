@@ -11,6 +11,7 @@ from spanwatch_detectors.needs import BY_MAJORITY, CARRIED, Gap, Need
 from spanwatch_detectors.registry import attributes_of
 
 BLIND_RUNS = 20
+_NEVER_SEEN = 500
 _OUTCOME_SECONDS = 7 * 86400.0
 _RUN_NEEDS = tuple(
     (need, check, need in BY_MAJORITY) for need, check in CARRIED.items() if need not in (Need.OUTCOMES, Need.ATTRIBUTE)
@@ -22,8 +23,8 @@ def note_run(learned: LearnedState, plan: Plan, run: RunFacts) -> None:
     for need, is_carried, by_majority in _RUN_NEEDS:
         if (has := is_carried(run)) is not None:
             lacking[need] = _vote(lacking.get(need), has) if by_majority else _streak(lacking.get(need), has)
-    for key in plan.needed_attributes:
-        lacking[key] = _streak(lacking.get(key), key in (run.attributes or ()))
+    for attribute in plan.needed_attributes:
+        _note_attribute(lacking, attribute.key, attribute.of(run) is not None)
     for name in run.dialects:
         if name not in learned.dialects:
             learned.dialects.append(name)
@@ -32,6 +33,14 @@ def note_run(learned: LearnedState, plan: Plan, run: RunFacts) -> None:
 def _streak(count: int | None, has: bool) -> int:
     """A rule is blind at once if its input never came, and only after many runs in a row if the input stops."""
     return 0 if has else BLIND_RUNS if count is None else min(count + 1, BLIND_RUNS)
+
+
+def _note_attribute(lacking: dict[str, int], key: str, has: bool) -> None:
+    """Only a few runs may have an attribute, so its absence is held against the longest one that has ended."""
+    streak = lacking.get(key, _NEVER_SEEN)
+    if has and streak < _NEVER_SEEN:
+        lacking[f"{key} allowed"] = max(lacking.get(f"{key} allowed", BLIND_RUNS), min(4 * streak, _NEVER_SEEN))
+    lacking[key] = 0 if has else min(streak + 1, _NEVER_SEEN)
 
 
 def _vote(count: int | None, has: bool) -> int:
@@ -44,6 +53,9 @@ def gaps(state: AgentState, plan: Plan) -> dict[str, Gap]:
     """By the name of each blind rule, what it lacks."""
     found = {name: gap for name, rule in plan.rules.items() if (gap := gap_of(state, plan, rule.detector))}
     for bound in plan.sentinel_rules:
+        if bound.properties.gap:
+            # The sentinel knows better which of its needs this rule has.
+            found.pop(bound.rule.name, None)
         if bound.rule.name not in found and (own := run_sentinels.gap(state, bound)):
             found[bound.rule.name] = Gap(own.need, own.cure or cure(state.learned.dialects, own.need))
     return found
@@ -55,8 +67,8 @@ def gap_of(state: AgentState, plan: Plan, name: str) -> Gap | None:
     for need in detector.needs:
         if need is Need.ATTRIBUTE:
             for attribute in attributes_of(detector):
-                if lacking.get(attribute.key, 0) >= BLIND_RUNS:
-                    return Gap(need, f"record {attribute.name} on the run's spans, or correct it in the rules")
+                if lacking.get(attribute.key, 0) >= lacking.get(f"{attribute.key} allowed", BLIND_RUNS):
+                    return Gap(need, attribute.cure)
         elif _lacks_outcomes(state, plan, name) if need is Need.OUTCOMES else lacking.get(need, 0) >= BLIND_RUNS:
             return Gap(need, cure(state.learned.dialects, need))
     return None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from spanwatch.formatting import figure
-from spanwatch.pipeline.judging import coverage, history, outcomes, run_sentinels
+from spanwatch.pipeline.judging import coverage, history, outcomes, run_sentinels, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN
-from spanwatch.pipeline.judging.run_detectors import measure, without_tools
+from spanwatch.pipeline.judging.run_detectors import measure, measure_limited, without_tools
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.features import deploys
 from spanwatch_detectors.stats import Outlier
@@ -47,6 +47,7 @@ def _judge_run(judge: AgentJudge, run: RunFacts) -> None:
     run_sentinels.observe(judge, run, deploy)
     if not run.trap:
         _compare(judge, run, deploy)
+        time_limits.observe_run(judge, run)
     if run.outcomes or state.run_records is not None:
         outcomes.judge_run(judge, run, deploy)
 
@@ -57,6 +58,11 @@ def _compare(judge: AgentJudge, run: RunFacts, deploy: str | None) -> None:
         stream, monitor = judge.monitor(judge.stream_of(baseline_key, run))
         if not monitor.takes(run.ended, run.task_type):
             judge.counters["runs_not_sampled"] += baseline_key == PLAIN
+            if judge.plan.limited:
+                seen = without_tools(run, baseline_key.exempt_tools)
+                judge.check_limits(
+                    stream, measure_limited(judge.plan, seen, monitor, state.failures), groups, run.ended
+                )
             continue
         observation = measure(
             judge.plan.detectors, without_tools(run, baseline_key.exempt_tools), monitor, state.failures

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spanwatch.pipeline.alerts.incidents import Condition
-from spanwatch.pipeline.judging import baseline_commands, run_sentinels
+from spanwatch.pipeline.judging import baseline_commands, run_sentinels, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.state import Stream
 
@@ -43,6 +43,7 @@ def sweep(judge: AgentJudge, uptime: float) -> None:
         at = min(at, state.waiting[0][0])
     if state.incidents.open:
         lapse(judge, at)
+    time_limits.pass_time(judge, at, EVICT_SECONDS)
     if state.drill is None:
         run_sentinels.check_idle(judge, uptime, at)
     if uptime - state.last_cleanup >= HOUR:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spanwatch.pipeline.judging import history
+from spanwatch.pipeline.judging import history, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import LOW_SCORE, RUNS, VERDICTS
 from spanwatch.pipeline.judging.state import AgentState, RunRecord
@@ -95,7 +95,9 @@ def _judge(
     judge: AgentJudge, outcomes: Sequence[Outcome], record: RunRecord, task_type: str, trace_id: str, at: float
 ) -> None:
     state = judge.state
-    for channel, values in _values_by_channel(judge, outcomes, record, task_type).items():
+    if new := _new_verdict(state, outcomes, record, task_type):
+        time_limits.observe_verdict(judge, new, record, task_type, trace_id, at)
+    for channel, values in _values_by_channel(judge, outcomes, new).items():
         if channel != VERDICTS and not _has_room(state, channel):
             judge.counters["scores_overflow"] += 1
             continue
@@ -105,18 +107,20 @@ def _judge(
             if channel != VERDICTS:
                 # A rule's fixed threshold is a limit on failures, and says nothing about scores.
                 groups = [group for group in groups if group.tested]
+            # An outcome is dated by its run, or a nightly batch of verdicts would pass for a blip.
+            ended, vector = at if record.ended is None else record.ended, monitor.layout.vector(values)
+            run = Observation(ended, task_type, trace_id, vector, conversation=record.conversation)
             if monitor.takes(at, task_type):
-                # An outcome is dated by its run, or a nightly batch of verdicts would pass for a blip.
-                ended, vector = at if record.ended is None else record.ended, monitor.layout.vector(values)
-                run = Observation(ended, task_type, trace_id, vector, conversation=record.conversation)
                 judge.observe(stream, run, groups, record.deploy, at)
+            else:
+                judge.check_limits(stream, run, groups, at)
 
 
 def _values_by_channel(
-    judge: AgentJudge, outcomes: Sequence[Outcome], record: RunRecord, task_type: str
+    judge: AgentJudge, outcomes: Sequence[Outcome], new: Verdict | None
 ) -> dict[str, list[float | None]]:
     detectors, channels = judge.plan.detectors.of_outcomes.values(), {}
-    if new := _new_verdict(judge.state, outcomes, record, task_type):
+    if new:
         channels[VERDICTS] = [value for detector in detectors for value in detector.measure(new)]
     for outcome in outcomes:
         if outcome.name and outcome.score is not None and outcome.source is not OutcomeSource.AGENT_CLAIM:

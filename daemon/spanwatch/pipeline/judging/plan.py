@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from msgspec import Struct
 
-from spanwatch.rules.base import matches
-from spanwatch.rules.model import Rule, RuleSet
+from spanwatch.pipeline.judging.variants import CACHED_TASK_TYPES, Variant, Variants
+from spanwatch.rules.base import SEVERITIES, matches
+from spanwatch.rules.model import Maintenance, Rule, RuleSet
 from spanwatch.rules.prices import cost_of
-from spanwatch_detectors.api import Options, OutcomeDetector, Properties, Sentinel, ShiftDetector
+from spanwatch_detectors.api import Options, OutcomeDetector, Properties, Sentinel, ShiftDetector, Signal
+from spanwatch_detectors.attributes import Attribute
 from spanwatch_detectors.facts import AgentKey
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.registry import Detector, attributes_of, properties_of, sentinel_of
@@ -77,28 +79,120 @@ class SentinelRule:
     """The sentinel's state is stored under it."""
 
 
+@dataclass(frozen=True, slots=True)
+class TimeRule:
+    """A rule whose threshold is over a stretch of time."""
+
+    rule: Rule
+    limits: FixedLimits
+    covers: Callable[[str], bool]
+    signal: Signal
+    key: str
+    """Its windows are stored under it. It names all that changes what they hold, but not their length or limits."""
+
+
 @dataclass
 class Plan:
     """The rules of one agent, arranged for judging. It is made anew at each reload, and never stored."""
 
     detectors: DetectorSet
-    rules: dict[str, Rule]
+    variants: Variants
     options: Options
-    budget_per_group: float
+    false_pages_per_year: float
+    maintenance: tuple[Maintenance, ...] = ()
+    budget_per_group: float = 0.0
     """The false pages a year that each rule group may cause."""
     run_groups: dict[BaselineKey, list[RuleGroup]] = field(default_factory=dict)
     outcome_groups: dict[BaselineKey, list[RuleGroup]] = field(default_factory=dict)
+    limited: set[str] = field(default_factory=set)
+    """The detectors with a threshold over runs, which also see the runs that are not sampled."""
+    time_rules: list[TimeRule] = field(default_factory=list)
     sentinel_rules: list[SentinelRule] = field(default_factory=list)
     lower_is_better: list[str] = field(default_factory=list)
 
     @cached_property
-    def needed_attributes(self) -> set[str]:
-        """The keys of the attributes without which one of the rules is blind."""
+    def needed_attributes(self) -> list[Attribute]:
+        """The attributes without which one of the rules is blind."""
         used = (self.detectors.by_name[rule.detector] for rule in self.rules.values())
-        return {wanted.key for each in used if Need.ATTRIBUTE in each.needs for wanted in attributes_of(each)}
+        return list(
+            {one.key: one for each in used if Need.ATTRIBUTE in each.needs for one in attributes_of(each)}.values()
+        )
+
+    @property
+    def rules(self) -> dict[str, Rule]:
+        """The rules by name, under the overrides that hold for the whole agent."""
+        return self.variants.rules
+
+    def rule_for(self, name: str, task_types: Iterable[str] = ()) -> Rule:
+        """The rule under the overrides for these task types. Where they differ, the most severe form holds."""
+        forms = (self.variants.of(name, task_type) for task_type in task_types)
+        enabled = (form for form in forms if form.enabled)
+        return max(enabled, key=lambda form: SEVERITIES.index(form.severity), default=self.rules[name])
+
+    def sentinel_for(self, bound: SentinelRule, task_type: str) -> SentinelRule:
+        """A sentinel has one state for all task types, and takes each run under that run's form of its rule."""
+        rule = self.variants.of(bound.rule.name, task_type)
+        if rule is bound.rule:
+            return bound
+        return replace(bound, rule=rule, options=replace(bound.options, max_repeats=rule.max_repeats))
+
+    def groups_of(self, rule: Rule) -> Iterator[tuple[BaselineKey, RuleGroup]]:
+        for key, groups in (*self.run_groups.items(), *self.outcome_groups.items()):
+            for group in groups:
+                if rule.detector in group.rules and group.rules[rule.detector].name == rule.name:
+                    yield key, group
 
     def score_channel(self, name: str) -> str:
         return (LOW_SCORE if matches(name, self.lower_is_better) else SCORE) + name
+
+    def admit(self, task_types: Iterable[str]) -> None:
+        """Make room for these task types, under whose overrides a rule may take a new form."""
+        if self.variants.admit(task_types):
+            self.arrange()
+
+    def arrange(self) -> None:
+        # The plain baseline always learns, so that a rule added later starts with one.
+        self.run_groups, self.outcome_groups = {PLAIN: []}, {}
+        self.limited, self.time_rules, self.sentinel_rules, self.lower_is_better = set(), [], [], []
+        for rule in self.rules.values():
+            detector = self.detectors.by_name[rule.detector]
+            if isinstance(detector, OutcomeDetector | ShiftDetector):
+                for variant in self.variants.parts(rule.name):
+                    self._add(variant, detector)
+            if sentinel := sentinel_of(detector):
+                options = Options(rule.max_repeats, rule.policy.compiled() if rule.policy else None, self.options.cost)
+                properties, key = self.detectors.properties[rule.detector], f"{rule.detector} {rule.name}"
+                covers = lru_cache(CACHED_TASK_TYPES)(partial(self.variants.covers, rule.name))
+                self.sentinel_rules.append(SentinelRule(rule, sentinel, properties, options, covers, key))
+        # A shadow rule pages nobody, and must not raise the thresholds of those that do.
+        paging = sum(len(groups) for key, groups in self.run_groups.items() if not key.shadow)
+        self.budget_per_group = self.false_pages_per_year / max(1, paging)
+
+    def _add(self, variant: Variant, detector: ShiftDetector | OutcomeDetector) -> None:
+        rule, is_outcome = variant.rule, isinstance(detector, OutcomeDetector)
+        limits = FixedLimits(**rule.threshold.model_dump(exclude_none=True)) if rule.threshold else None
+        if is_outcome:
+            self.lower_is_better += rule.lower_is_better
+        if limits and limits.over:
+            signal = detector.signals[0]
+            values = [rule.detector, signal.name, signal.revision, sorted(rule.exempt_tools), rule.split_by]
+            key = json.dumps([rule.name, variant.name, *values, limits.percentile is not None])
+            self.time_rules.append(TimeRule(rule, limits, variant.covers, signal, key))
+            return
+        if limits:
+            self.limited.add(rule.detector)
+        groups = (self.outcome_groups if is_outcome else self.run_groups).setdefault(BaselineKey.of(rule), [])
+        excluded = rule.exclude.task_type if rule.exclude and rule.exclude.covers_agent(self.variants.agent) else ()
+        key = json.dumps([rule.match.task_type, excluded, rule.for_, *variant.scope])
+        # A group has room for one rule on each detector.
+        while (group := next((group for group in groups if group.key == key), None)) and rule.detector in group.rules:
+            key += "+"
+        if group is None:
+            groups.append(group := RuleGroup(key, {}, variant.covers, rule.for_, bool(variant.scope)))
+        audience = rule.name if rule.severity_after_deploy else json.dumps([rule.severity, sorted(rule.labels.items())])
+        group.rules[rule.detector] = GroupedRule(
+            rule.name, rule.min_change, limits, audience, rule.min_step, variant.name
+        )
 
 
 def score_name(channel: str) -> str | None:
@@ -106,37 +200,8 @@ def score_name(channel: str) -> str | None:
 
 
 def plan_for(rules: RuleSet, detectors: DetectorSet, agent: AgentKey) -> Plan:
-    own = {rule.name: rule for rule in rules.enabled if rule.covers_agent(agent)}
-    cost = partial(cost_of, rules.prices)
-    # The plain baseline always learns, so that a rule added later starts with one.
-    plan = Plan(detectors, own, Options(cost=cost), rules.false_pages_per_year, {PLAIN: []})
-    for rule in own.values():
-        detector, covers = detectors.by_name[rule.detector], lru_cache(16_384)(partial(rule.covers, agent))
-        if isinstance(detector, OutcomeDetector):
-            _add_to_group(plan.outcome_groups, rule, agent, covers)
-            plan.lower_is_better += rule.lower_is_better
-        elif isinstance(detector, ShiftDetector):
-            _add_to_group(plan.run_groups, rule, agent, covers)
-        if sentinel := sentinel_of(detector):
-            options = Options(rule.max_repeats, rule.policy.compiled() if rule.policy else None, cost)
-            properties, key = detectors.properties[rule.detector], f"{rule.detector} {rule.name}"
-            plan.sentinel_rules.append(SentinelRule(rule, sentinel, properties, options, covers, key))
-    # A shadow rule pages nobody, and must not raise the thresholds of those that do.
-    plan.budget_per_group /= max(1, sum(len(groups) for key, groups in plan.run_groups.items() if not key.shadow))
+    maintenance = tuple(window for window in rules.maintenance if window.match.covers_agent(agent))
+    options = Options(cost=partial(cost_of, rules.prices))
+    plan = Plan(detectors, Variants(rules, agent), options, rules.false_pages_per_year, maintenance)
+    plan.arrange()
     return plan
-
-
-def _add_to_group(
-    by_baseline: dict[BaselineKey, list[RuleGroup]], rule: Rule, agent: AgentKey, covers: Callable[[str], bool]
-) -> None:
-    groups = by_baseline.setdefault(BaselineKey.of(rule), [])
-    excluded = rule.exclude.task_type if rule.exclude and rule.exclude.covers_agent(agent) else ()
-    key = json.dumps([rule.match.task_type, excluded, rule.for_])
-    # A group has room for one rule on each detector.
-    while (group := next((group for group in groups if group.key == key), None)) and rule.detector in group.rules:
-        key += "+"
-    if group is None:
-        groups.append(group := RuleGroup(key, {}, covers, rule.for_))
-    limits = FixedLimits(**rule.threshold.model_dump()) if rule.threshold else None
-    audience = rule.name if rule.severity_after_deploy else json.dumps([rule.severity, sorted(rule.labels.items())])
-    group.rules[rule.detector] = GroupedRule(rule.name, rule.min_change, limits, audience)

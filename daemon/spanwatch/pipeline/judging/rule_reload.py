@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from spanwatch.pipeline.alerts.incidents import Condition
+from spanwatch.pipeline.judging import time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN, RUNS, BaselineKey, Plan, score_name
 from spanwatch.pipeline.judging.state import Stream
@@ -13,11 +14,13 @@ from spanwatch_detectors.stats import Shift
 def follow_rules(judge: AgentJudge, at: float) -> None:
     """Fit the monitors to the plan's signals, and drop whatever the rules no longer ask for."""
     plan, state, learned = judge.plan, judge.state, judge.state.learned
+    plan.admit(state.tasks)
     for stream, monitor in learned.monitors.items():
         monitor.adapt(plan.detectors.layout(stream.channel))
     shifts = judge.shifts()
     orphans = {each.key for each in state.incidents.conditions() if _is_orphan(judge, each, shifts.get(each.key))}
-    judge.clear(orphans, "rule_removed", at)
+    judge.clear(orphans | time_limits.follow_rules(judge), "rule_removed", at)
+    _follow_labels(judge)
     _drop_unused_monitors(judge)
     wanted = {bound.key for bound in plan.sentinel_rules}
     learned.sentinels = {key: own for key, own in learned.sentinels.items() if key in wanted}
@@ -25,20 +28,38 @@ def follow_rules(judge: AgentJudge, at: float) -> None:
 
 
 def _is_orphan(judge: AgentJudge, condition: Condition, source: tuple[Stream, Shift] | None) -> bool:
-    rule, evidence = judge.plan.rules.get(condition.evidence.rule), condition.evidence
-    if rule is None or rule.detector != evidence.detector or (rule.mode == "shadow") != condition.shadow:
+    plan, evidence = judge.plan, condition.evidence
+    if evidence.rule not in plan.rules or (condition.is_shift and source is None):
         return True
-    if evidence.task_types and not any(rule.covers(judge.state.agent, name) for name in evidence.task_types):
-        return True
-    return condition.is_shift and not (source and _would_fire(judge.plan, rule, *source))
+
+    def holds(rule: Rule) -> bool:
+        is_same = rule.detector == evidence.detector and (rule.mode == "shadow") == condition.shadow
+        return is_same and (source is None or _would_fire(plan, rule, *source))
+
+    if not evidence.task_types:
+        return not holds(plan.rules[evidence.rule])
+    covered = (name for name in evidence.task_types if plan.variants.covers(evidence.rule, name))
+    left = tuple(name for name in covered if holds(plan.variants.of(evidence.rule, name)))
+    if source and left:
+        # The form of the rule in a shift's first task type is the one that waits for its end.
+        source[1].task_types = left
+    return not left
 
 
 def _would_fire(plan: Plan, rule: Rule, stream: Stream, shift: Shift) -> bool:
     if stream.baseline_key != BaselineKey.of(rule) or _is_reversed(plan, stream):
         return False
     if shift.is_fixed_limit or rule.threshold is not None:
-        return shift.is_fixed_limit and rule.threshold is not None
-    return rule.min_change is None or shift.step >= rule.min_change * abs(shift.typical)
+        return shift.is_fixed_limit and rule.threshold is not None and rule.threshold.over is None
+    return shift.step >= max(rule.min_step or 0.0, (rule.min_change or 0.0) * abs(shift.typical))
+
+
+def _follow_labels(judge: AgentJudge) -> None:
+    """A firing alert keeps its labels. More of the same fault must not page again for lack of those added since."""
+    for incident in judge.state.incidents.open:
+        first = incident.first
+        if first.evidence.rule in judge.plan.rules:
+            first.labels = first.labels | judge.plan.rule_for(first.evidence.rule, first.evidence.task_types).labels
 
 
 def _drop_unused_monitors(judge: AgentJudge) -> None:

@@ -7,8 +7,9 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from spanwatch.pipeline.judging.plan import RUNS, DetectorSet
+from spanwatch.pipeline.judging.plan import RUNS, DetectorSet, Plan
 from spanwatch.rules.base import matches
+from spanwatch_detectors.api import ShiftDetector
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.frequencies import UNKNOWN
@@ -44,6 +45,30 @@ def _storable(specimen: Specimen) -> Specimen:
     if not abs(specimen.amount) < _LARGEST_AMOUNT:
         raise ValueError(f"a specimen's amount is {specimen.amount}")
     return Specimen(bytes(specimen.bits[:WIDTH]), float(specimen.amount))
+
+
+def main_value(detector: ShiftDetector, run: RunFacts, monitor: Monitor, failures: dict[str, str]) -> float | None:
+    """The run's value of the detector's first signal, for a threshold, which needs no other."""
+    if detector.name in failures:
+        return None
+    try:
+        usual = monitor.usual(detector.name, run.task_type) if detector.traits or detector.specimen else UNKNOWN
+        if detector.traits:
+            usual.own = detector.traits(run) or {}
+        value = detector.measure(run, usual)[0]
+        return None if value is None else float(value)
+    except Exception as error:
+        failures[detector.name] = failure(error)
+        return None
+
+
+def measure_limited(plan: Plan, run: RunFacts, monitor: Monitor, failures: dict[str, str]) -> Observation:
+    """Only what the thresholds over runs look at."""
+    layout = monitor.layout
+    values: list[float | None] = [None] * len(layout.signals)
+    for name in plan.limited & plan.detectors.of_runs.keys():
+        values[layout.owners.index(name)] = main_value(plan.detectors.of_runs[name], run, monitor, failures)
+    return Observation(run.ended, run.task_type, run.trace_id, layout.vector(values))
 
 
 def measure(detectors: DetectorSet, run: RunFacts, monitor: Monitor, failures: dict[str, str]) -> Observation:

@@ -48,14 +48,16 @@ def drop_unstorable(state: AgentState) -> None:
 def observe(judge: AgentJudge, event: RunFacts | OpenRun | LateOutcome, deploy: str | None = None) -> None:
     state = judge.state
     for bound in judge.plan.sentinel_rules:
-        rule = bound.rule
-        if rule.detector in state.failures:
+        if bound.rule.detector in state.failures:
             continue
+        if not isinstance(event, OpenRun):
+            bound = judge.plan.sentinel_for(bound, event.task_type)
+        rule = bound.rule
         try:
             seen = event
             if isinstance(event, OpenRun):
                 # Its task type has not arrived, so only rules for every task type apply.
-                if "*" not in rule.match.task_type or matches(event.tool, rule.exempt_tools):
+                if not (rule.enabled and rule.match.is_for_every_task_type) or matches(event.tool, rule.exempt_tools):
                     continue
             elif not bound.covers(event.task_type):
                 if bound.properties.on_uncovered_run and isinstance(event, RunFacts):

@@ -14,7 +14,7 @@ from spanwatch.pipeline.judging.rollouts import Rollouts
 from spanwatch.pipeline.judging.usage import Usage
 from spanwatch.pipeline.judging.views import FindingView, ModelView, Totals
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, Outcome, RunFacts
-from spanwatch_detectors.stats import Monitor
+from spanwatch_detectors.stats import Monitor, TimeWindow
 
 
 class Stream(Struct, frozen=True, array_like=True):
@@ -105,6 +105,16 @@ class ExampleRuns(Struct):
     """How many runs have left `recent`."""
 
 
+class TimeLimit(Struct):
+    """The window of a threshold over time, and where it stands."""
+
+    window: TimeWindow
+    side: bool | None = None
+    """True above the limits, False below them, and None within them."""
+    since: float = 0.0
+    is_firing: bool = False
+
+
 class AgentState(Struct):
     """All that is stored of one agent, or of one drill on it."""
 
@@ -135,6 +145,8 @@ class AgentState(Struct):
     false_alarms: dict[str, int] = field(default_factory=dict)
     """By rule, the alerts that people have marked as false alarms."""
     usage: Usage = field(default_factory=Usage)
+    time_limits: dict[str, dict[str, TimeLimit]] = field(default_factory=dict)
+    """By the key of a rule with a threshold over time, then by split value."""
 
 
 class Backup(Struct):

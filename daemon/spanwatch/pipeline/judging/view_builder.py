@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import product
 
-from spanwatch.pipeline.judging import coverage, history, run_sentinels
+from spanwatch.pipeline.judging import coverage, history, run_sentinels, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
-from spanwatch.pipeline.judging.plan import LOW_SCORE, PLAIN, RUNS, VERDICTS, BaselineKey, score_name
+from spanwatch.pipeline.judging.plan import LOW_SCORE, PLAIN, RUNS, VERDICTS, score_name
 from spanwatch.pipeline.judging.run_detectors import unit_error_key
 from spanwatch.pipeline.judging.state import AgentState, Stream
 from spanwatch.pipeline.judging.views import AgentView, Level, RuleState, RuleView, TaskTypeView
@@ -76,8 +77,8 @@ def _plotted(state: AgentState) -> list[tuple[str, Monitor, list[str]]]:
 
 def _level(channel: str, level: SignalLevel) -> Level:
     score, sign = score_name(channel), -1 if channel.startswith(LOW_SCORE) else 1
-    # Only scores and fingerprints can be negative.
-    low = level.low if score or level.signal.features else max(level.low, 0.0)
+    # Most signals cannot be negative.
+    low = level.low if score or level.signal.features or level.baseline < 0 else max(level.low, 0.0)
     bounds = sign * low, sign * level.high, sign * level.baseline
     return Level(
         signal=f"score:{score}" if score else level.signal.name,
@@ -120,12 +121,14 @@ def _rule_view(judge: AgentJudge, rule: Rule, gap: Gap | None, cache: _EvidenceC
 
 def _add_test_status(view: RuleView, judge: AgentJudge, rule: Rule, cache: _EvidenceCache) -> None:
     """Fill in the warm-up and evidence of a rule with signals, from whichever of its streams is furthest on."""
-    plan, key = judge.plan, BaselineKey.of(rule)
+    plan = judge.plan
     is_outcome = rule.detector in plan.detectors.of_outcomes
-    groups = (plan.outcome_groups if is_outcome else plan.run_groups)[key]
-    group = next(each for each in groups if rule.detector in each.rules and each.rules[rule.detector].name == rule.name)
     view.progress = 0.0
-    for stream, monitor in judge.state.learned.monitors.items():
+    for timed, _, limit in time_limits.limits(judge):
+        if timed.rule.name == rule.name:
+            view.progress = max(view.progress, limit.window.progress(judge.state.event_at or 0.0, timed.limits))
+            view.evaluated_at = max(view.evaluated_at or 0.0, limit.window.latest)
+    for (key, group), (stream, monitor) in product(plan.groups_of(rule), judge.state.learned.monitors.items()):
         if stream.baseline_key == key and (stream.channel != RUNS) == is_outcome:
             view.progress = max(view.progress, monitor.progress(group, rule.detector))
             if (stream, group.key) not in cache:

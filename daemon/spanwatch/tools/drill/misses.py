@@ -9,13 +9,14 @@ from spanwatch.pipeline.judging.views import AgentView, RuleView
 from spanwatch.rules.model import Rule, RuleSet
 from spanwatch.tools.drill.injections import Fault
 from spanwatch.tools.drill.results import Result
-from spanwatch_detectors.registry import signals_of
 
 
 def explain(fault: Fault, result: Result, rules: RuleSet, view: AgentView) -> Iterator[str]:
     """Describes each rule that was meant to page, as it stood after the faulty runs."""
     states = {state.rule: state for state in view.rules}
-    rules_in_force = [rule for rule in rules.enabled if rule.name in states and _covers(rule, view)]
+    rules_in_force = [
+        rules.rule_for(rule, view.agent) for rule in rules.enabled if rule.name in states and _covers(rule, view)
+    ]
     lines, too_faint = [], False
     for detector in fault.detectors:
         own = [rule for rule in rules_in_force if rule.detector == detector]
@@ -24,7 +25,7 @@ def explain(fault: Fault, result: Result, rules: RuleSet, view: AgentView) -> It
         for rule in own:
             obstacle = _obstacle(rule, states[rule.name], result)
             too_faint |= obstacle is None
-            lines.append(f"{rule.name}: {obstacle or _why_quiet(rule)}")
+            lines.append(f"{rule.name}: {obstacle or _why_quiet(rule, rules)}")
     if too_faint and fault.advice:
         lines.append(fault.advice)
     yield ""
@@ -53,8 +54,8 @@ def _obstacle(rule: Rule, state: RuleView, result: Result) -> str | None:
     return None
 
 
-def _why_quiet(rule: Rule) -> str:
-    if not signals_of(rule.detector):
+def _why_quiet(rule: Rule, rules: RuleSet) -> str:
+    if not rules.signals_of(rule.detector):
         return "watched, and saw nothing."
     if rule.threshold:
         return "watched, but its threshold was not passed."

@@ -23,7 +23,7 @@ from spanwatch.tools.rule_tests.model import MAX_RUNS, Case
 from spanwatch.tools.rule_tests.recording import without_text
 from spanwatch.tools.rule_tests.simulation import START, CaseRunner, Transition
 from spanwatch_detectors.facts import AgentKey, RunFacts
-from spanwatch_detectors.registry import detectors, properties_of, signals_of
+from spanwatch_detectors.registry import properties_of
 
 BASELINE_SIZES = (300, 1500, 10_000, MAX_RUNS)
 """How many earlier runs to try. The fewest that give the alert again are kept."""
@@ -59,11 +59,10 @@ class CapturedAlert:
         texts = {key: alert[key] for key in ("id", "rule", "detector", "severity", "headline")}
         return cls(agent=key_of(alert), trace_ids=alert["trace_ids"], **texts, **times)
 
-    @property
-    def is_about_idleness(self) -> bool:
-        if self.detector not in detectors():
-            raise UserError(f"the alert's detector {self.detector!r} is not installed here")
-        return properties_of(detectors()[self.detector]).on_idle is not None
+    def is_about_idleness(self, rules: RuleSet) -> bool:
+        if self.detector not in rules.detectors:
+            raise UserError(f"the alert's detector {self.detector!r} is not installed here, nor a signal of the rules")
+        return properties_of(rules.detectors[self.detector]).on_idle is not None
 
     def began_by(self, run: RunFacts) -> bool:
         # The public form has whole milliseconds.
@@ -98,9 +97,9 @@ def choose(alerts: Sequence[CapturedAlert], wanted: str) -> CapturedAlert:
     raise UserError("\n".join([problem, *listed]))
 
 
-def as_recorded(captured: CapturedAlert, runs: Sequence[RunFacts]) -> Iterator[Window]:
+def as_recorded(captured: CapturedAlert, runs: Sequence[RunFacts], rules: RuleSet) -> Iterator[Window]:
     """Windows with ever more of the agent's earlier runs. `runs` are in order of their end."""
-    if captured.is_about_idleness:
+    if captured.is_about_idleness(rules):
         before = [run for run in runs if run.ended <= captured.fired_at]
         whole = Window(before, [], wait=math.ceil(1.5 * (captured.fired_at - before[-1].ended)) if before else 0)
     else:
@@ -121,17 +120,17 @@ def _split_at_onset(captured: CapturedAlert, runs: Sequence[RunFacts]) -> Window
     return Window([run for run in before if not during or run.ended < during[0].ended], during)
 
 
-def as_sampled(captured: CapturedAlert, samples: Sequence[RunFacts]) -> Iterator[Window]:
+def as_sampled(captured: CapturedAlert, samples: Sequence[RunFacts], rules: RuleSet) -> Iterator[Window]:
     """A daemon keeps only samples of its runs, so they are repeated, one a minute."""
     samples = sorted(samples, key=lambda run: run.ended)
-    if captured.is_about_idleness:
+    if captured.is_about_idleness(rules):
         healthy = [run for run in samples if run.ended <= captured.fired_at]
         for count in (CYCLED_BEFORE, CYCLED_TWO_DAYS):
             yield Window(_cycled(healthy, count, 0), [], wait=3 * 3600)
         return
     # What a single run proves needs no baseline, and repeating its predecessors would change what they mean.
-    if not signals_of(captured.detector):
-        yield from as_recorded(captured, samples)
+    if not rules.signals_of(captured.detector):
+        yield from as_recorded(captured, samples, rules)
     before = _cycled([run for run in samples if not captured.began_by(run)], CYCLED_BEFORE, 0)
     during = [run for run in samples if captured.began_by(run) and run.ended < captured.resolved_at]
     cited = [run for run in samples if run.trace_id in captured.trace_ids]

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from spanwatch.pipeline.alerts.model import Status
-from spanwatch.rules.base import Duration, Severity, Share, Strict, Texts, nearest
-from spanwatch_detectors.registry import detector_names
+from spanwatch.rules.base import Duration, Severity, Share, Strict, Texts
 
 MAX_RUNS = 100_000
 MAX_REPEATS = 1000
@@ -116,14 +115,6 @@ class Expectation(Strict):
     shadow: bool = False
     within: Annotated[int, Field(ge=1)] | None = None
     """The most runs of this step that it may take."""
-
-    @field_validator("detector")
-    @classmethod
-    def _known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        for name in names:
-            if name not in detector_names():
-                raise ValueError(f"unknown detector {name!r}; {nearest(name, detector_names())}")
-        return names
 
 
 class Step(Run):

@@ -27,7 +27,10 @@ def rules_schema() -> dict[str, Any]:
     rule = schema["$defs"]["Rule"]
     # A rule that overrides another by name need not repeat its detector.
     rule["required"] = ["name"]
-    rule["properties"]["detector"]["enum"] = detector_names()
+    # A schema cannot refer to the names in a file, so one that has `signals` may name any detector.
+    installed = {"properties": {"detector": {"enum": detector_names()}}}
+    schema["if"], schema["else"] = {"required": ["signals"]}, {"properties": {"rules": {"items": installed}}}
+    rule["properties"]["detector"]["examples"] = detector_names()
     # A section whose entries are all commented out is null.
     for section in schema["properties"].values():
         if section.get("type") in ("array", "object"):

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from spanwatch.errors import UserError
+from spanwatch.rules.base import nearest
 from spanwatch.rules.document import Document
 from spanwatch.rules.loader import TEST_SUFFIXES, default_pack, load_rules
 from spanwatch.tools.rule_tests.expectations import mismatches
@@ -56,6 +57,8 @@ class SuiteFile:
         self._suite = self._document.validate(Suite)
         self.rules_path = rules or self._own_rules() or fallback
         self._rules = load_rules(self.rules_path)
+        if unknown := list(self._unknown_detectors()):
+            raise UserError("\n".join(unknown))
 
     def run(self, only: str = "") -> Iterator[Result]:
         load = cache(lambda name: read_recording(self.path.parent / name))
@@ -72,6 +75,15 @@ class SuiteFile:
                 problems += [self._document.problem(place, text) for text in mismatches(step.expect, seen)]
             problems += [self._document.problem(("tests", number), text) for text in runner.failed_rules()]
             yield Result(case.name, problems)
+
+    def _unknown_detectors(self) -> Iterator[str]:
+        known = self._rules.detectors
+        for number, case in enumerate(self._suite.tests):
+            for index, step in enumerate(case.steps):
+                for place, expected in enumerate(step.expect):
+                    for name in (name for name in expected.detector if name not in known):
+                        location = "tests", number, "steps", index, "expect", place, "detector"
+                        yield self._document.problem(location, f"unknown detector {name!r}; {nearest(name, known)}")
 
     def _own_rules(self) -> Path | None:
         if self._suite.rules:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch.rules.base import matches, nearest
-from spanwatch.rules.model import Rule, RuleSet
+from spanwatch.rules.model import Match, Rule, RuleSet
 from spanwatch.rules.policy import Policy
 from spanwatch.tools.rule_tests.check import LintWarning
 from spanwatch_detectors.facts import AgentKey, RunFacts
 from spanwatch_detectors.needs import Need, carried
-from spanwatch_detectors.registry import detectors
+from spanwatch_detectors.registry import attributes_of
 
 
 @dataclass
@@ -26,12 +26,15 @@ class _Inventory:
     attributes: set[str] = field(default_factory=set)
     arguments: set[str] = field(default_factory=set)
     dialects: set[str] = field(default_factory=set)
+    numbers: set[str] = field(default_factory=set)
+    """The keys of the declared attributes that had a number."""
 
     def add(self, run: RunFacts) -> None:
         for need in Need:
             if (present := carried(run, need)) is not None:
                 (self.carried if present else self.lacked).add(need)
         self.attributes.update(run.splits or (), run.values or ())
+        self.numbers.update(key for key, value in (run.attributes or {}).items() if not isinstance(value, str))
         self.dialects.update(run.dialects)
         for call in run.calls:
             self.tools.update((call.tool, call.scope))
@@ -64,29 +67,44 @@ class Traffic:
         for rule in rules.enabled:
             if covered := [seen for key, seen in self._by_task_type.items() if rule.covers(*key)]:
                 seen = _Inventory.union(covered)
-                yield from (LintWarning(text, rule.name, key) for key, text in _missing_inputs(rule, seen))
+                yield from (LintWarning(text, rule.name, key) for key, text in _missing_inputs(rule, rules, seen))
                 yield from (LintWarning(text, rule.name, "policy") for text in _unmet_demands(rule.policy, tools))
             else:
-                yield LintWarning(f"matches nothing in the span files: {self._why_unmatched(rule)}", rule.name, "match")
+                yield LintWarning(
+                    f"matches nothing in the span files: {self._why_unmatched(rule.match, rule.exclude)}",
+                    rule.name,
+                    "match",
+                )
+        for index, override in enumerate(rules.overrides):
+            if not any(override.match.covers(*key) for key in self._by_task_type):
+                text = f"this override matches nothing in the span files: {self._why_unmatched(override.match)}"
+                yield LintWarning(text, key="overrides", index=index)
         for pattern in _unused((pattern for entry in rules.tools for pattern in entry.match), tools):
             yield LintWarning(f"'tools' names {pattern!r}, which no run calls{_hint(pattern, tools)}", key="tools")
 
-    def _why_unmatched(self, rule: Rule) -> str:
+    def _why_unmatched(self, match: Match, exclude: Match | None = None) -> str:
         seen = {
             "agent": {agent.name for agent, _ in self._by_task_type},
             "environment": {agent.environment for agent, _ in self._by_task_type},
             "service_namespace": {agent.namespace for agent, _ in self._by_task_type},
             "task_type": {task_type for _, task_type in self._by_task_type},
         }
-        for key, patterns in rule.match:
+        for key, patterns in match:
             if patterns and len(_unused(patterns, seen[key])) == len(patterns):
                 hint = _hint(patterns[0], seen[key]) or "; the runs have none"
                 return f"no {key} fits {', '.join(map(repr, patterns))}{hint}"
-        return "no run fits all of 'match' at once" + (" without being excluded" if rule.exclude else "")
+        return "no run fits all of 'match' at once" + (" without being excluded" if exclude else "")
 
 
-def _missing_inputs(rule: Rule, seen: _Inventory) -> Iterator[tuple[str, str]]:
-    for need in detectors()[rule.detector].needs:
+def _missing_inputs(rule: Rule, rules: RuleSet, seen: _Inventory) -> Iterator[tuple[str, str]]:
+    detector, terms = rules.detectors[rule.detector], rule.policy and rule.policy.compiled()
+    wanted = [limit.attribute for limit in terms.attributes] if terms else attributes_of(detector)
+    for attribute in {each.title: each for each in wanted if each.as_number and each.key not in seen.numbers}.values():
+        yield (
+            "policy" if terms else "detector",
+            f"is blind: its runs carry no {attribute.title}. Cure: {attribute.cure}",
+        )
+    for need in () if terms and not terms.reads_calls else detector.needs:
         if need in seen.lacked - seen.carried:
             hint = cure(sorted(seen.dialects), need)
             yield "detector", f"is blind: its runs carry no {need.replace('_', ' ')}. Cure: {hint}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from spanwatch_detectors.api import Alarm, Options, Properties
-from spanwatch_detectors.builtin.policy import sightings
+from spanwatch_detectors.builtin.policy import run_attributes, sightings
 from spanwatch_detectors.builtin.policy.checks import Breach, RunCheck
 from spanwatch_detectors.builtin.policy.memory import MAX_NOTES, Memory, digest
 from spanwatch_detectors.builtin.policy.terms import Terms
@@ -46,7 +46,11 @@ class PolicyDetector:
             return ()
         check = RunCheck(terms, state, event)
         found: dict[tuple[str, str], Breach] = {}
-        for breach in (*check.breaches(), *_required(state, event, terms, check.missing_tool())):
+        for breach in (
+            *check.breaches(),
+            *run_attributes.breaches(terms, event),
+            *_required(state, event, terms, check.missing_tool()),
+        ):
             found.setdefault((breach.kind, breach.tool), breach)
         check.take_notes()
         breaches = sorted(found.values(), key=lambda breach: not breach.certain)[:MAX_ALARMS_PER_RUN]
@@ -63,7 +67,7 @@ class PolicyDetector:
 
 def _lost_inputs(state: Memory, run: RunFacts, terms: Terms, told: bool) -> Iterator[Alarm]:
     """`told` is true if this run's alarms already say that something cannot be checked."""
-    if sightings.note_calls(state, run):
+    if terms.reads_calls and sightings.note_calls(state, run):
         text = "the policy is blind: the spans do not show which tools are called"
         yield _alarm(Breach("unchecked:calls", "", text, certain=False), run.ended, run.task_type, run.trace_id)
     for wanted, call in sightings.note_run(state, terms, run):
@@ -74,6 +78,10 @@ def _lost_inputs(state: Memory, run: RunFacts, terms: Terms, told: bool) -> Iter
             text = f"the policy is blind and cannot check {call.tool}: its calls show no argument {wanted.argument}"
             alarm = _alarm(Breach("", call.tool, text, certain=False), run.ended, run.task_type, run.trace_id)
             yield replace(alarm, key=key)
+    for attribute, is_lost in sightings.note_attributes(state, terms, run):
+        text = f"the policy is blind and cannot check {attribute.title}: runs show no usable value for it"
+        alarm = _alarm(Breach("unchecked:" + attribute.title, "", text, False), run.ended, run.task_type, run.trace_id)
+        yield alarm if is_lost else replace(alarm, until=run.ended)
 
 
 def _required(state: Memory, run: RunFacts, terms: Terms, missing: int | None) -> list[Breach]:

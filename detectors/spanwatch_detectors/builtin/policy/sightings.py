@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from spanwatch_detectors.attributes import Attribute
 from spanwatch_detectors.builtin.policy.memory import Memory, Sighting
 from spanwatch_detectors.builtin.policy.terms import Terms, Tools
 from spanwatch_detectors.facts import RunFacts, ToolCall
@@ -69,6 +70,18 @@ def note_calls(memory: Memory, run: RunFacts) -> bool:
     return _is_lost(seen)
 
 
+def note_attributes(memory: Memory, terms: Terms, run: RunFacts) -> Iterator[tuple[Attribute, bool]]:
+    """Count a run's attributes. Gives each lost one with True, and each one found again with False."""
+    for attribute in dict.fromkeys(limit.attribute for limit in terms.attributes):
+        found = attribute.of(run) is not None
+        # A run that was cut short may have ended before the attribute was set.
+        if found or (run.complete and not run.failed):
+            was_lost = _is_lost(seen := memory.sightings.setdefault(attribute.key, Sighting()))
+            _count(seen, found)
+            if _is_lost(seen) or was_lost:
+                yield attribute, _is_lost(seen)
+
+
 def _count(seen: Sighting, found: bool) -> None:
     if not found:
         seen.streak += 1
@@ -84,7 +97,7 @@ def _is_lost(seen: Sighting) -> bool:
 
 
 def gap(memory: Memory, terms: Terms) -> Gap | None:
-    if (seen := memory.sightings.get(_CALLS)) and _is_lost(seen):
+    if terms.reads_calls and (seen := memory.sightings.get(_CALLS)) and _is_lost(seen):
         return Gap(Need.TOOL_CALLS)
     for wanted in _wanted(terms):
         if (seen := memory.sightings.get(wanted.key)) and _is_lost(seen):
@@ -95,4 +108,7 @@ def gap(memory: Memory, terms: Terms) -> Gap | None:
                 f"calls of {wanted.tools} show no {'number' if wanted.as_number else 'value'} at {wanted.argument}; "
                 "correct the argument's name or dotted path in the policy, or say where it is in mapping.spans",
             )
+    for limit in terms.attributes:
+        if (seen := memory.sightings.get(limit.attribute.key)) and _is_lost(seen):
+            return Gap(Need.ATTRIBUTE, limit.attribute.cure)
     return None

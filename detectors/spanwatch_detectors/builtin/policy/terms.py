@@ -8,6 +8,7 @@ from fnmatch import translate
 from functools import cached_property
 from typing import Literal
 
+from spanwatch_detectors.attributes import Attribute
 from spanwatch_detectors.facts import ToolCall
 
 
@@ -33,6 +34,15 @@ class ArgumentCheck:
     min: float | None = None
     max: float | None = None
     equals_attribute: str | None = None
+
+
+@dataclass(frozen=True)
+class AttributeLimit:
+    attribute: Attribute
+    min: float | None = None
+    max: float | None = None
+    quoted: Attribute | None = None
+    """The value to name in an alarm, where `attribute` only says whether it is in a list."""
 
 
 @dataclass(frozen=True)
@@ -77,3 +87,8 @@ class Terms:
     required: tuple[Tools, ...] = ()
     remember: float = 86400.0
     """Seconds for which an earlier run counts."""
+    attributes: tuple[AttributeLimit, ...] = ()
+
+    @cached_property
+    def reads_calls(self) -> bool:
+        return self != Terms(remember=self.remember, attributes=self.attributes)
