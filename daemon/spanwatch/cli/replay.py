@@ -57,7 +57,10 @@ def command(
         from spanwatch.edges.web.static_report import write_report
 
         write_report(report, new.judge, rule_set, Links.of(load_settings(LinkSettings)).trace)
-    for loss in losses(new.reader.counters, new.assembler.counters, new.judge.counters):
+    for loss in (
+        *new.reader.unread.notices(),
+        *losses(new.reader.counters, new.assembler.counters, new.judge.counters),
+    ):
         note(loss)
     problems.exit_if_any()
 

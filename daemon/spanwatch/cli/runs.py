@@ -25,6 +25,6 @@ def command(files: SpanFiles, rules: RulesOption = None, format: FormatOption = 
     else:
         for line in describe_runs(runs, rule_set, reader.advice):
             print(line)
-    for loss in losses(reader.counters, assembler.counters):
+    for loss in (*reader.unread.notices(), *losses(reader.counters, assembler.counters)):
         note(loss)
     problems.exit_if_any()

@@ -11,14 +11,17 @@ from spanwatch_detectors.facts import Effect
 
 
 class SpanMapping(Strict):
-    """One kind of span in a home-made vocabulary. Apart from `role` and `match`, each key lists attributes."""
+    """How to read one kind of span. Most keys list attributes, each perhaps with a dotted path into its JSON."""
 
-    role: Literal["agent", "model", "tool", "wait"]
-    """`agent` tops a run; `wait` is time spent waiting for a person."""
+    role: Literal["agent", "model", "tool", "wait", "evaluator", "ignore"] | None = None
+    """`agent` tops a run; `wait` is time spent waiting for a person; `ignore` makes the span none of these, and
+    `evaluator` also all beneath it. Without a role, the entry corrects what a built-in dialect reads."""
     match: Texts = ()
     """Patterns of span names."""
     where: dict[str, Texts] | None = None
     """Attributes that the span must have, each with patterns of its value."""
+    unquote: bool = False
+    """The values are written as JSON or as Python literals, quotes and all."""
     name: Texts = ()
     """The name of the agent or tool; the span's name otherwise."""
     arguments: Texts = ()
@@ -29,7 +32,12 @@ class SpanMapping(Strict):
     resolved_model: Texts = ()
     input_tokens: Texts = ()
     cached_tokens: Texts = ()
+    cache_write_tokens: Texts = ()
     output_tokens: Texts = ()
+    finish_reason: Texts = ()
+    input_messages: Texts = ()
+    output_messages: Texts = ()
+    """A model's reply as messages, which show its answer and the tools that it asks for."""
     system_prompt: Texts = ()
     answer: Texts = ()
 
@@ -37,6 +45,11 @@ class SpanMapping(Strict):
     def _selects_spans(self) -> Self:
         if not self.match and not self.where:
             raise ValueError("a kind of span needs 'match' or 'where'")
+        reads = self.model_fields_set - {"role", "match", "where", "unquote"}
+        if self.role is None and not reads:
+            raise ValueError("a kind of span needs a 'role', or a key to correct such as 'answer'")
+        if self.role in ("ignore", "evaluator") and reads:
+            raise ValueError(f"nothing is read from a span with the role {self.role}; remove {min(reads)!r}")
         return self
 
 

@@ -26,6 +26,7 @@ from spanwatch.interfaces import Runtime
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.rules.model import RuleSet
 from spanwatch.rules.watch import RuleWatcher
+from spanwatch.runtime.coverage_log import CoverageLog
 from spanwatch.runtime.embedded.runtime import EmbeddedRuntime
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.embedded.store import Store
@@ -81,6 +82,7 @@ class Service:
             self._start(stack, _observe(collector))
             await otlp.start()
             stack.push_async_callback(otlp.stop)
+            self._start(stack, CoverageLog(self._reader.unread, runtime.judges, otlp.arrivals().otlp_url()).run())
             await web.start()
 
             log.info(

@@ -16,6 +16,7 @@ from spanwatch.edges.ingest.settings import IngestSettings
 from spanwatch.errors import UserError
 from spanwatch.interfaces import Intake
 from spanwatch.pipeline.extract.reader import SpanReader
+from spanwatch.pipeline.extract.unread import Arrivals
 from spanwatch.settings import HostPort
 
 _STOP_GRACE = 3.0
@@ -32,9 +33,14 @@ class OtlpServers:
         """Once started, both have the real port in place of a 0."""
         chain, key = settings.otlp_tls_cert_file, settings.otlp_tls_key_file
         self._certificate = Certificate.load(chain, key) if chain and key else None
+        self._reader = reader
         handler = OtlpHandler(settings, reader, intake, registry)
         self._http = HttpServer(handler)
         self._grpc = GrpcServer(handler)
+
+    def arrivals(self) -> Arrivals:
+        reader, scheme = self._reader(), "https" if self._certificate else "http"
+        return Arrivals(scheme, *self.http_address, reader.counters["spans"], reader.unread.notices())
 
     async def start(self) -> None:
         http, grpc, tls = self.http_address, self.grpc_address, self._certificate

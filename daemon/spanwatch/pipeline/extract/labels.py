@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from spanwatch.pipeline.extract.dialects.registry import DIALECTS, declared
+from spanwatch.pipeline.extract.paths import found_at, splits
 from spanwatch.pipeline.extract.reduced_span import Labels
 from spanwatch.pipeline.extract.values import as_text, members, parsed
 from spanwatch.pipeline.otlp.model import Attributes
@@ -54,6 +55,8 @@ class LabelReader:
             for rank, name in enumerate(names):
                 for prefix in ("", *METADATA_PREFIXES):
                     self._fields.setdefault(prefix + name, []).append((field, rank))
+        self._paths = [name for field in _STANDARD for name in getattr(rules.mapping, field, ()) if "." in name]
+        self._holders = frozenset(attribute for name in self._paths for attribute, _ in splits(name))
         self._wanted = METADATA_OBJECTS.union(self._fields)
         self._labels = lru_cache(maxsize=4096)(self._find_labels)
 
@@ -69,6 +72,9 @@ class LabelReader:
 
     def read(self, attributes: Attributes) -> Labels | None:
         """The result is shared between spans."""
+        if self._holders and not self._holders.isdisjoint(attributes):
+            inside = {name: value for name in self._paths if (value := found_at(attributes, name)) is not None}
+            attributes = attributes | inside
         if self._wanted.isdisjoint(attributes):
             return None
         keys = self._wanted.intersection(attributes)

@@ -28,7 +28,9 @@ from spanwatch.pipeline.extract.reduced_span import (
     Role,
 )
 from spanwatch.pipeline.extract.reducer import Reducer
+from spanwatch.pipeline.extract.revisions import revision_of
 from spanwatch.pipeline.extract.task_type_hints import TaskTypeAdvisor
+from spanwatch.pipeline.extract.unread import UnreadSpans
 from spanwatch.pipeline.extract.values import as_text
 from spanwatch.pipeline.otlp.model import Attributes, Batch, LogRecord, Span
 from spanwatch.privacy import digest, safe_name
@@ -71,6 +73,7 @@ class _Resource(Struct, gc=False):
 
 
 _ROLE = attrgetter("role")
+_RAW_AND_REDUCED = attrgetter("raw", "span")
 
 
 class SpanReader:
@@ -90,6 +93,7 @@ class SpanReader:
         self._excerpts = excerpts
         self._whole_answers = whole_answers
         self._advisor = TaskTypeAdvisor(on_advice)
+        self.unread = UnreadSpans()
         self.set_rules(rules)
 
     def set_rules(self, rules: RuleSet) -> None:
@@ -128,9 +132,11 @@ class SpanReader:
         """Read in passes, with spans of one role together: a processor is much faster when it repeats the same code."""
         readings = self._identify_all(raws)
         self._reduce(sorted(readings, key=_ROLE), raws)
+        self.unread.note(map(_RAW_AND_REDUCED, readings))
         spans: list[ReducedSpan] = []
         for reading in readings:
             span, fields = reading.span, reading.fields
+            span.reading = revision_of(reading.raw, span)
             is_midway = span.role is TOOL or (span.role is MODEL and span.wants_tools)
             if is_midway and fields and not (reading.may_have_outcomes or fields.evaluations or reading.raw.events):
                 spans.append(span)
@@ -188,10 +194,15 @@ class SpanReader:
         return _Reading(raw, span, fields, role, not is_call or (labels is not None and "outcome" in labels))
 
     def _read_fields(self, raw: Span, span: ReducedSpan, library: registry.Library) -> SpanFields | None:
-        if self._mappings and (fields := registry.read_mapped(raw, self._mappings)):
+        entry = registry.mapped_entry(raw, self._mappings) if self._mappings else None
+        if entry and entry.role:
+            if (fields := registry.read_mapped(raw, entry, self._mappings)) is None:
+                return None
             span.dialect = registry.MAPPED.name
         elif dialect := library.dialect or registry.dialect_of(raw):
             fields, span.dialect = dialect.read(raw), dialect.name
+            if entry:
+                registry.correct_mapped(fields, raw, entry)
             if library.runs_tools and (fields.role is MODEL or fields.role is CHAIN):
                 fields.has_tool_spans = True
         else:

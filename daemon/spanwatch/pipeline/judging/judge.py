@@ -10,7 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
-from spanwatch.pipeline.judging import alert_commands, baseline_commands, clock_jumps, expiry, rule_reload
+from spanwatch.pipeline.judging import alert_commands, baseline_commands, clock_jumps, coverage, expiry, rule_reload
 from spanwatch.pipeline.judging.agent import AgentJudge, TaskTypeCount
 from spanwatch.pipeline.judging.events import judge_event
 from spanwatch.pipeline.judging.inputs import Accept, Act, DrillEnded, ImportBaseline, JudgeInput, Reset
@@ -25,6 +25,7 @@ from spanwatch.state import formats
 from spanwatch.state.chunked import in_pieces
 from spanwatch_detectors import arrays
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, RunFacts
+from spanwatch_detectors.needs import Gap
 
 MAX_AGENTS = 5000
 STRAY_RUNS, STRAY_SECONDS = 2, 3600.0
@@ -172,6 +173,14 @@ class Judge:
     def usage(self, key: AgentKey) -> Usage:
         judge = self._agents.get((key, ""))
         return judge.state.usage if judge else Usage()
+
+    def run_counts(self) -> dict[AgentKey, int]:
+        return {key: judge.state.runs for (key, drill), judge in self._agents.items() if not drill}
+
+    def gaps(self, key: AgentKey) -> dict[str, Gap]:
+        """What each of an agent's blind rules lacks. This costs far less than a view."""
+        judge = self._agents.get((key, ""))
+        return coverage.gaps(judge.state, judge.plan) if judge else {}
 
     def firing(self) -> list[Alert]:
         return [incident.alert for judge in self._agents.values() for incident in judge.state.incidents.open]

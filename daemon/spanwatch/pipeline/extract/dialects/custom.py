@@ -1,12 +1,14 @@
-"""A home-made vocabulary, as the `mapping.spans` section of the rules describes it."""
+"""A home-made vocabulary, or corrections to a known one, as the `mapping.spans` section of the rules describes it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.paths import found_at, unquoted
 from spanwatch.pipeline.extract.reduced_span import Role
-from spanwatch.pipeline.extract.values import as_text, first
+from spanwatch.pipeline.extract.values import as_text
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch.rules.base import matches
 from spanwatch.rules.reading import SpanMapping
@@ -14,38 +16,64 @@ from spanwatch_detectors.needs import Need
 
 _NO_ERROR = ("", "false", "0", "null", "none", "ok", "success")
 _MATCHED_LENGTH = 1000
+_FIELDS = {
+    "name": "name",
+    "arguments": "arguments",
+    "result": "result",
+    "requested_model": "requested",
+    "resolved_model": "resolved",
+    "input_tokens": "input_tokens",
+    "cached_tokens": "cached_tokens",
+    "cache_write_tokens": "cache_write_tokens",
+    "output_tokens": "output_tokens",
+    "finish_reason": "finish",
+    "input_messages": "inputs",
+    "output_messages": "outputs",
+    "system_prompt": "system",
+    "answer": "answer",
+}
+"""For each key of an entry, the field of `SpanFields` that it fills."""
 
 
-def read(span: Span, kinds: Sequence[SpanMapping]) -> SpanFields | None:
-    kind = next((kind for kind in kinds if _fits(span, kind)), None)
-    if kind is None:
+def entry_for(span: Span, entries: Sequence[SpanMapping]) -> SpanMapping | None:
+    return next((entry for entry in entries if _fits(span, entry)), None)
+
+
+def read(span: Span, entry: SpanMapping, entries: Sequence[SpanMapping]) -> SpanFields | None:
+    """Read a span by an entry that gives it a role."""
+    if entry.role is None or entry.role == "ignore":
         return None
-    attributes = span.attributes
-    error = as_text(first(attributes, *kind.error))
-    return SpanFields(
-        Role[kind.role.upper()],
-        first(attributes, *kind.name) or span.name,
-        failed=error.lower() not in _NO_ERROR,
-        error_text=None if error.lower() in (*_NO_ERROR, "true") else error,
-        arguments=first(attributes, *kind.arguments),
-        result=first(attributes, *kind.result),
-        requested=first(attributes, *kind.requested_model),
-        resolved=first(attributes, *kind.resolved_model),
-        input_tokens=first(attributes, *kind.input_tokens),
-        cached_tokens=first(attributes, *kind.cached_tokens),
-        output_tokens=first(attributes, *kind.output_tokens),
-        system=first(attributes, *kind.system_prompt),
-        answer=first(attributes, *kind.answer),
-        has_tool_spans=any(other.role == "tool" for other in kinds),
-    )
+    fields = SpanFields(Role[entry.role.upper()], span.name)
+    fields.has_tool_spans = any(other.role == "tool" for other in entries)
+    correct(fields, span, entry)
+    return fields
 
 
-def _fits(span: Span, kind: SpanMapping) -> bool:
-    if kind.match and not matches(span.name[:_MATCHED_LENGTH], kind.match):
+def correct(fields: SpanFields, span: Span, entry: SpanMapping) -> None:
+    """Overwrite the fields that the entry names and the span has."""
+    for key, field in _FIELDS.items():
+        if (value := _first(span, entry, getattr(entry, key))) is not None and (value or key != "name"):
+            setattr(fields, field, value)
+    if (error := _first(span, entry, entry.error)) is not None:
+        text = as_text(error)
+        fields.failed = text.lower() not in _NO_ERROR
+        fields.error_text = text if fields.failed and text.lower() != "true" else None
+
+
+def _first(span: Span, entry: SpanMapping, names: Sequence[str]) -> Any:
+    for name in names:
+        value = found_at(span.attributes, name)
+        if (value := unquoted(value) if entry.unquote else value) is not None:
+            return value
+    return None
+
+
+def _fits(span: Span, entry: SpanMapping) -> bool:
+    if entry.match and not matches(span.name[:_MATCHED_LENGTH], entry.match):
         return False
     return all(
-        key in span.attributes and matches(as_text(span.attributes[key])[:_MATCHED_LENGTH], patterns)
-        for key, patterns in (kind.where or {}).items()
+        (value := _first(span, entry, [name])) is not None and matches(as_text(value)[:_MATCHED_LENGTH], patterns)
+        for name, patterns in (entry.where or {}).items()
     )
 
 

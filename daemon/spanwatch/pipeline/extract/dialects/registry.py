@@ -63,7 +63,7 @@ _BY_MARKER = {marker: dialect for dialect in DIALECTS for marker in dialect.mark
 _SPAN_NAMES = declared(lambda dialect: dialect.span_names)
 
 # The user's own mapping, and these two parts of the GenAI conventions, apply to spans from any library.
-MAPPED, read_mapped = custom.DIALECT, custom.read
+MAPPED, mapped_entry, read_mapped, correct_mapped = custom.DIALECT, custom.entry_for, custom.read, custom.correct
 evaluations_in, is_tool_with_content = genai.evaluations_in, genai.is_tool_with_content
 
 
