@@ -13,7 +13,7 @@ from spanwatch_detectors.facts import AgentKey
 
 Status = Literal["firing", "updated", "resolved"]
 Resolution = Literal["recovered", "accepted", "reset", "escalated", "expired", "rule_removed"]
-ChangeKind = Literal["model", "requested_model", "prompt", "tools", "version"]
+ChangeKind = Literal["model", "requested_model", "prompt", "tools", "version", "reading"]
 ActionKind = Literal["acknowledge", "accept", "false_alarm"]
 
 SEVERITY_RANK: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}

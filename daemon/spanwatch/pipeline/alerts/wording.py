@@ -8,6 +8,7 @@ from spanwatch.formatting import ALERT_TIME, figure, moment
 from spanwatch.pipeline.alerts.model import Change, Evidence
 from spanwatch_detectors.features.blame import listed
 
+_CHANGE_NAMES = {"model": "A model change", "requested_model": "A model change", "reading": "An upgrade"}
 _MAX_OTHERS = 3
 _SPREAD = " It has spread, and is now in "
 
@@ -62,6 +63,6 @@ def summary(evidence: Sequence[Evidence], changes: Sequence[Change], quoted: Col
     parts += _clauses("Now over", [item for item in others if item.recovered], 1)
     for change in changes:
         if not any(change.text in item.text for item in evidence):
-            kind = "A deploy" if change.kind in ("version", "prompt", "tools") else "A model change"
+            kind = _CHANGE_NAMES.get(change.kind, "A deploy")
             parts.append(f"{kind} preceded this, at {moment(change.at, ALERT_TIME)}: {change.text}.")
     return " ".join(parts)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from spanwatch.formatting import figure
-from spanwatch.pipeline.judging import coverage, history, outcomes, run_sentinels, time_limits
+from spanwatch.pipeline.judging import coverage, history, outcomes, rereading, run_sentinels, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN
 from spanwatch.pipeline.judging.run_detectors import measure, measure_limited, without_tools
@@ -26,6 +26,7 @@ def judge_event(judge: AgentJudge, event: RunFacts | OpenRun | LateOutcome, at: 
         run_sentinels.observe(judge, replace(event, trap=event.trap or record.trap))
         if not (event.trap or record.trap):
             outcomes.judge_late(judge, event, record)
+    rereading.excuse(judge, at)
     judge.announce(at)
 
 
@@ -35,6 +36,7 @@ def _judge_run(judge: AgentJudge, run: RunFacts) -> None:
     if name != run.task_type:
         run = replace(run, task_type=name)
     state.runs += 1
+    rereading.note_run(learned, run)
     state.last_run_at = max(run.ended, state.last_run_at or 0.0)
     record.last_run_at = max(run.ended, record.last_run_at)
     history.count_run(record.totals, run)

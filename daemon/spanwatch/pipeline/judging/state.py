@@ -69,6 +69,15 @@ class Spending(Struct):
         return None if run.tokens is None else run.tokens + tokens, None if run.cost is None else run.cost + cost
 
 
+class Rereading(Struct):
+    """An agent's first runs since an upgrade corrected how its spans are read."""
+
+    since: float
+    until: float
+    """A change that begins by this time is taken for the correction."""
+    runs: int = 0
+
+
 class LearnedState(Struct):
     """What was learnt of an agent. This is what a backup carries."""
 
@@ -82,6 +91,11 @@ class LearnedState(Struct):
     dialects: list[str] = field(default_factory=list)
     lacking: dict[str, int] = field(default_factory=dict)
     """By need or attribute, how strongly recent runs say that it is missing. See `coverage`."""
+    reading: int = 0
+    """The revision of the reader that the baselines were learnt under."""
+    unmarked_runs: int = 0
+    """The runs under a later revision that it has read as before."""
+    rereading: Rereading | None = None
 
     def forget_task_type(self, name: str) -> None:
         self.spending.unpaid.pop(name, None)
