@@ -64,6 +64,9 @@ class Muting(Protocol):
     async def remove_mute(self, mute_id: str, by: str = "") -> bool:
         """Returns whether there was such a mute."""
 
+    def is_muted(self, alert: Alert) -> bool:
+        """Whether a mute or a maintenance window now covers a firing alert of one of this process's judges."""
+
 
 class Runtime(Intake, Fleet, Muting, Protocol):
     """A running daemon's pipeline and state, which `serve` starts, probes and stops."""

@@ -112,4 +112,4 @@ async def test_a_baseline_accepted_while_the_daemon_is_down_resolves_the_alert_a
     harness.start()
     await harness.wait(10)
     harness.store.close()
-    assert [event.status for event in harness.runtime.outbox.route(lambda event: [])] == ["firing", "resolved"]
+    assert [event.status for event in harness.runtime.outbox.route()] == ["firing", "resolved"]

@@ -11,6 +11,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+from spanwatch.edges.notify.outbox import Routes
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.otlp.decode import decode
 from spanwatch.rules.loader import load_rules
@@ -108,14 +109,15 @@ async def write(folder):
         (Path(scratch) / "rules.yaml").write_text(RULES)
         traffic = Traffic(Path(scratch))
         outbox = traffic.runtime.outbox
+        outbox.routes = Routes(lambda alert: ["webhook"])
         await learn(traffic)
-        outbox.route(lambda event: ["webhook"])
-        while delivered := outbox.head("webhook"):
+        outbox.route()
+        while delivered := outbox.head("webhook", traffic.wall):
             outbox.remove("webhook", delivered)
         await go_wrong(traffic)
         await traffic.send_unfinished(traffic.run())
         await traffic.runtime.checkpoint()
-        outbox.route(lambda event: ["webhook"])
+        outbox.route()
         await traffic.play(traffic.run("delete_account"))
         await traffic.send_unfinished(traffic.run())
         traffic.store.close()
@@ -131,8 +133,9 @@ async def write(folder):
 def summary(traffic):
     """What the version that wrote the state says is in it. This empties the outbox."""
     outbox, undelivered = traffic.runtime.outbox, []
-    outbox.route(lambda event: ["webhook"])
-    while entry := outbox.head("webhook"):
+    outbox.routes = Routes(lambda alert: ["webhook"])
+    outbox.route()
+    while entry := outbox.head("webhook", traffic.wall):
         undelivered.append(f"{entry.event.status} {entry.event.alert.id}")
         outbox.remove("webhook", entry)
     return {

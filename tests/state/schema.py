@@ -13,7 +13,9 @@ from typing import Literal
 from msgspec import defstruct
 
 from spanwatch.edges.notify import outbox
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.alerts.mutes import Mute
 from spanwatch.pipeline.assembly import assembler, closed
 from spanwatch.pipeline.judging import saving, state
 from spanwatch.pipeline.judging.views import AgentView
@@ -51,6 +53,8 @@ def stored_types():
             "control topic": control._decoder.type,
             "answer on agents": list[AgentView],
             "answer on alerts": list[Alert],
+            "answer on mutes": list[Mute],
+            "answer on incidents": list[FleetIncident],
             "snapshot": snapshots.Snapshot,
             "assembly state": stages._StoredAssembly,
             "judging state": stages._StoredJudging,

@@ -17,7 +17,7 @@ async def test_a_state_file_opens_with_its_runs_alert_and_notification(tmp_path)
     with closing(harness.store):
         assert (harness.total("runs"), harness.assembler.open_traces) == (JUDGED_RUNS, 2)
         [alert] = harness.judge.firing()
-        assert harness.runtime.outbox.head("webhook").event.alert.id == alert.id
+        assert harness.runtime.outbox.head("webhook", harness.wall).event.alert.id == alert.id
         await harness.wait(SETTINGS.idle_timeout + 10)
         assert (harness.total("runs"), harness.total("incomplete_runs")) == (JUDGED_RUNS + 2, 2)
 

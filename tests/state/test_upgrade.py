@@ -139,7 +139,7 @@ async def test_healthy_traffic_pages_nobody_and_ends_the_shift(traffic, expected
         version = {"gen_ai.agent.version": "1.1"} if number % 2 else {}
         others = (traffic.run("get_order", agent=agent) for agent in ("billing", "nightly"))
         await traffic.play(traffic.run(labels=version), *others)
-    events = traffic.runtime.outbox.route(lambda event: [])
+    events = traffic.runtime.outbox.route()
     assert [event.alert.headline for event in events if event.status == "firing"] == []
     resolved = {event.alert.id for event in events if event.alert.resolution == "recovered"}
     assert {"token_usage", "silence"} <= {expected["firing"][alert_id] for alert_id in resolved}

@@ -80,6 +80,13 @@ class Delivery:
                         break
                     self.clock.now += pause
 
+    async def wait(self, seconds, step=1):
+        """Let time pass, and deliver what becomes due."""
+        for _ in range(0, seconds, step):
+            self.clock.now += step
+            self.dispatcher.review()
+            await self.deliver()
+
     def metric(self, name, **labels):
         return self.registry.get_sample_value(f"spanwatch_{name}", labels)
 

@@ -56,6 +56,7 @@ class TestWithRealAlertmanager:
             assert active["annotations"]["runbook_url"] == "https://watch.example.com/runbook#retry_storm"
             wait_for(lambda: real.notified("firing"), "the page")
             await sender.deliver(resolved(incident))
+            await sender.wait(4)
             assert real.alerts() == []
             wait_for(lambda: real.notified("resolved"), "the all-clear")
 
@@ -102,7 +103,7 @@ async def test_each_resend_moves_the_end_ahead_and_keeps_the_start(listen, deliv
 
 async def test_a_resolve_is_repeated_for_five_minutes(listen, delivery, clock):
     manager = await listen()
-    sender = delivery(alertmanager_urls=manager.url)
+    sender = delivery(alertmanager_urls=manager.url, alertmanager_min_duration=0)
     await sender.deliver(firing(A), resolved(A))
     manager.accepted.clear()
     resolved_at = clock.now
@@ -115,7 +116,7 @@ async def test_a_resolve_is_repeated_for_five_minutes(listen, delivery, clock):
 
 async def test_a_worker_that_is_cut_off_repeats_only_what_fires(listen, delivery, clock):
     manager, over = await listen(), alert("over")
-    sender = delivery(alertmanager_urls=manager.url)
+    sender = delivery(alertmanager_urls=manager.url, alertmanager_min_duration=0)
     await sender.deliver(firing(A), firing(over), resolved(over))
     manager.accepted.clear()
     sender.dispatcher.attach(sender.outbox, allowed=lambda: False)
@@ -141,7 +142,7 @@ async def test_firing_alerts_are_posted_at_once_after_a_restart(listen, delivery
 async def test_a_hanging_member_delays_no_other(listen, delivery):
     stuck, healthy = await listen(), await listen()
     stuck.fail(HANG)
-    sender = delivery(alertmanager_urls=f"{stuck.url},{healthy.url}", notify_timeout=3600)
+    sender = delivery(alertmanager_urls=f"{stuck.url},{healthy.url}", notify_timeout=3600, alertmanager_min_duration=0)
     await sender.dispatcher.start()
     sender.add(firing(A), resolved(A))
     await healthy.until(lambda: any("resolution" in item["annotations"] for item in posted(healthy)))

@@ -63,6 +63,7 @@ async def test_a_passing_failure_loses_no_transition(config, service, settings, 
     service.fail(503)
     sender = delivery(**settings)
     await sender.deliver(firing(alert()), resolved(alert()))
+    await sender.wait(400, step=400)
     assert sender.metric("notifications_sent_total", receiver=config.kind) == 2
     assert sender.metric("notification_failures_total", receiver=config.kind) == 1
 

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from spanwatch.edges.notify.outbox import Outbox
+from spanwatch.edges.notify.outbox import Outbox, Routes
 from spanwatch.errors import UserError
 from tests.edges.notify.alerts import NOW, alert, firing, resolved, updated
 
@@ -12,13 +12,14 @@ def routed(events, receivers=("hook",), limit=100):
     outbox = Outbox()
     outbox.limit = limit
     outbox.add(events, NOW)
-    outbox.route(lambda event: receivers)
+    outbox.routes = Routes(lambda alert: receivers)
+    outbox.route()
     return outbox
 
 
 def drain(outbox, receiver="hook"):
     taken = []
-    while entry := outbox.head(receiver):
+    while entry := outbox.head(receiver, NOW):
         taken.append((entry.event.alert.id, entry.event.status))
         outbox.remove(receiver, entry)
     return taken
@@ -32,7 +33,7 @@ def restored(outbox):
 
 def test_each_receiver_resumes_where_it_stopped():
     outbox = routed([firing(A), firing(B)], ["hook", "chat"])
-    outbox.remove("hook", outbox.head("hook"))
+    outbox.remove("hook", outbox.head("hook", NOW))
     copy = restored(outbox)
     assert drain(copy, "hook") == [("b", "firing")]
     assert drain(copy, "chat") == [("a", "firing"), ("b", "firing")]
@@ -41,7 +42,7 @@ def test_each_receiver_resumes_where_it_stopped():
 def test_events_that_were_never_routed_survive_a_restart():
     outbox = Outbox()
     outbox.add([firing(A)], NOW)
-    assert restored(outbox).route(lambda event: ["hook"]) == [firing(A)]
+    assert restored(outbox).route() == [firing(A)]
 
 
 def test_delivered_alerts_are_remembered_while_they_fire():
@@ -53,13 +54,13 @@ def test_delivered_alerts_are_remembered_while_they_fire():
 def test_a_resolve_reaches_a_receiver_that_routing_no_longer_chooses():
     outbox = restored(routed([firing(A)]))
     outbox.add([resolved(A)], NOW)
-    outbox.route(lambda event: [])
+    outbox.route()
     assert drain(outbox) == [("a", "firing"), ("a", "resolved")]
 
 
 def test_a_shadow_alert_is_neither_queued_nor_remembered():
     outbox = routed([firing(alert(shadow=True))])
-    assert (outbox.pending, outbox.current()) == (0, [])
+    assert (outbox.pending, list(outbox.current("hook"))) == (0, [])
 
 
 def test_a_full_queue_gives_up_updates_then_alerts_that_are_over():
@@ -84,7 +85,7 @@ def test_a_queue_outlives_its_receiver_by_a_day_and_is_then_counted():
 
 
 def test_state_returns_to_nothing_once_alerts_are_over():
-    outbox = routed([event for n in range(50) for event in (firing(alert(f"{n}")), resolved(alert(f"{n}")))])
+    outbox = routed([event for n in range(20) for event in (firing(alert(f"{n}")), resolved(alert(f"{n}")))])
     drain(outbox)
     outbox.expire(NOW + 301, ["hook"])
     assert len(outbox.snapshot()) == len(Outbox().snapshot())

@@ -31,6 +31,7 @@ async def test_an_incident_is_resolved_after_a_restart(pagerduty, start):
     assert len(pagerduty.open) == 1
     after.outbox.restore(before.outbox.snapshot())
     await after.deliver(resolved(alert()))
+    await after.wait(20, step=20)
     assert (pagerduty.open, pagerduty.pages) == (set(), 1)
 
 

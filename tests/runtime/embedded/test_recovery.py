@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from spanwatch.edges.notify.outbox import Routes
 from spanwatch.errors import UserError
 from spanwatch.pipeline.judging.inputs import Accept, ImportBaseline
 from spanwatch.runtime.embedded.recovery import corrections
@@ -22,7 +23,8 @@ async def raise_alert(harness):
 
 
 def route(harness):
-    return harness.runtime.outbox.route(lambda event: ["pager"])
+    harness.runtime.outbox.routes = Routes(lambda alert: ["pager"])
+    return harness.runtime.outbox.route()
 
 
 async def test_an_acknowledged_run_survives_a_crash(harness):
@@ -90,7 +92,7 @@ async def test_a_delivered_notification_is_not_repeated(harness):
     await raise_alert(harness)
     route(harness)
     outbox = harness.runtime.outbox
-    outbox.remove("pager", outbox.head("pager"))
+    outbox.remove("pager", outbox.head("pager", harness.wall))
     await harness.wait(1)
     harness.crash()
     assert harness.runtime.outbox.pending == 0

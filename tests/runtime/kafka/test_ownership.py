@@ -124,8 +124,8 @@ async def test_an_alert_waits_for_its_snapshot_and_that_wait_counts_as_delay(jud
     await read(judging, Tick(START))
     await judging.hand_over()
     assert pending[0] == 0
-    judging.stage.outbox.route(lambda _: ["hook"])
-    assert [(entry.event, entry.queued_at) for entry in judging.stage.outbox.current()] == [(event, 1000)]
+    judging.stage.outbox.route()
+    assert [(entry.event, entry.queued_at) for entry in judging.stage.outbox.current("hook")] == [(event, 1000)]
 
 
 async def test_a_new_internal_format_leaves_the_version_on_the_public_topics_alone(worker, judging, monkeypatch):

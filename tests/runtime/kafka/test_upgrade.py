@@ -128,7 +128,7 @@ async def test_the_snapshots_hold_the_open_traces_the_runs_the_firing_alerts_and
         [alert for stage, _ in judging for alert in stage.outbox.firing()],
     ):
         assert {alert.agent.name: alert.id for alert in alerts} == FIRING
-    waiting = [entry.event for stage, _ in judging if (entry := stage.outbox.head("webhook"))]
+    waiting = [entry.event for stage, _ in judging if (entry := stage.outbox.head("webhook", 0))]
     assert [(event.status, event.alert.id) for event in waiting] == [("firing", FIRING["unpaged"])]
 
 

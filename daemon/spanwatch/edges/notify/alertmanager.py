@@ -5,19 +5,22 @@ from __future__ import annotations
 import asyncio
 import base64
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 from weakref import WeakValueDictionary
 
 import msgspec
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from yarl import URL
 
-from spanwatch.edges.notify.config import NotifierConfig, SecretSource, Variable
+from spanwatch.edges.notify.alertmanager_timing import DEFAULT_TIME_TO_PAGE, time_to_page
+from spanwatch.edges.notify.config import WITH_UNIT, MinDuration, MinSeconds, NotifierConfig, SecretSource, Variable
+from spanwatch.edges.notify.entry import Entry
 from spanwatch.edges.notify.links import Links, check_url
 from spanwatch.edges.notify.message import line, message_of
-from spanwatch.edges.notify.outbox import Entry
 from spanwatch.edges.notify.transport import DeliveryError, Transport
+from spanwatch.errors import UserError
 from spanwatch.formatting import rfc3339
 from spanwatch.rules.base import Duration
 from spanwatch.secrets import Secret
@@ -25,6 +28,9 @@ from spanwatch.settings import CommaList, Seconds
 
 DISCOVER = "dns+"
 ALERTS_PATH = "/api/v2/alerts"
+STATUS_PATH = "/api/v2/status"
+STATUS_SECONDS = 2.0
+ASK_STATUS_EVERY = 300.0
 BATCH = 64
 MIN_LIFETIME = 300.0
 """How long Alertmanager keeps a firing alert that is not repeated: long enough for a restart or a rebalance."""
@@ -39,8 +45,7 @@ def check_member_url(url: str) -> str:
     return url
 
 
-# The variable may be a bare number of seconds, whereas the receivers file wants a unit.
-_Interval = Annotated[Seconds, Field(gt=0), PlainSerializer(lambda seconds: f"{seconds:f}s")]
+_Interval = Annotated[Seconds, Field(gt=0), WITH_UNIT]
 _MemberUrls = Annotated[
     tuple[Annotated[str, AfterValidator(check_member_url)], ...],
     BeforeValidator(lambda urls: urls if isinstance(urls, list | tuple) else [urls]),
@@ -61,6 +66,8 @@ class AlertmanagerConfig(NotifierConfig):
     """A bearer token."""
     resend_interval: Annotated[Duration, Field(gt=0), Variable(type=_Interval)] = 60.0
     """How often firing alerts are posted again."""
+    min_duration: Annotated[MinDuration | None, Variable(type=MinSeconds | None)] = None
+    """The least time for which an alert stays up. Unset, it follows `group_wait` and `group_interval` there."""
 
     @model_validator(mode="after")
     def _has_one_credential(self) -> Self:
@@ -70,7 +77,7 @@ class AlertmanagerConfig(NotifierConfig):
 
     def build(self, secrets: Mapping[str, Secret], links: Links) -> Alertmanager:
         password, token = secrets.get("password"), secrets.get("token")
-        return Alertmanager(self.urls, links, self.resend_interval, self.username, password, token)
+        return Alertmanager(self.urls, links, self.resend_interval, self.username, password, token, self.min_duration)
 
 
 @dataclass
@@ -81,9 +88,31 @@ class Alertmanager:
     username: str | None = None
     password: Secret | None = None
     token: Secret | None = None
+    min_duration: float | None = None
     spacing: float = 0.0
-    takes_updates: bool = True
+    is_pager: bool = False
+    takes_acknowledgements: bool = True
+    _time_to_page: float = DEFAULT_TIME_TO_PAGE
+    _asked_at: float | None = None
     _member_locks: WeakValueDictionary[URL, asyncio.Lock] = field(default_factory=WeakValueDictionary, repr=False)
+
+    async def time_to_page(self, transport: Transport, now: float) -> float:
+        if self.min_duration is not None:
+            return self.min_duration
+        if self._asked_at is None or not 0 <= now - self._asked_at < ASK_STATUS_EVERY:
+            self._asked_at = now
+            with suppress(TimeoutError, UserError):
+                async with asyncio.timeout(STATUS_SECONDS):
+                    await self._read_status(transport)
+        return self._time_to_page
+
+    async def _read_status(self, transport: Transport) -> None:
+        headers = self._authorization()
+        for text in self.urls:
+            status = await transport.get(str(_endpoint(text, STATUS_PATH, headers)), headers)
+            if status and (seconds := time_to_page(status)) is not None:
+                self._time_to_page = seconds
+                return
 
     async def send(self, entry: Entry, transport: Transport, now: float) -> None:
         await self.repeat([entry], transport, now)
@@ -110,9 +139,12 @@ class Alertmanager:
             "summary": message.title,
             "description": message.summary,
             "evidence": "\n".join(message.evidence),
+            "figures": "\n".join(message.figures),
             "quotes": "\n".join(message.quotes),
             "changes": "\n".join(message.changes),
             "advice": message.advice,
+            "accept": message.accept_command,
+            "acknowledged_by": message.acknowledged_by,
             "since": rfc3339(alert.since),
             "detectors": ", ".join(alert.detectors),
             "task_types": message.task_types,
@@ -123,7 +155,7 @@ class Alertmanager:
             "alert_id": alert.id,
         }
         return {
-            "labels": {name: line(value) for name, value in alert.labels.items() if value},
+            "labels": _labels(entry),
             "annotations": {name: value for name, value in annotations.items() if value},
             "startsAt": rfc3339(min(alert.fired_at, queued_at)),
             "endsAt": rfc3339(queued_at if entry.event.status == "resolved" else now + lifetime),
@@ -140,10 +172,7 @@ class Alertmanager:
     async def _post_to_url(
         self, text: str, body: bytes, headers: dict[str, str], transport: Transport
     ) -> DeliveryError | None:
-        url = URL(text.removeprefix(DISCOVER))
-        url = url.with_path(url.path.rstrip("/").removesuffix(ALERTS_PATH) + ALERTS_PATH)
-        if headers:
-            url = url.with_user(None)
+        url = _endpoint(text, ALERTS_PATH, headers)
         if not text.startswith(DISCOVER):
             return await self._post_to_member(url, body, headers, transport)
         try:
@@ -173,6 +202,21 @@ class Alertmanager:
         if host or len(self.urls) > 1:
             transport.on_member_failure(f"{url.host_port_subcomponent}: {failure}")
         return failure
+
+
+def _endpoint(text: str, path: str, headers: Mapping[str, str]) -> URL:
+    url = URL(text.removeprefix(DISCOVER))
+    url = url.with_path(url.path.rstrip("/").removesuffix(ALERTS_PATH) + path)
+    return url.with_user(None) if headers else url
+
+
+def _labels(entry: Entry) -> dict[str, str]:
+    alert = entry.event.alert
+    labels = {name: line(value) for name, value in alert.labels.items() if value}
+    # kube-prometheus-stack lets an alert inhibit all less severe ones with its alertname and namespace, of any agent.
+    if entry.may_add_labels and alert.severity != "warning":
+        labels.setdefault("namespace", f"spanwatch-{alert.severity}")
+    return labels
 
 
 async def _unless_one_accepts(posts: Sequence[asyncio.Task[DeliveryError | None]]) -> DeliveryError | None:

@@ -7,15 +7,17 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import model_validator
+from pydantic import Field, PlainSerializer, model_validator
 
 from spanwatch.edges.notify.links import Links, check_url
 from spanwatch.edges.notify.notifier import Notifier
+from spanwatch.edges.notify.queues import MAX_MIN_DURATION
 from spanwatch.errors import UserError
-from spanwatch.rules.base import Severity, Strict
+from spanwatch.rules.base import Duration, Severity, Strict
 from spanwatch.secrets import Secret
+from spanwatch.settings import Seconds
 
 
 class NotifierConfig(Strict):
@@ -41,6 +43,12 @@ class Variable:
 
     name: str | None = None
     type: Any = None
+
+
+# A variable may be a bare number of seconds, whereas the receivers file wants a unit.
+WITH_UNIT = PlainSerializer(lambda seconds: f"{seconds:f}s")
+MinSeconds = Annotated[Seconds, Field(ge=0, le=MAX_MIN_DURATION), WITH_UNIT]
+MinDuration = Annotated[Duration, Field(le=MAX_MIN_DURATION), Variable(type=MinSeconds)]
 
 
 class SecretSource(Strict):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 
 import structlog
 
+from spanwatch.edges.notify.entry import Entry
 from spanwatch.edges.notify.metrics import DeliveryMetrics
 from spanwatch.edges.notify.notifier import Repeater
-from spanwatch.edges.notify.outbox import Entry, Outbox
+from spanwatch.edges.notify.outbox import Outbox
 from spanwatch.edges.notify.receivers import Receiver
 from spanwatch.edges.notify.transport import DeliveryError, Transport
 from spanwatch.errors import UserError
@@ -53,7 +54,7 @@ class DeliveryWorker:
         log.warning("a member of the receiver's cluster failed", receiver=self.receiver.name, reason=reason)
 
     def next(self) -> tuple[Outbox, Entry] | None:
-        heads = [(outbox, entry) for outbox in self._allowed() if (entry := outbox.head(self.receiver.name))]
+        heads = self._heads(self._allowed())
         if heads and self.consecutive_failures >= TRIES_BEFORE_POSTPONING:
             # One outbox's undeliverable alert must not hold back the others.
             return heads[self.consecutive_failures % len(heads)]
@@ -79,12 +80,13 @@ class DeliveryWorker:
         return self._pause_after(error)
 
     async def _deliver(self, outbox: Outbox, entry: Entry, transport: Transport, now: float) -> float:
-        name = self.receiver.name
-        error = await self._attempt(self.receiver.notifier.send(entry, transport, now))
+        name, notifier = self.receiver.name, self.receiver.notifier
+        error = await self._attempt(notifier.send(entry, transport, now))
         if error is None:
-            outbox.remove(name, entry)
+            self._metrics.delay.labels(name).observe(max(0.0, self._clock() - outbox.due_at(name, entry)))
+            seconds = await notifier.time_to_page(transport, now) if entry.event.status == "firing" else 0.0
+            outbox.remove(name, entry, up_until=self._clock() + seconds if seconds else None)
             self._metrics.sent.labels(name).inc()
-            self._metrics.delay.labels(name).observe(max(0.0, self._clock() - entry.queued_at))
         elif not error.retry:
             outbox.remove(name, entry)
             self._metrics.dropped.labels(name, "rejected").inc()
@@ -126,13 +128,17 @@ class DeliveryWorker:
         return [outbox for outbox, allowed in self._outboxes.items() if allowed()]
 
     def _to_repeat(self) -> Iterator[Entry]:
+        name = self.receiver.name
         for outbox, allowed in self._outboxes.items():
             if allowed():
-                yield from outbox.current()
+                yield from outbox.current(name)
             elif self.cut_off:
                 # A resolve is never repeated, since it could end a newer alert of the outbox's next owner.
-                yield from (entry for entry in outbox.current() if entry.event.status != "resolved")
+                yield from (entry for entry in outbox.current(name) if entry.event.status != "resolved")
 
     def _longest_wait(self) -> float:
-        heads = (outbox.head(self.receiver.name) for outbox in self._outboxes)
-        return max([0.0, *(self._clock() - entry.queued_at for entry in heads if entry)])
+        due = (outbox.due_at(self.receiver.name, entry) for outbox, entry in self._heads(self._outboxes))
+        return max([0.0, *(self._clock() - at for at in due)])
+
+    def _heads(self, outboxes: Iterable[Outbox]) -> list[tuple[Outbox, Entry]]:
+        return [(outbox, entry) for outbox in outboxes if (entry := outbox.head(self.receiver.name, self._clock()))]

@@ -15,16 +15,16 @@ from spanwatch.edges.notify.delivery import DeliveryWorker
 from spanwatch.edges.notify.links import Links
 from spanwatch.edges.notify.message import line
 from spanwatch.edges.notify.metrics import DeliveryMetrics
-from spanwatch.edges.notify.outbox import Outbox
+from spanwatch.edges.notify.outbox import Outbox, Routes
 from spanwatch.edges.notify.receivers import load_receivers
 from spanwatch.edges.notify.settings import NotifySettings
 from spanwatch.edges.notify.transport import Transport
 from spanwatch.formatting import rfc3339
-from spanwatch.pipeline.alerts.model import AlertEvent
+from spanwatch.pipeline.alerts.model import Alert, AlertEvent
 from spanwatch.settings import HostPort
 
 IDLE_SECONDS = 1.0
-EXPIRE_EVERY = 10.0
+REVIEW_EVERY = 1.0
 DRAIN_SECONDS = 2.0
 
 log = structlog.get_logger()
@@ -53,11 +53,22 @@ class Dispatcher:
         """`allowed` is asked before each request, since a process that was frozen may have lost its partitions."""
         self._outboxes[outbox] = allowed
         outbox.limit = self._settings.outbox_limit
+        pagers = [receiver for receiver in self.receivers if receiver.notifier.is_pager]
+        acknowledging = [pager.name for pager in pagers if pager.notifier.takes_acknowledgements]
+        outbox.routes = Routes(self._receivers_of, [pager.name for pager in pagers], acknowledging)
         outbox.on_add = partial(self._route, outbox)
-        outbox.expire(self._clock(), [receiver.name for receiver in self.receivers])
         for worker in self.workers:
             worker.repeat_soon()
         self._route(outbox)
+        self.review()
+
+    def review(self) -> None:
+        """Do what the passing of time calls for in each outbox."""
+        for outbox, allowed in self._outboxes.items():
+            if allowed():
+                outbox.review(self._clock())
+            outbox.expire(self._clock(), [receiver.name for receiver in self.receivers])
+            self._count_dropped(outbox)
 
     def detach(self, outbox: Outbox) -> None:
         """Nothing is resolved: the outbox's next owner carries on."""
@@ -72,7 +83,7 @@ class Dispatcher:
     async def start(self) -> None:
         log.info("delivering alerts", receivers=[receiver.name for receiver in self.receivers])
         self._tasks = [asyncio.create_task(self._run(*pair)) for pair in zip(self.workers, self._wakeups, strict=True)]
-        self._tasks.append(asyncio.create_task(self._expire()))
+        self._tasks.append(asyncio.create_task(self._keep_reviewing()))
 
     async def stop(self) -> None:
         """Receivers that answer get a moment to finish; the rest stays in the outboxes."""
@@ -86,18 +97,14 @@ class Dispatcher:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _route(self, outbox: Outbox) -> None:
-        for event in outbox.route(self._receivers_of):
+        for event in outbox.route():
             _log_transition(event)
         self._count_dropped(outbox)
         for wakeup in self._wakeups:
             wakeup.set()
 
-    def _receivers_of(self, event: AlertEvent) -> list[str]:
-        return [
-            receiver.name
-            for receiver in self.receivers
-            if receiver.wants(event.alert) and (event.status != "updated" or receiver.notifier.takes_updates)
-        ]
+    def _receivers_of(self, alert: Alert) -> list[str]:
+        return [receiver.name for receiver in self.receivers if receiver.wants(alert)]
 
     def _count_dropped(self, outbox: Outbox) -> None:
         for (receiver, reason), count in outbox.dropped.items():
@@ -116,18 +123,17 @@ class Dispatcher:
                     async with asyncio.timeout(IDLE_SECONDS):
                         await wakeup.wait()
 
-    async def _expire(self) -> None:
+    async def _keep_reviewing(self) -> None:
         while True:
-            await asyncio.sleep(EXPIRE_EVERY)
-            for outbox in self._outboxes:
-                outbox.expire(self._clock(), [receiver.name for receiver in self.receivers])
-                self._count_dropped(outbox)
+            await asyncio.sleep(REVIEW_EVERY)
+            self.review()
 
 
 def _log_transition(event: AlertEvent) -> None:
     alert = event.alert
     optional = {"shadow": alert.shadow, "drill": alert.drill and line(alert.drill), "resolution": alert.resolution}
-    pages = event.status == "firing" and alert.severity != "info" and not alert.shadow
+    optional |= {"muted": alert.muted, "acknowledged": alert.acknowledged}
+    pages = event.status == "firing" and alert.severity != "info" and not alert.shadow and not alert.muted
     (log.warning if pages else log.info)(
         f"alert {event.status}",
         id=alert.id,

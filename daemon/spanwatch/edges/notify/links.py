@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 import socket
 from dataclasses import dataclass
 from typing import Annotated
@@ -10,6 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, field_validator
 
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.settings import EnvironmentSettings, HostPort
 
@@ -74,8 +76,15 @@ class Links:
     def alert_page(self, alert: Alert) -> str | None:
         return self._page(f"alerts/{quote(alert.id, safe='')}")
 
+    def incident_page(self, fleet: FleetIncident) -> str | None:
+        return self._page(f"incidents/{quote(fleet.id, safe='')}")
+
+    def accept_command(self, alert: Alert) -> str:
+        address = ["--url", self.external_url.rstrip("/")] if self.external_url else []
+        return shlex.join(["spanwatch", "alerts", "accept", alert.id, *address])
+
     def runbook(self, alert: Alert) -> str | None:
-        return clickable(alert.runbook) if alert.runbook else self._page(f"runbook#{alert.detector}")
+        return clickable(alert.runbook) if alert.runbook else self._page(f"runbook#{alert.lead_detector}")
 
     def _page(self, path: str) -> str | None:
         return clickable(f"{self.external_url.rstrip('/')}/{path}") if self.external_url else None

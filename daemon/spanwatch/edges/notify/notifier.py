@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-from spanwatch.edges.notify.outbox import Entry
+from spanwatch.edges.notify.entry import Entry
 from spanwatch.edges.notify.transport import Transport
 
 
@@ -14,8 +14,13 @@ class Notifier(Protocol):
 
     spacing: float
     """The seconds between requests that keep within the receiver's rate limit."""
-    takes_updates: bool
-    """False where an `updated` transition would disturb someone again."""
+    is_pager: bool
+    """True where each message disturbs someone. It then gets one page for many alerts, and no updates."""
+    takes_acknowledgements: bool
+    """Whether a pager is sent an `updated` transition when its alert is acknowledged."""
+
+    async def time_to_page(self, transport: Transport, now: float) -> float:
+        """The seconds for which an alert must stay up after its delivery to be sure of reaching a person."""
 
     async def send(self, entry: Entry, transport: Transport, now: float) -> None:
         """Raises `DeliveryError`, or `UserError` for a secret that cannot be read."""

@@ -9,19 +9,19 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import Field
 
-from spanwatch.edges.notify.config import NotifierConfig, SecretSource
+from spanwatch.edges.notify.config import MinDuration, NotifierConfig, SecretSource
+from spanwatch.edges.notify.entry import Entry
 from spanwatch.edges.notify.links import Links, Url
 from spanwatch.edges.notify.message import line, message_of, shorten
-from spanwatch.edges.notify.outbox import Entry
 from spanwatch.edges.notify.transport import Transport
 from spanwatch.errors import UserError
 from spanwatch.formatting import rfc3339
-from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.secrets import Secret
 
 KEY_LENGTH = 32
 MAX_SUMMARY = 1024
 MAX_NAME = 255
+_ACTIONS = {"updated": "acknowledge", "resolved": "resolve"}
 
 
 class PagerDutyConfig(NotifierConfig):
@@ -33,12 +33,14 @@ class PagerDutyConfig(NotifierConfig):
     """The integration key of a PagerDuty service, for the Events API v2."""
     url: Annotated[Url, Field(repr=False)] = "https://events.pagerduty.com/v2/enqueue"
     """For an EU account, `https://events.eu.pagerduty.com/v2/enqueue`."""
+    min_duration: MinDuration = 20.0
+    """The least time between an alert's trigger and its resolve, so that a phone has time to ring."""
 
     def build(self, secrets: Mapping[str, Secret], links: Links) -> PagerDuty:
         key = secrets["routing_key"]
         if (length := len(key.read())) != KEY_LENGTH:
             raise UserError(f"{key.origin}: an Events API v2 integration key has {KEY_LENGTH} characters, not {length}")
-        return PagerDuty(key, self.url, links)
+        return PagerDuty(key, self.url, links, self.min_duration)
 
 
 @dataclass
@@ -46,24 +48,33 @@ class PagerDuty:
     routing_key: Secret
     url: str = field(repr=False)
     links: Links
+    min_duration: float
     spacing: float = 0.5
     # A second trigger would page again if someone had already resolved the incident by hand.
-    takes_updates: bool = False
+    is_pager: bool = True
+    takes_acknowledgements: bool = True
+
+    async def time_to_page(self, transport: Transport, now: float) -> float:
+        return self.min_duration
 
     async def send(self, entry: Entry, transport: Transport, now: float) -> None:
-        event = entry.event
-        body = {"routing_key": self.routing_key.read(), "dedup_key": line(f"spanwatch-{event.alert.id}", MAX_NAME)}
-        action = {"event_action": "resolve"} if event.status == "resolved" else self._trigger(event)
+        body = {"routing_key": self.routing_key.read(), "dedup_key": line(f"spanwatch-{entry.key}", MAX_NAME)}
+        status = entry.event.status
+        action = self._trigger(entry) if status == "firing" else {"event_action": _ACTIONS[status]}
         await transport.post(self.url, msgspec.json.encode(body | action))
 
-    def _trigger(self, event: AlertEvent) -> dict[str, Any]:
-        alert, message = event.alert, message_of(event.alert, self.links)
+    def _trigger(self, entry: Entry) -> dict[str, Any]:
+        event, alert = entry.event, entry.event.alert
+        message = message_of(alert, self.links, entry.fleet)
         details = {
             "summary": message.summary,
+            "affected": message.affected,
             "evidence": message.evidence,
+            "figures": message.figures,
             "quotes": message.quotes,
             "changes": message.changes,
             "advice": message.advice,
+            "accept": message.accept_command,
             "since": message.since,
             "task_types": message.task_types,
             "trace_ids": list(message.traces),
@@ -71,10 +82,10 @@ class PagerDuty:
         }
         payload = {
             "summary": shorten(message.title, MAX_SUMMARY),
-            "source": line(str(alert.agent), MAX_NAME) or "spanwatch",
+            "source": line(entry.fleet.cause if entry.fleet else str(alert.agent), MAX_NAME) or "spanwatch",
             "severity": alert.severity,
             "timestamp": rfc3339(event.at),
-            "component": line(alert.agent.name, MAX_NAME),
+            "component": "" if entry.fleet else line(alert.agent.name, MAX_NAME),
             "group": line(alert.agent.environment, MAX_NAME),
             "class": alert.detector,
             "custom_details": {name: value for name, value in details.items() if value},

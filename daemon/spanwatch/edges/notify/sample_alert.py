@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from spanwatch.edges.notify.entry import Entry
 from spanwatch.edges.notify.notifier import Repeater
-from spanwatch.edges.notify.outbox import Entry
 from spanwatch.edges.notify.receivers import Receiver
 from spanwatch.edges.notify.transport import DeliveryError, Transport
 from spanwatch.errors import UserError
@@ -72,4 +72,4 @@ def _entry(status: Status, alert: Alert) -> Entry:
     now = time.time()
     if status == "resolved":
         alert = replace(alert, resolved_at=now, resolution="expired")
-    return Entry(0, now, AlertEvent(status, now, alert))
+    return Entry(0, now, AlertEvent(status, now, alert), may_add_labels=True)

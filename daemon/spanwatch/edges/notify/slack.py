@@ -9,11 +9,10 @@ from typing import Annotated, Any
 import msgspec
 
 from spanwatch.edges.notify.config import NotifierConfig, SecretSource, Variable, require_url
+from spanwatch.edges.notify.entry import Entry
 from spanwatch.edges.notify.links import Links
 from spanwatch.edges.notify.message import Message, message_of, shorten
-from spanwatch.edges.notify.outbox import Entry
 from spanwatch.edges.notify.transport import Transport
-from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.secrets import Secret
 
 MAX_HEADER = 150
@@ -38,18 +37,25 @@ class Slack:
     links: Links
     spacing: float = 1.0
     # An incoming webhook cannot edit a message, and a second one would notify again.
-    takes_updates: bool = False
+    is_pager: bool = True
+    takes_acknowledgements: bool = False
+
+    async def time_to_page(self, transport: Transport, now: float) -> float:
+        return 0.0
 
     async def send(self, entry: Entry, transport: Transport, now: float) -> None:
-        await transport.post(self.url.read(), msgspec.json.encode(self._payload(entry.event)))
+        await transport.post(self.url.read(), msgspec.json.encode(self._payload(entry)))
 
-    def _payload(self, event: AlertEvent) -> dict[str, Any]:
-        alert, message = event.alert, message_of(event.alert, self.links)
-        state = "Resolved" if event.status == "resolved" else alert.severity.capitalize()
-        header = f"{'[DRILL] ' if alert.drill else ''}{state}: {alert.rule}"
+    def _payload(self, entry: Entry) -> dict[str, Any]:
+        event, alert = entry.event, entry.event.alert
+        message = message_of(alert, self.links, entry.fleet)
+        ended = "Accepted" if alert.resolution == "accepted" else "Resolved"
+        state = ended if event.status == "resolved" else alert.severity.capitalize()
+        header = f"{'[DRILL] ' if alert.drill else ''}{state}: {'fleet incident' if entry.fleet else alert.rule}"
         blocks = [{"type": "header", "text": _plain(header, MAX_HEADER)}, _section(message.title)]
         if event.status == "resolved":
             blocks += [_section(message.resolution)] if message.resolution else []
+            blocks += _part("Affected", [f"• {text}" for text in message.affected])
         else:
             blocks += _explanation(message)
         facts = [f"Since {message.since}", *([f"Task types: {message.task_types}"] if message.task_types else [])]
@@ -67,16 +73,26 @@ class Slack:
 
 def _explanation(message: Message) -> list[dict[str, Any]]:
     parts = {
+        "Affected": [f"• {text}" for text in message.affected],
         "What moved": [f"• {text}" for text in message.evidence if text not in message.title],
+        "Figures": [f"• {text}" for text in message.figures],
         "Quoted from its runs": [f"“{quote}”" for quote in message.quotes],
         "Changed just before": [f"• {text}" for text in message.changes],
         "What to check": [message.advice] if message.advice else [],
+        "If this is the new normal": [message.accept_command] if message.accept_command else [],
     }
-    blocks: list[dict[str, Any]] = []
-    for heading, lines in parts.items():
-        if lines:
-            blocks += [{"type": "context", "elements": [_markup(f"*{heading}*")]}, _section("\n".join(lines))]
-    return blocks
+    return [block for heading, lines in parts.items() for block in _part(heading, lines)]
+
+
+def _part(heading: str, lines: list[str]) -> list[dict[str, Any]]:
+    """A heading over lines of text, which take several sections if they do not fit in one."""
+    texts: list[str] = []
+    for text in lines:
+        if texts and len(f"{texts[-1]}\n{text}".encode()) <= MAX_SECTION:
+            texts[-1] += f"\n{text}"
+        else:
+            texts.append(text)
+    return [{"type": "context", "elements": [_markup(f"*{heading}*")]}, *map(_section, texts)] if texts else []
 
 
 def _links(message: Message) -> list[dict[str, Any]]:

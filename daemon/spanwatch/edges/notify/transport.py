@@ -11,6 +11,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
@@ -77,6 +78,13 @@ class Transport:
         except (OSError, ValueError):
             raise DeliveryError("the host name does not resolve", retry=True) from None
         return sorted({str(address[0]) for *_, address in found})
+
+    async def get(self, url: str, headers: Mapping[str, str]) -> bytes | None:
+        """The body of a successful answer, if one comes."""
+        with suppress(TimeoutError, aiohttp.ClientError, OSError, ValueError):
+            async with self._session.get(url, headers=headers, allow_redirects=False, proxy=_proxy_for(url)) as answer:
+                return await answer.read() if answer.status == 200 else None
+        return None
 
     async def post(
         self, url: str, body: bytes, headers: Mapping[str, str] | None = None, host: str | None = None

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import msgspec
 
 from spanwatch.edges.notify.config import NotifierConfig, SecretSource, require_url
+from spanwatch.edges.notify.entry import Entry
 from spanwatch.edges.notify.links import Links
-from spanwatch.edges.notify.outbox import Entry
 from spanwatch.edges.notify.transport import Transport
 from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import event_as_json
@@ -43,7 +43,11 @@ class Webhook:
     secret: Secret | None
     links: Links
     spacing: float = 0.0
-    takes_updates: bool = True
+    is_pager: bool = False
+    takes_acknowledgements: bool = True
+
+    async def time_to_page(self, transport: Transport, now: float) -> float:
+        return 0.0
 
     async def send(self, entry: Entry, transport: Transport, now: float) -> None:
         event, alert = entry.event, entry.event.alert
@@ -54,7 +58,9 @@ class Webhook:
         }
         body = msgspec.json.encode({"version": PAYLOAD_VERSION} | event_as_json(event) | {"links": links})
         # The id depends on the transition alone, so it is the same when a restart repeats the delivery.
-        transition = msgspec.json.encode([alert.id, event.status, event.at, alert.detectors, alert.summary])
+        transition = msgspec.json.encode(
+            [alert.id, event.status, event.at, alert.detectors, alert.summary, *alert.actions]
+        )
         delivery = "msg_" + hashlib.sha256(transition).hexdigest()[:32]
         headers = {"webhook-id": delivery, "webhook-timestamp": str(int(now))}
         if self.secret:

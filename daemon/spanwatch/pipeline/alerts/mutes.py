@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spanwatch.errors import UserError
-from spanwatch.formatting import rfc3339
+from spanwatch.formatting import printable, rfc3339
 from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.rules.maintenance import Maintenance
 
@@ -41,14 +41,18 @@ class Mute(Struct, frozen=True, kw_only=True):
 
     def covers(self, alert: Alert) -> bool:
         """Whether it matches, whatever the time. A name matches itself, even if it has a pattern's brackets in it."""
-        pairs = (alert.agent.name, self.agent), (_rule(alert), self.rule), (alert.agent.environment, self.environment)
+        pairs = (
+            (alert.agent.name, self.agent),
+            (muted_rule(alert), self.rule),
+            (alert.agent.environment, self.environment),
+        )
         return all(pattern in (None, name) or fnmatchcase(name, pattern or "") for name, pattern in pairs)
 
     def removed(self, by: str, now: float) -> Mute:
         return replace(self, removed_by=by, ends_at=min(now, self.ends_at))
 
 
-def _rule(alert: Alert) -> str:
+def muted_rule(alert: Alert) -> str:
     """The rule that fired, until it is over. A mute of that rule must not hide the others that keep the alert up."""
     active = [item.rule for item in alert.evidence if not item.is_over]
     return active[0] if active and alert.rule not in active else alert.rule
@@ -96,6 +100,11 @@ def new_mute(
 def check_room(mutes: list[Mute]) -> None:
     if len(mutes) >= MAX_MUTES:
         raise UserError(f"there are already {MAX_MUTES} mutes; remove some, or cover several agents with one pattern")
+
+
+def log_fields(mute: Mute) -> dict[str, str]:
+    fields = mute_as_json(mute) | {"removed_by": mute.removed_by}
+    return {name: printable(value) for name, value in fields.items() if value}
 
 
 def mute_as_json(mute: Mute) -> dict[str, Any]:

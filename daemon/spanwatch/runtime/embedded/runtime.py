@@ -11,7 +11,9 @@ import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from spanwatch.interfaces import Overloaded
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.alerts.mutes import Mute, check_room, log_fields
 from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.judging.inputs import JudgeInput
@@ -57,6 +59,7 @@ class EmbeddedRuntime:
     ) -> None:
         self._clocks = clocks or Clocks()
         self._pipeline, self.outbox, replayed = recover(store, rules, settings, self._clocks.wall())
+        self.outbox.muter.windows = rules.maintenance
         self._journal = Journal(store, self._pipeline, self.outbox, registry)
         self._stopwatch = Stopwatch(self._pipeline.clock.uptime, self._clocks.monotonic)
         self._waiting: list[_Waiting] = []
@@ -200,6 +203,7 @@ class EmbeddedRuntime:
 
     def set_rules(self, rules: RuleSet) -> None:
         self._pipeline.set_rules(rules)
+        self.outbox.muter.windows = rules.maintenance
         # Otherwise a crash would replay, under these rules, what was judged under the old ones.
         self._wants_snapshot = True
         self._wake.set()
@@ -218,13 +222,46 @@ class EmbeddedRuntime:
         return [self._pipeline.judge]
 
     async def agents(self) -> list[AgentView]:
-        return self._pipeline.judge.agents()
+        return [self.outbox.muter.marked_view(view, self._clocks.wall()) for view in self._pipeline.judge.agents()]
 
     async def agent(self, key: AgentKey, task_types: Collection[str] | None = None) -> AgentView | None:
-        return self._pipeline.judge.agent(key, task_types)
+        view = self._pipeline.judge.agent(key, task_types)
+        return view and self.outbox.muter.marked_view(view, self._clocks.wall())
 
     async def alerts(self) -> list[Alert]:
-        return self._pipeline.judge.alerts()
+        return [self.outbox.muter.marked(alert, self._clocks.wall()) for alert in self._pipeline.judge.alerts()]
+
+    async def fleet_incidents(self) -> list[FleetIncident]:
+        return self.outbox.grouping.incidents()
+
+    def is_muted(self, alert: Alert) -> bool:
+        return self.outbox.muter.is_muted(alert, self._clocks.wall())
+
+    async def mutes(self) -> list[Mute]:
+        return self.outbox.muter.active(self._clocks.wall())
+
+    async def add_mute(self, mute: Mute) -> None:
+        check_room(await self.mutes())
+        try:
+            await self._put_mute(mute)
+        except Overloaded:
+            self.outbox.muter.mutes.pop(mute.id, None)
+            raise
+        log.info("mute added", **log_fields(mute))
+
+    async def remove_mute(self, mute_id: str, by: str = "") -> bool:
+        found = [mute.removed(by, self._clocks.wall()) for mute in await self.mutes() if mute.id == mute_id]
+        for mute in found:
+            await self._put_mute(mute)
+            log.info("mute removed", **log_fields(mute))
+        return bool(found)
+
+    async def _put_mute(self, mute: Mute) -> None:
+        if reason := self.unready():
+            raise Overloaded(reason)
+        self.outbox.put_mute(mute, self._clocks.wall())
+        # Any commit stores a changed outbox, so an empty request serves to wait for one.
+        await self._enqueue(Arrival(()))
 
     async def export_agent(self, key: AgentKey) -> bytes | None:
         return self._pipeline.judge.export_agent(key)

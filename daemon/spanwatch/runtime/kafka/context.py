@@ -66,6 +66,7 @@ class Context:
     wall: WallClock = field(default_factory=WallClock)
     backpressure: Backpressure = field(default_factory=Backpressure)
     watermark_advanced: asyncio.Event = field(default_factory=asyncio.Event)
+    alerts_released: asyncio.Event = field(default_factory=asyncio.Event)
     _logged_at: float = -LOG_DEAD_LETTERS_EVERY
 
     def dead_letter(self, record: Record, reason: str) -> Outgoing:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any, Literal
 from zlib import crc32
 
-from msgspec import Raw, Struct, json
+from msgspec import Raw, Struct, field, json
 
+from spanwatch.pipeline.alerts.model import AlertEvent
+from spanwatch.pipeline.alerts.mutes import Mute
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.runtime.kafka.framing import Outgoing
@@ -15,7 +17,9 @@ from spanwatch_detectors.facts import AgentKey
 PUBLIC_VERSION = 1
 """The `version` on the alert and dead-letter topics. Users read it, so it never follows a private format."""
 
-Subject = Literal["agents", "agent", "alerts", "export"]
+Subject = Literal["agents", "agent", "alerts", "export", "mutes", "incidents", "put_mute", "group"]
+GROUPING_PARTITION = 0
+"""The judging partition whose outbox groups the alerts of all partitions into fleet incidents."""
 
 
 class Tick(Struct, tag="tick"):
@@ -67,6 +71,13 @@ class Query(Struct, tag="question"):
     partitions: list[int]
     agent: AgentKey | None = None
     task_types: list[str] | None = None
+    mute: Mute | None = None
+    events: list[AlertEvent] = field(default_factory=list)
+
+    @property
+    def changes_state(self) -> bool:
+        """Such a query is answered once a snapshot holds the change. Repeating it changes nothing more."""
+        return self.about in ("put_mute", "group")
 
 
 class Reply(Struct, tag="answer"):

@@ -14,7 +14,9 @@ from prometheus_client import CollectorRegistry
 
 from spanwatch.edges.notify.dispatcher import Dispatcher
 from spanwatch.interfaces import Overloaded
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.alerts.mutes import Mute, check_room, log_fields
 from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
@@ -26,6 +28,7 @@ from spanwatch.runtime.kafka.clients import Reader, Writer
 from spanwatch.runtime.kafka.connection import BROKER_ERRORS, RETRY_SECONDS, Connection, as_user_error, describe
 from spanwatch.runtime.kafka.context import Context, Lease
 from spanwatch.runtime.kafka.health import Health
+from spanwatch.runtime.kafka.messages import partition_of_agent
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.stateful import AssemblyPartition, JudgingPartition, StatefulPartition
@@ -128,6 +131,31 @@ class KafkaRuntime:
 
     async def export_agent(self, key: AgentKey) -> bytes | None:
         return await self._ready_worker().queries.export_agent(key)
+
+    async def fleet_incidents(self) -> list[FleetIncident]:
+        return await self._ready_worker().queries.fleet_incidents()
+
+    def is_muted(self, alert: Alert) -> bool:
+        if (worker := self._worker) is None:
+            return False
+        number = partition_of_agent(alert.agent, worker.context.partitions)
+        owned = (each for each in worker.ownership.all(JudgingPartition) if each.address.partition == number)
+        return any(each.stage.outbox.muter.is_muted(alert, time.time()) for each in owned)
+
+    async def mutes(self) -> list[Mute]:
+        return await self._ready_worker().queries.mutes()
+
+    async def add_mute(self, mute: Mute) -> None:
+        check_room(await self.mutes())
+        await self._ready_worker().queries.put_mute(mute)
+        log.info("mute added", **log_fields(mute))
+
+    async def remove_mute(self, mute_id: str, by: str = "") -> bool:
+        found = [mute.removed(by, time.time()) for mute in await self.mutes() if mute.id == mute_id]
+        for mute in found:
+            await self._ready_worker().queries.put_mute(mute)
+            log.info("mute removed", **log_fields(mute))
+        return bool(found)
 
     def _ready_worker(self) -> Worker:
         if (reason := self.unready()) or self._worker is None:

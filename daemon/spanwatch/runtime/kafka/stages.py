@@ -100,6 +100,7 @@ class _StoredJudging(Struct):
     timeline: Timeline[JudgeInput]
     seen: dict[int, int]
     unsent: list[AlertEvent] = field(default_factory=list)
+    ungrouped: list[AlertEvent] = field(default_factory=list)
 
 
 class JudgingStage:
@@ -107,14 +108,17 @@ class JudgingStage:
 
     decoder = msgspec.msgpack.Decoder(RunBatch | Command | Tick)
 
-    def __init__(self, rules: RuleSet, settings: CoreSettings) -> None:
+    def __init__(self, rules: RuleSet, settings: CoreSettings, forwards: bool = False) -> None:
         self.judge = new_judge(rules, settings)
-        self.outbox = Outbox()
+        self.outbox = Outbox(forwards)
+        self.outbox.muter.windows = rules.maintenance
         self.timeline: Timeline[JudgeInput] = Timeline()
         self.duplicates: Counter[str] = Counter()
         self.failures: list[Exception] = []
         self.unsent: list[AlertEvent] = []
         """Alert events wait here for a snapshot, so that no receiver knows an alert that the next owner does not."""
+        self.ungrouped: list[AlertEvent] = []
+        """The same for what other partitions have forwarded, so that the next owner picks the same pages."""
         self._seen: dict[int, int] = {}
         self._settle = settings.reorder_window + 1
 
@@ -128,16 +132,18 @@ class JudgingStage:
 
     def set_rules(self, rules: RuleSet) -> None:
         self.judge.set_rules(rules)
+        self.outbox.muter.windows = rules.maintenance
 
     def snapshot(self) -> bytes:
-        stored = _StoredJudging(self.judge.snapshot(), self.outbox.snapshot(), self.timeline, self._seen, self.unsent)
-        return msgspec.msgpack.encode(stored)
+        parts = self.judge.snapshot(), self.outbox.snapshot()
+        return msgspec.msgpack.encode(_StoredJudging(*parts, self.timeline, self._seen, self.unsent, self.ungrouped))
 
     def restore(self, snapshot: bytes) -> None:
         stored = msgspec.msgpack.decode(snapshot, type=_StoredJudging)
         self.judge.restore(stored.judge)
         self.outbox.restore(stored.outbox)
         self.timeline, self._seen, self.unsent = stored.timeline, stored.seen, stored.unsent
+        self.ungrouped = stored.ungrouped
 
     def _advance(self, to: int) -> Iterator[None]:
         if to // REMEMBER_RUNS > self.timeline.clock // REMEMBER_RUNS:

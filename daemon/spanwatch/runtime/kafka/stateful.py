@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import structlog
 from aiokafka import TopicPartition
+from msgspec.structs import replace
 
 from spanwatch.errors import UserError
 from spanwatch.pipeline.alerts.model import event_as_json
@@ -19,7 +20,7 @@ from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.context import Context
 from spanwatch.runtime.kafka.faust_adapter import FetchedBatch
 from spanwatch.runtime.kafka.framing import Outgoing, Unfinished, Unreadable, frame, unframe
-from spanwatch.runtime.kafka.messages import RunBatch, Tick, partition_of_agent, public_record
+from spanwatch.runtime.kafka.messages import GROUPING_PARTITION, RunBatch, Tick, partition_of_agent, public_record
 from spanwatch.runtime.kafka.partition import Partition
 from spanwatch.runtime.kafka.snapshots import Snapshot, SnapshotStore
 from spanwatch.runtime.kafka.stages import AssemblyStage, JudgingStage
@@ -190,7 +191,10 @@ class JudgingPartition(StatefulPartition[JudgingStage]):
     """A partition of the runs topic. It releases alert events once a snapshot holds them."""
 
     def __init__(self, context: Context, address: TopicPartition) -> None:
-        super().__init__(context, address, JudgingStage(context.rules, context.core), context.topics.runs_state)
+        stage = JudgingStage(context.rules, context.core, forwards=address.partition != GROUPING_PARTITION)
+        super().__init__(context, address, stage, context.topics.runs_state)
+        self._next_snapshot = self._this_snapshot = asyncio.Event()
+        self._stored_ungrouped = 0
         self._stored_revision = 0
         self._stored_events = 0
         self._judged_at: list[float] = []
@@ -201,9 +205,19 @@ class JudgingPartition(StatefulPartition[JudgingStage]):
         self._judged_at = [time.time()] * len(self.stage.unsent)
         self._stored_revision = self.stage.outbox.revision
         self._context.dispatcher.attach(self.stage.outbox, self._context.lease.holds)
+        # The former owner may have paged for these, so no alert that is judged from now on may get ahead of them.
+        if self.stage.ungrouped and not self.stage.unsent:
+            self._group(len(self.stage.ungrouped))
+
+    async def wait_for_snapshot(self) -> None:
+        """Return once a snapshot holds the present state, or the partition has been dropped."""
+        self._urgent.set()
+        await self._next_snapshot.wait()
 
     def drop(self) -> None:
         super().drop()
+        self._this_snapshot.set()
+        self._next_snapshot.set()
         self._context.dispatcher.detach(self.stage.outbox)
 
     async def _process(self, batch: FetchedBatch) -> None:
@@ -217,22 +231,36 @@ class JudgingPartition(StatefulPartition[JudgingStage]):
         self._judged_at += [began] * (len(self.stage.unsent) - len(self._judged_at))
 
     def _due(self, age: float) -> bool:
-        return super()._due(age) or bool(self.stage.unsent) or self.stage.outbox.revision != self._stored_revision
+        stage = self.stage
+        has_news = bool(stage.unsent or stage.ungrouped) or stage.outbox.revision != self._stored_revision
+        return has_news or super()._due(age)
 
     def _snapshot(self) -> bytes:
         self._stored_revision, self._stored_events = self.stage.outbox.revision, len(self.stage.unsent)
+        self._stored_ungrouped = len(self.stage.ungrouped)
+        self._this_snapshot, self._next_snapshot = self._next_snapshot, asyncio.Event()
         return super()._snapshot()
 
     def _on_written(self) -> None:
         """Queue the events without waiting for the alerts topic. No snapshot is taken until both have them."""
         for event, judged_at in zip(self.stage.unsent[: self._stored_events], self._judged_at, strict=False):
             self.stage.outbox.add([event], judged_at)
+        if self._stored_ungrouped:
+            self._group(self._stored_ungrouped)
+        if self.stage.outbox.to_forward:
+            self._context.alerts_released.set()
+        self._this_snapshot.set()
+
+    def _group(self, count: int) -> None:
+        self.stage.outbox.group(self.stage.ungrouped[:count], time.time())
+        del self.stage.ungrouped[:count]
 
     async def _after_checkpoint(self) -> None:
         events = self.stage.unsent[: self._stored_events]
+        marked = [replace(event, alert=self.stage.outbox.muter.marked(event.alert, time.time())) for event in events]
         records = [
             public_record(self._context.topics.alerts, event.alert.id, event_as_json(event))
-            for event in events
+            for event in marked
             if not event.alert.shadow
         ]
         await self._context.writer.write(records)

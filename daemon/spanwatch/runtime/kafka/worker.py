@@ -41,6 +41,7 @@ class Worker:
             self._join(),
             self.ownership.keep_committing(),
             read_control_topic(self.context, self.ticker, self.queries, self.ownership),
+            self.queries.keep_forwarding(),
             self.ticker.keep_measuring(),
             self.ticker.keep_publishing(),
             self.ticker.keep_ticking(),
