@@ -11,6 +11,7 @@ from spanwatch.rules.model import RESERVED_LABELS, Match, Price, Rule, RuleSet, 
 from spanwatch.rules.phrases import Phrases
 from spanwatch.rules.policy import Policy
 from spanwatch.rules.reading import Mapping, SpanMapping, ToolSettings
+from spanwatch.rules.signals import CustomSignal
 from spanwatch.tools.rule_tests.check import lint
 from tests.support.rules import parse_rules
 
@@ -38,7 +39,10 @@ def keys(model):
     return {field.alias or name for name, field in model.model_fields.items()}
 
 
-@pytest.mark.parametrize(("heading", "model"), [("Keys of a file", RuleSet), ("Keys of a rule", Rule)])
+@pytest.mark.parametrize(
+    ("heading", "model"),
+    [("Keys of a file", RuleSet), ("Keys of a rule", Rule), ("Signals", CustomSignal), ("Thresholds", Threshold)],
+)
 def test_a_table_has_exactly_the_keys_of_its_model(heading, model):
     assert quoted(" ".join(rows(heading))) == keys(model)
 

@@ -21,6 +21,8 @@ from spanwatch.pipeline.judging import agent, expiry, judge, usage
 from spanwatch.pipeline.judging.outcomes import MAX_RUN_RECORDS, MAX_SCORES
 from spanwatch.pipeline.otlp import limits
 from spanwatch.rules.loader import load_rules
+from spanwatch.rules.rule import MAX_WINDOW_DAYS
+from spanwatch.rules.signals import MAX_SIGNALS
 from spanwatch.runtime.embedded import runtime
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.replay import whole_runs
@@ -73,6 +75,8 @@ IN_CODE = {
     "Idle agent or task type": [expiry.EVICT_SECONDS],
     "Tools and steps between them, in one baseline": [frequencies.MAX_TRAITS],
     "Values of a `split_by`": [agent.MAX_SPLIT_VALUES],
+    "`signals` in the rules": [MAX_SIGNALS],
+    "A threshold's `over`": [MAX_WINDOW_DAYS * 86400],
     "Named scores of an agent": [MAX_SCORES],
     "Runs of an agent whose cost and claim wait for a late outcome": [MAX_RUN_RECORDS],
     "Notes of a policy on earlier runs": [memory.MAX_NOTES],

@@ -31,6 +31,11 @@ def test_a_budget_fires_with_the_run_that_passes_it_and_needs_no_warm_up():
     assert (alert.evidence[0].current, alert.evidence[0].runs) == (110_000, 11)
 
 
+@pytest.mark.parametrize("part", [{"paused": True}, {"cancelled": True}, {"complete": False}, {"small_talk": True}])
+def test_a_budget_counts_runs_that_are_not_whole_tasks(part):
+    assert alone(BUDGET).play(1, tokens(200_000), changed(**part)).pages
+
+
 def test_steady_spending_just_under_a_budget_never_fires():
     assert alone(BUDGET).play(1000, tokens(277), every=10).pages == []
 

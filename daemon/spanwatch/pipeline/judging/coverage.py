@@ -53,7 +53,7 @@ def gaps(state: AgentState, plan: Plan) -> dict[str, Gap]:
     """By the name of each blind rule, what it lacks."""
     found = {name: gap for name, rule in plan.rules.items() if (gap := gap_of(state, plan, rule.detector))}
     for bound in plan.sentinel_rules:
-        if bound.properties.gap:
+        if bound.properties.gap and bound.rule.detector not in plan.detectors.of_runs:
             # The sentinel knows better which of its needs this rule has.
             found.pop(bound.rule.name, None)
         if bound.rule.name not in found and (own := run_sentinels.gap(state, bound)):

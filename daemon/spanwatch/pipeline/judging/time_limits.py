@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from spanwatch.formatting import figure
 from spanwatch.pipeline.alerts import wording
 from spanwatch.pipeline.alerts.incidents import MAX_TASK_TYPES, MAX_TRACES, Condition
@@ -25,7 +27,11 @@ def observe_run(judge: AgentJudge, run: RunFacts) -> None:
         detector = judge.plan.detectors.of_runs.get(timed.rule.detector)
         if detector and timed.covers(run.task_type):
             _, monitor = judge.monitor(judge.stream_of(PLAIN, run))
-            value = main_value(detector, without_tools(run, timed.rule.exempt_tools), monitor, judge.state.failures)
+            seen = without_tools(run, timed.rule.exempt_tools)
+            if not run.is_whole_task and timed.signal.unit != "share" and timed.limits.below is None:
+                # Part of a task cannot be compared with a baseline, but its tokens and seconds are spent all the same.
+                seen = replace(seen, complete=True, paused=False, small_talk=False, cancelled=False)
+            value = main_value(detector, seen, monitor, judge.state.failures)
             _add(judge, timed, value, run, run.task_type, run.trace_id, run.ended)
 
 
