@@ -22,6 +22,8 @@ COMMANDS = (
     "serve",
     "replay",
     "runs",
+    "alerts",
+    "mute",
     "rules",
     "baseline",
     "state",

@@ -12,6 +12,7 @@ from spanwatch.edges.web import api_models, lookup
 from spanwatch.edges.web.problem import Problem
 from spanwatch.edges.web.states import by_rule
 from spanwatch.interfaces import Fleet
+from spanwatch.pipeline.alerts.fleet import fleet_incident_as_json
 from spanwatch.pipeline.alerts.model import alert_as_json
 from spanwatch.rules.model import RuleSet
 
@@ -33,6 +34,8 @@ class ReadingApi:
             web.get("/api/v1/alerts", self._alerts),
             web.get("/api/v1/alerts/{id}", self._alert),
             web.get("/api/v1/alerts/{id}/runs", self._alert_runs),
+            web.get("/api/v1/incidents", self._incidents),
+            web.get("/api/v1/incidents/{id}", self._incident),
             web.get("/api/v1/agents", self._agents),
             web.get("/api/v1/agent", self._agent),
             web.get("/api/v1/rules", self._rule_states),
@@ -46,7 +49,17 @@ class ReadingApi:
         return json_response({"alerts": [alert_as_json(alert) for alert in shown], "total": len(alerts)})
 
     async def _alert(self, request: web.Request) -> web.Response:
-        return json_response(alert_as_json(await lookup.find_alert(self._fleet, request.match_info["id"])))
+        alert = await lookup.find_alert(self._fleet, request.match_info["id"])
+        return json_response(api_models.alert_detail_as_json(alert, self._rules()))
+
+    async def _incidents(self, request: web.Request) -> web.Response:
+        status = checked_query(request, "status").get("status", "firing")
+        lookup.check_names("status", [status], lookup.STATUSES)
+        incidents = map(fleet_incident_as_json, await self._fleet.fleet_incidents())
+        return json_response({"incidents": [each for each in incidents if status in ("all", each["status"])]})
+
+    async def _incident(self, request: web.Request) -> web.Response:
+        return json_response(fleet_incident_as_json(await lookup.find_incident(self._fleet, request.match_info["id"])))
 
     async def _alert_runs(self, request: web.Request) -> web.Response:
         """The runs are in their stored form, since `rules capture` needs every fact."""

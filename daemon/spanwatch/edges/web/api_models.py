@@ -6,9 +6,9 @@ from typing import Any
 
 from spanwatch.edges.web.states import agent_state, cure_for, rule_state
 from spanwatch.formatting import rfc3339
-from spanwatch.pipeline.alerts.model import Change
+from spanwatch.pipeline.alerts.model import Alert, Change, alert_as_json
 from spanwatch.pipeline.judging.views import AgentView, Level, ModelView, RuleView, TaskTypeView
-from spanwatch.rules.model import Rule
+from spanwatch.rules.model import Maintenance, Rule, RuleSet
 from spanwatch_detectors.facts import AgentKey, RunFacts, ToolCall
 
 Json = dict[str, Any]
@@ -16,6 +16,21 @@ Json = dict[str, Any]
 
 def key_as_json(key: AgentKey) -> Json:
     return {"agent": key.name, "environment": key.environment or None, "service_namespace": key.namespace or None}
+
+
+def alert_detail_as_json(alert: Alert, rules: RuleSet, is_false_alarm: bool = False) -> Json:
+    """`is_false_alarm` is for an alert that does not yet show that it was marked."""
+    return alert_as_json(alert) | {"suggestion": None}
+
+
+def maintenance_as_json(window: Maintenance, now: float) -> Json:
+    return {
+        "match": window.match.model_dump(),
+        "from": rfc3339(window.from_),
+        "until": rfc3339(window.until),
+        "comment": window.comment,
+        "active": window.from_ <= now,
+    }
 
 
 def agent_as_json(view: AgentView) -> Json:
@@ -48,6 +63,7 @@ def rule_as_json(rule: Rule, agents: list[tuple[AgentView, RuleView]]) -> Json:
         "mode": rule.mode,
         "state": rule_state((seen.state for _, seen in agents), rule.enabled),
         "evaluated_at": _time(max((seen.evaluated_at for _, seen in agents if seen.evaluated_at), default=None)),
+        "false_alarms": sum(seen.false_alarms for _, seen in agents),
         "agents": [key_as_json(view.agent) | _rule_status(view, seen) for view, seen in agents],
     }
 
@@ -67,6 +83,7 @@ def _rule_status(view: AgentView, rule: RuleView) -> Json:
         "nats": rule.nats,
         "threshold": rule.threshold,
         "findings": rule.findings,
+        "false_alarms": rule.false_alarms,
     }
 
 

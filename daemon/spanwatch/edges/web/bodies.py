@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self, TypeVar
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 from pydantic import AwareDatetime, Field, ValidationError, field_validator, model_validator
 
 from spanwatch.edges.web.problem import Problem
-from spanwatch.rules.base import Strict, nearest
+from spanwatch.rules.base import Duration, Strict, nearest
 from spanwatch_detectors.facts import Outcome, OutcomeSource
 
 MAX_JSON_BYTES = 64 * 1024
+MAX_NAME = 100
+MAX_COMMENT = 1000
 
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 OptionalPart = Annotated[str, Field(max_length=1000)] | None
@@ -27,11 +30,30 @@ class AboutAgent(Strict):
         return self.model_dump(include=set(AboutAgent.model_fields), exclude_none=True)
 
 
+class Signed(Strict):
+    by: Annotated[str, Field(max_length=MAX_NAME)] = ""
+
+    def signed(self, caller: str) -> Self:
+        """Name the caller where the request names nobody."""
+        return self.model_copy(update={"by": self.by.strip() or caller[:MAX_NAME]})
+
+
+class ActionBody(Signed):
+    comment: Annotated[str, Field(max_length=MAX_COMMENT)] = ""
+
+
+class MuteBody(ActionBody):
+    agent: Name
+    environment: OptionalPart = None
+    rule: OptionalPart = None
+    for_: Annotated[Duration, Field(alias="for")]
+
+
 class ResetBody(AboutAgent):
     task_type: Name | None = None
 
 
-class AcceptBody(ResetBody):
+class AcceptBody(ResetBody, Signed):
     rule: Name | None = None
     version: Name | None = None
 
@@ -83,7 +105,7 @@ Body = TypeVar("Body", bound=Strict)
 
 
 async def read_bytes(request: web.Request, content_type: str, limit: int) -> bytes:
-    # A form on another site can send neither of the types that are taken here.
+    # A form on another site can send none of the types that the API takes.
     if request.content_type != content_type:
         raise Problem(415, f"send this with 'Content-Type: {content_type}'")
     if request.headers.get("Content-Encoding", "identity") != "identity":
@@ -101,11 +123,28 @@ async def read_json(request: web.Request, kind: type[Body]) -> Body:
     try:
         return kind.model_validate_json(text.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
-        raise Problem(400, "; ".join(_explained(detail, kind) for detail in error.errors()[:5])) from None
+        raise _refusal(error, kind) from None
+
+
+async def read_form(request: web.Request) -> dict[str, str]:
+    body = await read_bytes(request, "application/x-www-form-urlencoded", MAX_JSON_BYTES)
+    return dict(parse_qsl(body.decode(errors="replace")))
+
+
+def from_fields(fields: dict[str, str], kind: type[Body]) -> Body:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise _refusal(error, kind) from None
+
+
+def _refusal(error: ValidationError, kind: type[Strict]) -> Problem:
+    return Problem(400, "; ".join(_explained(detail, kind) for detail in error.errors()[:5]))
 
 
 def _explained(detail: Any, kind: type[Strict]) -> str:
     field = str(detail["loc"][0])[:100] if detail["loc"] else ""
     if detail["type"] == "extra_forbidden":
-        return f"unknown field {field!r}; {nearest(field, kind.model_fields)}"
+        names = [info.alias or name for name, info in kind.model_fields.items()]
+        return f"unknown field {field!r}; {nearest(field, names)}"
     return (f"{field}: " if field else "") + str(detail["msg"]).removeprefix("Value error, ")

@@ -7,6 +7,7 @@ import asyncio
 from aiohttp import web
 
 from spanwatch.edges.web import lookup
+from spanwatch.edges.web.access import caller_name
 from spanwatch.edges.web.api import checked_query, json_response
 from spanwatch.edges.web.api_models import key_as_json
 from spanwatch.edges.web.bodies import AcceptBody, DrillEndBody, ResetBody, read_bytes, read_json
@@ -33,13 +34,13 @@ class ChangingApi:
         ]
 
     async def _accept(self, request: web.Request) -> web.Response:
-        body = await read_json(request, AcceptBody)
+        body = (await read_json(request, AcceptBody)).signed(caller_name(request))
         view = await self._find_agent(body)
         if body.rule is not None and body.rule not in (names := [rule.rule for rule in view.rules]):
             raise lookup.unknown("rule", body.rule, names)
         # The version is not checked: a pipeline accepts it before its first run.
         return await self._send(
-            Accept(agent=view.agent, task_type=body.task_type, rule=body.rule, version=body.version)
+            Accept(agent=view.agent, task_type=body.task_type, rule=body.rule, version=body.version, by=body.by)
         )
 
     async def _reset(self, request: web.Request) -> web.Response:

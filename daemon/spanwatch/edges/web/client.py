@@ -39,9 +39,33 @@ class ApiClient:
         """Return the firing alerts, unless `status` is `resolved` or `all`."""
         return list(self._json("GET", "alerts", filters)["alerts"])
 
+    def alert(self, alert_id: str) -> Json:
+        return self._json("GET", f"alerts/{_escaped(alert_id)}")
+
+    def incidents(self, status: str = "firing") -> list[Json]:
+        return list(self._json("GET", "incidents", {"status": status})["incidents"])
+
+    def act(self, alert_id: str, verb: str, by: str = "", comment: str = "") -> Json:
+        """`verb` is `ack`, `accept` or `false-alarm`. Returns the alert."""
+        return self._json("POST", f"alerts/{_escaped(alert_id)}/{verb}", body={"by": by, "comment": comment})
+
+    def acknowledge_incident(self, incident_id: str, by: str = "", comment: str = "") -> list[Json]:
+        body = {"by": by, "comment": comment}
+        return list(self._json("POST", f"incidents/{_escaped(incident_id)}/ack", body=body)["alerts"])
+
+    def mutes(self) -> Json:
+        """Return the `mutes` that hold now, and the current and coming `maintenance`."""
+        return self._json("GET", "mutes")
+
+    def add_mute(self, fields: Json) -> Json:
+        return self._json("POST", "mutes", body=fields)
+
+    def remove_mute(self, mute_id: str, by: str = "") -> Json:
+        return self._json("DELETE", f"mutes/{_escaped(mute_id)}", {"by": by})
+
     def alert_runs(self, alert_id: str) -> list[RunFacts]:
         """The runs that the daemon still keeps of the alert's agent."""
-        return msgspec.convert(self._json("GET", f"alerts/{quote(alert_id, safe='')}/runs")["runs"], list[RunFacts])
+        return msgspec.convert(self._json("GET", f"alerts/{_escaped(alert_id)}/runs")["runs"], list[RunFacts])
 
     def agents(self) -> list[AgentKey]:
         return [key_of(agent) for agent in self._json("GET", "agents")["agents"]]
@@ -90,7 +114,7 @@ class ApiClient:
     def _call(
         self, method: str, path: str, query: Json | None, body: bytes | None = None, kind: str = "application/json"
     ) -> bytes:
-        given = urlencode({name: value for name, value in (query or {}).items() if value is not None})
+        given = urlencode({name: value for name, value in (query or {}).items() if value is not None}, errors="replace")
         headers = {"Content-Type": kind} | ({"Authorization": f"Bearer {self._token}"} if self._token else {})
         request = Request(f"{self.url}{path}?{given}".removesuffix("?"), body, headers, method=method)
         try:
@@ -114,6 +138,12 @@ class ApiClient:
 def key_of(fields: Json) -> AgentKey:
     """The agent that an alert or another answer names."""
     return AgentKey(fields["agent"], fields["environment"] or "", fields["service_namespace"] or "")
+
+
+def _escaped(identifier: str) -> str:
+    if not identifier.strip():
+        raise UserError("the id is empty")
+    return quote(identifier.strip(), safe="", errors="replace")
 
 
 def _agent_query(agent: str, environment: str | None, namespace: str | None) -> Json:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from urllib.parse import quote, urlencode
 
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import Alert
 from spanwatch_detectors.facts import AgentKey
 
@@ -26,6 +27,9 @@ class ServedLinks:
 
     def alert(self, alert: Alert) -> str:
         return f"{self._root}alerts/{quote(alert.id, safe='')}"
+
+    def incident(self, incident: FleetIncident) -> str:
+        return f"{self._root}incidents/{quote(incident.id, safe='')}"
 
     def runbook(self, detector: str) -> str:
         return f"{self._root}runbook#{quote(detector)}"

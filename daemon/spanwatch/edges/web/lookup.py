@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from spanwatch.edges.web.problem import Problem
 from spanwatch.interfaces import Fleet
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
 from spanwatch.pipeline.judging.views import AgentView, TaskTypeView
 from spanwatch.rules.base import nearest
@@ -16,6 +17,7 @@ from spanwatch_detectors.facts import AgentKey
 
 AGENT_FILTERS = ("agent", "environment", "service_namespace")
 ALERT_FILTERS = (*AGENT_FILTERS, "status", "severity", "rule", "detector", "task_type", "since", "until")
+STATUSES = ("firing", "resolved", "all")
 
 _MAX_SUGGESTED_FROM = 2000
 
@@ -88,15 +90,26 @@ async def find_alert(fleet: Fleet, alert_id: str) -> Alert:
     for alert in await fleet.alerts():
         if alert.id == alert_id:
             return alert
+    for incident in await fleet.fleet_incidents():
+        if incident.id == alert_id:
+            members = ", ".join(member.alert_id for member in incident.members[:20])
+            raise Problem(404, f"{alert_id!r} is a fleet incident; name one of its alerts: {members}")
     raise Problem(
         404, f"no alert has the id {alert_id[:100]!r}; it may be a test notification, or have left the history"
     )
 
 
+async def find_incident(fleet: Fleet, incident_id: str) -> FleetIncident:
+    for incident in await fleet.fleet_incidents():
+        if incident.id == incident_id:
+            return incident
+    raise Problem(404, f"no fleet incident has the id {incident_id[:100]!r}; it may have left the history")
+
+
 def filter_alerts(alerts: Iterable[Alert], query: Mapping[str, str]) -> list[Alert]:
     """`since` and `until` keep the alerts that were firing at any time between them."""
     status = query.get("status", "firing")
-    check_names("status", [status], ("firing", "resolved", "all"))
+    check_names("status", [status], STATUSES)
     check_names("severity", [query.get("severity", "info")], SEVERITY_RANK)
     since, until = _time(query, "since"), _time(query, "until")
     return [

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from spanwatch.edges.web.search import matches
 from spanwatch.edges.web.states import STATES, agent_state, by_rule, cure_for, is_note, rule_state, shown_state
-from spanwatch.edges.web.steps import compare
 from spanwatch.formatting import words
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
 from spanwatch.pipeline.judging.views import AgentView, Level, RuleView, TaskTypeView
 from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.facts import AgentKey
-from spanwatch_detectors.registry import detectors, properties_of, signals_of
+from spanwatch_detectors.registry import detectors, signals_of
 
 Item = TypeVar("Item")
 Content = dict[str, Any]
 
 _EXAMPLES = 5
-_PLOTS_OF_AN_ALERT = 6
 
 
 @dataclass(frozen=True)
@@ -73,6 +70,7 @@ def overview(
     search: str = "",
     rule: str | None = None,
     state: str | None = None,
+    incidents: Iterable[FleetIncident] = (),
 ) -> Content:
     """With `rule`, `state` is that rule's state and not the agent's."""
 
@@ -82,11 +80,15 @@ def overview(
 
     firing = by_urgency(alert for alert in alerts if alert.resolved_at is None)
     found = list(filter(is_wanted, views))
+    open_incidents = sorted((i for i in incidents if i.resolved_at is None), key=lambda i: -SEVERITY_RANK[i.severity])
+    grouped = {member.alert_id for incident in open_incidents for member in incident.members}
+    alone = [alert for alert in firing if alert.id not in grouped]
     return {
-        "firing": firing,
+        "incidents": open_incidents,
+        "firing": alone,
         "notified": [alert for alert in firing if not (alert.shadow or is_note(alert))],
         "notes": [alert for alert in firing if is_note(alert) and not alert.shadow],
-        "shared": _shared_causes(firing),
+        "shared": _shared_causes(alone),
         "past": window([alert for alert in alerts if alert.resolved_at is not None], 5),
         "agents": window(agents_by_urgency(found), size, offset),
         "fleet": Counter(agent_state(view) for view in views),
@@ -130,20 +132,13 @@ def agent(
     }
 
 
-def alert(shown: Alert, view: AgentView | None) -> Content:
-    """`view` is None once the agent has been evicted."""
-    kept = {run.trace_id: run for run in [*(each.run for each in view.findings), *view.examples]} if view else {}
-    detector = detectors().get(shown.detector)
-    cited = dict.fromkeys([*shown.trace_ids, *(trace for evidence in shown.evidence for trace in evidence.trace_ids)])
-    earlier = [run for run in view.examples if run.ended < shown.since and run.trace_id not in cited] if view else []
+def fleet_incident(incident: FleetIncident, alerts: list[Alert], size: int, offset: int = 0) -> Content:
+    known = {alert.id: alert for alert in alerts}
+    members = [known[member.alert_id] for member in incident.members if member.alert_id in known]
     return {
-        "alert": shown,
-        "view": view,
-        "reports_change": detector is not None and properties_of(detector).marks_change,
-        "moved": _moved(shown, view) if view and shown.drill is None else [],
-        "runs": [compare(run, earlier) for run in [kept[trace] for trace in cited if trace in kept][:_EXAMPLES]],
-        "other_traces": [trace for trace in cited if trace not in kept][:_EXAMPLES],
-        "accept": _accept_command(shown),
+        "incident": incident,
+        "alerts": window(sorted(by_urgency(members), key=lambda alert: alert.resolved_at is not None), size, offset),
+        "forgotten": [member for member in incident.members if member.alert_id not in known],
     }
 
 
@@ -161,6 +156,7 @@ def rules(rule_set: RuleSet | None, views: list[AgentView]) -> Content:
                 "detector": defined[name].detector if defined else rule_views[0].detector,
                 "state": rule_state(agents, enabled=name not in defined or defined[name].enabled),
                 "agents": agents,
+                "false_alarms": sum(rule.false_alarms for rule in rule_views),
                 "evaluated_at": max((v.evaluated_at for v in rule_views if v.evaluated_at), default=None),
             }
         )
@@ -198,10 +194,10 @@ def _agents_by_state(seen: Iterable[tuple[AgentView, RuleView]]) -> dict[str, li
 def _shared_causes(firing: list[Alert]) -> list[tuple[tuple[str, str | None], int]]:
     """Detectors and subjects that fire on several agents, as when one upstream fails, with the number of agents."""
     seen = dict.fromkeys(
-        ((evidence.detector, evidence.subject), alert.agent)
+        ((evidence.detector, evidence.dependency or evidence.subject), alert.agent)
         for alert in firing
         for evidence in alert.evidence
-        if not (alert.shadow or alert.drill or evidence.recovered)
+        if not (alert.shadow or alert.drill or evidence.is_over)
     )
     return [(cause, agents) for cause, agents in Counter(cause for cause, _ in seen).most_common(3) if agents > 1]
 
@@ -211,42 +207,11 @@ def _panel(task_type: TaskTypeView, firing: list[Alert]) -> Panel:
         evidence.detector
         for alert in firing
         for evidence in alert.evidence
-        if not (evidence.recovered or is_note(alert)) and task_type.name in (evidence.task_types or alert.task_types)
+        if not (evidence.is_over or is_note(alert)) and task_type.name in (evidence.task_types or alert.task_types)
     )
-    levels = sorted((lv for lv in task_type.levels if not _is_flat(lv)), key=lambda lv: lv.detector not in alerting)
-    return Panel(task_type, levels, [level for level in task_type.levels if _is_flat(level)], alerting)
+    levels = sorted((lv for lv in task_type.levels if not is_flat(lv)), key=lambda lv: lv.detector not in alerting)
+    return Panel(task_type, levels, [level for level in task_type.levels if is_flat(level)], alerting)
 
 
-def _moved(shown: Alert, view: AgentView) -> list[tuple[str, Level]]:
-    """The task types and signals that illustrate an alert; the first two of each detector come before any third."""
-    ranked = [
-        (max(1, rank), plot)
-        for detector in dict.fromkeys((shown.detector, *shown.detectors))
-        for rank, plot in enumerate(_moved_by(detector, shown, view))
-    ]
-    return [plot for _, plot in sorted(ranked, key=itemgetter(0))[:_PLOTS_OF_AN_ALERT]]
-
-
-def _moved_by(detector: str, shown: Alert, view: AgentView) -> Iterator[tuple[str, Level]]:
-    levels = {known.name: known.levels for known in view.task_types}
-    named = [name for evidence in shown.evidence if evidence.detector == detector for name in evidence.task_types]
-    for name in dict.fromkeys(named or shown.task_types):
-        # A detector's firing signal is listed before its main one.
-        level = next((level for level in levels.get(name, ()) if level.detector == detector), None)
-        if level is None or not level.points or _is_flat(level):
-            continue
-        # Recent runs say nothing about an alert that ended before the first of them.
-        if shown.resolved_at is None or level.points[0][0] < shown.resolved_at:
-            yield name, level
-
-
-def _is_flat(level: Level) -> bool:
+def is_flat(level: Level) -> bool:
     return not (level.baseline or level.current or any(value for _, value in level.points))
-
-
-def _accept_command(shown: Alert) -> str:
-    key = shown.agent
-    parts = {"--environment": key.environment, "--namespace": key.namespace}
-    options = [f"{flag}={value}" for flag, value in parts.items() if value]
-    name = ["--", key.name] if key.name.startswith("-") else [key.name]
-    return shlex.join(["spanwatch", "baseline", "accept", *options, *name])

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Iterable
 from functools import partial
 from urllib.parse import urlencode
 
 from aiohttp import web
 
-from spanwatch.edges.web import lookup, page_models, search
+from spanwatch.edges.web import alert_page, lookup, page_models, quiet, search
+from spanwatch.edges.web.access import Access
+from spanwatch.edges.web.forms import remembered_name
 from spanwatch.edges.web.links import ServedLinks
 from spanwatch.edges.web.problem import Problem
 from spanwatch.edges.web.rendering import Renderer, TraceLink, content_security_policy
 from spanwatch.edges.web.runbook import runbook_html
 from spanwatch.interfaces import Runtime
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.rules.model import RuleSet
 
 ROWS_PER_PAGE = 50
@@ -21,13 +25,22 @@ PANELS_PER_PAGE = 4
 RELOAD_SECONDS = 60
 
 _OVERVIEW_FILTERS = ("q", "rule", "state")
+_INCIDENTS_ABOVE_ALERTS = 5
 _NO_FILTER = (("q", ""), ("status", "all"))
 
 
 class Pages:
     def __init__(
-        self, runtime: Runtime, rules: Callable[[], RuleSet], trace_link: TraceLink | None, clock: Callable[[], float]
+        self,
+        runtime: Runtime,
+        rules: Callable[[], RuleSet],
+        trace_link: TraceLink | None,
+        clock: Callable[[], float],
+        access: Access,
+        external_url: str | None,
     ) -> None:
+        self._access = access
+        self._external_url = external_url
         self._runtime = runtime
         self._rules = rules
         self._trace_link = trace_link
@@ -39,6 +52,8 @@ class Pages:
             web.get("/alerts", self._alerts),
             web.get("/alerts/{id}", self._alert),
             web.get("/alert", self._alert_by_labels),
+            web.get("/incidents/{id}", self._incident),
+            web.get("/mutes", self._mutes),
             web.get("/agent", self._agent),
             web.get("/rules", self._rule_states),
             web.get("/runbook", self._runbook),
@@ -52,7 +67,11 @@ class Pages:
     async def _overview(self, request: web.Request) -> web.Response:
         views, alerts = await self._runtime.agents(), await self._runtime.alerts()
         rule, state = request.query.get("rule"), request.query.get("state")
-        shown = page_models.overview(views, alerts, ROWS_PER_PAGE, _offset(request), _search(request), rule, state)
+        incidents = await self._runtime.fleet_incidents()
+        shown = page_models.overview(
+            views, alerts, ROWS_PER_PAGE, _offset(request), _search(request), rule, state, incidents
+        )
+        shown["quiet"] = await self._quiet()
         # A reload would wipe what is being typed, so the overview has either a reload or a search box.
         shown["searching"] = any(name in request.query for name in _OVERVIEW_FILTERS)
         shown["filters"] = _filters(request, _OVERVIEW_FILTERS)
@@ -65,8 +84,11 @@ class Pages:
     async def _alerts(self, request: web.Request) -> web.Response:
         alerts = lookup.filter_alerts(await self._runtime.alerts(), {"status": "all", **request.query})
         found = [alert for alert in alerts if search.matches(_search(request), search.texts_of(alert))]
+        listed = page_models.window(found, ROWS_PER_PAGE, _offset(request))
+        ids = {alert.id for alert in listed.shown}
         shown = {
-            "alerts": page_models.window(found, ROWS_PER_PAGE, _offset(request)),
+            "alerts": listed,
+            "incidents": (await self._incidents_of(ids))[:_INCIDENTS_ABOVE_ALERTS],
             "search": _search(request),
             "filters": _filters(request, ("q", *lookup.ALERT_FILTERS)),
         }
@@ -86,8 +108,34 @@ class Pages:
 
     async def _alert(self, request: web.Request) -> web.Response:
         alert = await lookup.find_alert(self._runtime, request.match_info["id"])
-        shown = page_models.alert(alert, await self._runtime.agent(alert.agent, alert.task_types[:ROWS_PER_PAGE]))
+        view = await self._runtime.agent(alert.agent, alert.task_types[:ROWS_PER_PAGE])
+        url = self._external_url or f"{request.scheme}://{request.host}"
+        shown = alert_page.content(alert, view, self._rules()) | {
+            "incident": next(iter(await self._incidents_of({alert.id})), None),
+            "quiet": (await self._quiet()).of_alert(alert),
+            "accept_command": shlex.join(["spanwatch", "alerts", "accept", alert.id, "--url", url]),
+        }
         return self._page(request, "alert", f"{alert.rule} on {alert.agent}", shown)
+
+    async def _incident(self, request: web.Request) -> web.Response:
+        incident = await lookup.find_incident(self._runtime, request.match_info["id"])
+        shown = page_models.fleet_incident(incident, await self._runtime.alerts(), ROWS_PER_PAGE, _offset(request))
+        return self._page(request, "incident", incident.title, shown)
+
+    async def _mutes(self, request: web.Request) -> web.Response:
+        shown = {
+            "mutes": page_models.window(await self._runtime.mutes(), ROWS_PER_PAGE, _offset(request)),
+            "windows": quiet.windows(self._rules(), self._clock()),
+            "rule_names": sorted(rule.name for rule in self._rules().enabled),
+        }
+        return self._page(request, "mutes", "Mutes", shown)
+
+    async def _incidents_of(self, alert_ids: set[str]) -> list[FleetIncident]:
+        incidents = await self._runtime.fleet_incidents()
+        return [each for each in incidents if any(member.alert_id in alert_ids for member in each.members)]
+
+    async def _quiet(self) -> quiet.Quiet:
+        return quiet.Quiet.at(self._clock(), await self._runtime.mutes(), self._rules())
 
     async def _agent(self, request: web.Request) -> web.Response:
         choose = partial(
@@ -102,6 +150,7 @@ class Pages:
         view = await lookup.find_agent(self._runtime, request.query)
         shown = choose(await lookup.with_levels(self._runtime, view, choose(view)["task_types"].shown))
         shown["filters"] = _filters(request, ("q", "task_type"))
+        shown["quiet"] = (await self._quiet()).of_agent(view.agent)
         return self._page(request, "agent", str(view.agent), shown)
 
     async def _rule_states(self, request: web.Request) -> web.Response:
@@ -114,7 +163,8 @@ class Pages:
         self, request: web.Request, name: str, title: str, shown: page_models.Content, reload_after: int | None = None
     ) -> web.Response:
         renderer = Renderer(ServedLinks(request.rel_url.raw_path), self._trace_link, self._clock())
-        body = renderer.view(name, shown | {"query": dict(request.query)})
+        caller = {"may_act": self._access.offers_buttons(request), "caller_name": remembered_name(request)}
+        body = renderer.view(name, shown | caller | {"query": dict(request.query)})
         return web.Response(
             text=str(
                 renderer.view("served", {"name": name, "title": title, "body": body, "reload_after": reload_after})

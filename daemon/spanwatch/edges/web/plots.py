@@ -20,6 +20,7 @@ MAX_POINTS = 200
 _TINY, _HUGE = 1e-100, 1e100
 # The width of a letter of a label, as a percentage of the narrowest plot.
 _LETTER_WIDTH = 2.6
+_ONSET_ROOM = 6 * _LETTER_WIDTH
 _MARK_LABELS = {"requested_model": "model"}
 
 
@@ -44,12 +45,16 @@ class Plot:
     ceiling: str
     first: str
     last: str
+    """The times at the ends. One is empty where the onset's label takes its place."""
     marks: list[Mark]
+    onset: float | None
 
 
-def plot(level: Level, changes: Iterable[Change]) -> Plot | None:
+def plot(level: Level, changes: Iterable[Change], onset: float | None = None) -> Plot | None:
     """Runs are spaced evenly, since traffic comes in bursts and a time axis would heap them up."""
-    points = sorted(point for point in level.points[-MAX_POINTS:] if abs(point[1]) < _HUGE)
+    points = sorted(point for point in level.points if abs(point[1]) < _HUGE)
+    # Thinning the points, unlike dropping the oldest, keeps the onset in the plot.
+    points = points[:: -math.ceil(len(points) / MAX_POINTS) or -1][::-1]
     if not points or not abs(level.low) + abs(level.baseline) + abs(level.high) < _HUGE:
         return None
     times, values = [at for at, _ in points], [value for _, value in points]
@@ -68,6 +73,8 @@ def plot(level: Level, changes: Iterable[Change]) -> Plot | None:
     means[: window - 1] = [fmean(values[:window])] * min(window - 1, len(values))
     same_day = moment(times[0], "%F") == moment(times[-1], "%F")
     pattern = "%b %d %H:%M" if not same_day else "%H:%M" if times[-1] - times[0] > 600 else "%H:%M:%S"
+    first, last = moment(times[0], pattern), moment(times[-1], pattern) + " UTC"
+    began = round(step * bisect_left(times, onset), 2) if onset is not None and times[0] <= onset <= times[-1] else None
     return Plot(
         dots=path(values, "h0M") + "h0",
         trend=path(means, " "),
@@ -76,8 +83,9 @@ def plot(level: Level, changes: Iterable[Change]) -> Plot | None:
         baseline=y(level.baseline),
         floor=amount(floor, level.unit),
         ceiling=amount(ceiling, level.unit) + ("+" if max(values) > ceiling else ""),
-        first=moment(times[0], pattern),
-        last=moment(times[-1], pattern),
+        first=first if began is None or began > _LETTER_WIDTH * len(first) + _ONSET_ROOM else "",
+        last=last if began is None or 100 - began > _LETTER_WIDTH * len(last) + _ONSET_ROOM else "",
+        onset=began,
         marks=_marks(changes, times, step),
     )
 

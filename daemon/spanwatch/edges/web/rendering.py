@@ -13,8 +13,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from spanwatch.edges.web import page_models, plots, states, steps
+from spanwatch.edges.web.bodies import MAX_COMMENT, MAX_NAME
 from spanwatch.edges.web.links import Links
-from spanwatch.formatting import amount, counted, duration, moment, printable, shift, words
+from spanwatch.formatting import amount, counted, duration, figure, moment, printable, shift, words
 
 TraceLink = Callable[[str], str | None]
 
@@ -48,7 +49,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    for function in (amount, counted, duration, moment, words):
+    for function in (amount, counted, duration, figure, moment, words):
         environment.filters[function.__name__] = function
     environment.globals.update(
         stylesheet=Markup(_stylesheet()),
@@ -62,6 +63,8 @@ def _environment() -> Environment:
         cure_for=states.cure_for,
         agent_state=states.agent_state,
         shown_state=states.shown_state,
+        MAX_NAME=MAX_NAME,
+        MAX_COMMENT=MAX_COMMENT,
         STATES=states.STATES,
     )
     return environment

@@ -16,8 +16,13 @@ def matches(search: str, texts: Iterable[str]) -> bool:
 
 
 def texts_of(alert: Alert) -> Iterable[str]:
-    yield from (alert.id, str(alert.agent), alert.severity, alert.resolution or "firing", alert.headline, alert.summary)
+    yield from (alert.id, str(alert.agent), alert.severity, alert.headline, alert.summary)
+    yield "firing" if alert.resolved_at is None else f"resolved {alert.resolution}"
     yield from (alert.rule, *alert.detectors, *alert.task_types, *alert.trace_ids, *alert.labels.values())
+    yield from (alert.dependency or "", *alert.segment.values(), "muted" * alert.muted)
+    yield from ("acknowledged" * alert.acknowledged, "false alarm" * alert.is_false_alarm)
+    for action in alert.actions:
+        yield from (action.by, action.comment)
     for evidence in alert.evidence:
         yield from (evidence.rule, evidence.text, evidence.subject or "", *evidence.quotes)
 

@@ -17,8 +17,11 @@ from prometheus_client import CollectorRegistry, Counter, Metric
 from prometheus_client.exposition import choose_encoder
 
 from spanwatch.edges.web.access import Access
+from spanwatch.edges.web.action_api import ActionApi
+from spanwatch.edges.web.actions import Actions
 from spanwatch.edges.web.api import ReadingApi, json_response
 from spanwatch.edges.web.changes import ChangingApi
+from spanwatch.edges.web.forms import Forms
 from spanwatch.edges.web.outcomes import OutcomeApi
 from spanwatch.edges.web.pages import Pages
 from spanwatch.edges.web.problem import Problem
@@ -33,7 +36,8 @@ MAX_CONNECTIONS = 256
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    # Under "no-referrer", a browser would also hide the origin of our own forms.
+    "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
     "Server": "spanwatch",
@@ -55,7 +59,7 @@ class WebServer:
     """The HTTP server of the status page, the API, the metrics and the probes.
 
     `rules` gives the rules now in force, and `trace_link` turns a trace id into a URL if it can.
-    `scrape` gives the series that are not in the registry.
+    `scrape` gives the series that are not in the registry, and `external_url` is where people reach the port.
     """
 
     def __init__(
@@ -67,6 +71,7 @@ class WebServer:
         trace_link: Callable[[str], str | None] = lambda trace_id: None,
         clock: Callable[[], float] = time.time,
         scrape: Callable[[], Awaitable[Iterable[Metric]]] | None = None,
+        external_url: str | None = None,
     ) -> None:
         self.address = settings.web_address
         """Once the server has started, this has the real port in place of a 0."""
@@ -74,7 +79,7 @@ class WebServer:
         self._runtime = runtime
         self._registry = registry
         self._scrape = scrape
-        self._access = Access(settings)
+        self._access = Access(settings, external_url)
         self._listener: asyncio.Server | None = None
         self._requests = Counter(
             "spanwatch_web_requests", "Requests to the web port, by status code.", ["code"], registry=registry
@@ -88,8 +93,10 @@ class WebServer:
         app = web.Application(middlewares=[self._serve])
         app.add_routes([web.get("/healthz", self._healthz), web.get("/readyz", self._readyz)])
         app.add_routes([web.get("/metrics", self._metrics)])
-        self._pages = Pages(runtime, rules, trace_link, clock)
-        for part in (self._pages, ReadingApi(runtime, rules), ChangingApi(runtime), OutcomeApi(runtime, clock)):
+        self._pages = Pages(runtime, rules, trace_link, clock, self._access, external_url)
+        actions = Actions(runtime, rules, clock, patience=self._timeout / 3)
+        api = ReadingApi(runtime, rules), ChangingApi(runtime), OutcomeApi(runtime, clock)
+        for part in (self._pages, Forms(actions), ActionApi(actions, runtime, rules, clock), *api):
             app.add_routes(part.routes())
         self._runner = web.AppRunner(
             app, access_log=None, keepalive_timeout=self._timeout, auto_decompress=False, shutdown_timeout=2
@@ -182,7 +189,7 @@ class WebServer:
         if request.path in _PROBES or request.match_info.http_exception is not None:
             return
         if request.method not in ("GET", "HEAD"):
-            self._access.check_change(request)
+            (self._access.check_change if request.path.startswith("/api/") else self._access.check_button)(request)
         elif request.path == "/metrics":
             # A Prometheus in a container scrapes loopback under names such as host.docker.internal.
             self._access.check_token(request)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from spanwatch.edges.web import page_models
+from spanwatch.edges.web import alert_page, page_models
 from spanwatch.edges.web.links import ReportLinks
 from spanwatch.edges.web.rendering import Renderer, TraceLink, template
 from spanwatch.edges.web.runbook import runbook_html
@@ -46,11 +46,11 @@ def write_report(path: Path, judge: Judge, rules: RuleSet | None = None, trace_l
                 yield links.agent(view.agent)[1:], renderer.view("agent", content)
             for alert in in_full:
                 if alert.agent == view.agent:
-                    yield links.alert(alert)[1:], renderer.view("alert", page_models.alert(alert, view))
+                    yield links.alert(alert)[1:], renderer.view("alert", alert_page.content(alert, view, rules))
         known = {view.agent for view in views}
         for alert in in_full:
             if alert.agent not in known:
-                yield links.alert(alert)[1:], renderer.view("alert", page_models.alert(alert, None))
+                yield links.alert(alert)[1:], renderer.view("alert", alert_page.content(alert, None, rules))
 
     try:
         with path.open("w", encoding="utf-8") as file:

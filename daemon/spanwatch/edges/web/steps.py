@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
@@ -57,9 +56,8 @@ def steps_of(run: RunFacts) -> list[Step]:
     return steps
 
 
-def compare(run: RunFacts, earlier: Iterable[RunFacts]) -> Comparison:
-    """`earlier` are runs from before the trouble began."""
-    healthy, steps = _counterpart(run, earlier), steps_of(run)
+def compare(run: RunFacts, healthy: RunFacts | None) -> Comparison:
+    steps = steps_of(run)
     if healthy is None:
         return Comparison(run, steps, None, [])
     healthy_steps = steps_of(healthy)
@@ -87,22 +85,3 @@ def abridged(steps: Sequence[Step]) -> list[Step | Gap]:
 def _outline(steps: Sequence[Step]) -> list[tuple[object, ...]]:
     """Arguments and results are left out, since they differ between any two runs."""
     return [(s.call.tool, s.call.scope, s.call.sub_agent, s.call.error, s.repeats) for s in steps[:MAX_STEPS_COMPARED]]
-
-
-def _counterpart(run: RunFacts, earlier: Iterable[RunFacts]) -> RunFacts | None:
-    """The most usual of the runs that did the same kind of work. The most similar one could hide the fault."""
-    candidates = [each for each in earlier if each.task_type == run.task_type and _went_well(each)]
-    paths = [tuple(call.tool for call in each.calls) for each in candidates]
-    counts, tools = Counter(paths), {call.tool for call in run.calls}
-
-    def fitness(place: int) -> tuple[bool, float, int, float]:
-        candidate, path = candidates[place], paths[place]
-        overlap = len(tools.intersection(path)) / max(1, len(tools.union(path)))
-        return not candidate.tool_errors, overlap, counts[path], candidate.ended
-
-    return candidates[max(range(len(candidates)), key=fitness)] if candidates else None
-
-
-def _went_well(run: RunFacts) -> bool:
-    is_faulted = run.failed or any(outcome.success is False for outcome in run.outcomes)
-    return run.is_whole_task and not is_faulted and not (run.answer and run.answer.admissions)
