@@ -1,7 +1,9 @@
 import asyncio
 import json
 import threading
+from functools import partial
 from http.client import HTTPConnection
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +12,7 @@ from prometheus_client import CollectorRegistry
 from spanwatch.edges.web.server import WebServer
 from spanwatch.edges.web.settings import WebSettings
 from spanwatch.rules.loader import load_rules
+from tests.edges.web.browser import chromium
 from tests.edges.web.fleet import NOW, CannedRuntime
 
 
@@ -83,6 +86,29 @@ def serve(runtime, default_rules):
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    page.set_default_timeout(20_000)
+    yield page
+    page.close()
+
+
+@pytest.fixture
+def other_site(tmp_path):
+    """Another origin on loopback, which serves the files in `tmp_path`."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as site:
+        threading.Thread(target=site.serve_forever, args=[0.01]).start()
+        yield f"http://localhost:{site.server_port}/"
+        site.shutdown()
 
 
 @pytest.fixture

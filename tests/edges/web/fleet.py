@@ -4,8 +4,21 @@ import random
 
 from msgspec.structs import replace
 
-from spanwatch.pipeline.alerts.model import Alert, Change, Evidence
-from spanwatch.pipeline.judging.views import AgentView, FindingView, Level, ModelView, RuleView, TaskTypeView, Totals
+from spanwatch.pipeline.alerts.fleet import FleetIncident, Member
+from spanwatch.pipeline.alerts.incidents import with_action
+from spanwatch.pipeline.alerts.model import Action, Alert, AnswerPair, Change, Evidence
+from spanwatch.pipeline.judging.inputs import Act
+from spanwatch.pipeline.judging.views import (
+    AgentView,
+    AlertDetail,
+    FindingView,
+    Level,
+    ModelView,
+    RuleView,
+    RunPair,
+    TaskTypeView,
+    Totals,
+)
 from spanwatch_detectors.facts import (
     Admission,
     AdmissionKind,
@@ -22,6 +35,7 @@ NOW = 1_772_352_000.0  # 2026-03-01T08:00:00Z
 SUPPORT = AgentKey("support", "production")
 TRACE = "5b8efff798038103d269b633813fc60c"
 SENTENCE = "I could not confirm that the refund went through."
+CURE = "Record the answers."
 SWAP = Change(kind="model", at=NOW - 900, old="m-1", new="m-2", text="The alias m now resolves to m-2 (was m-1).")
 
 
@@ -64,6 +78,7 @@ def alert(agent=SUPPORT, **fields):
         since=NOW - 800,
         baseline=0.1,
         current=1.4,
+        at_firing=0.6,
         nats=21.0,
         threshold=14.0,
         runs=12,
@@ -117,12 +132,15 @@ def view(agent=SUPPORT, **fields):
             RuleView(rule="retry_storm", detector="retry_storm", state=firing, evaluated_at=NOW - 30, threshold=14),
             RuleView(rule="tool_calls", detector="tool_calls", state="watching", evaluated_at=NOW - 30),
             RuleView(rule="token_usage", detector="token_usage", state="learning", progress=0.4),
-            RuleView(rule="summary_uncertainty", detector="summary_uncertainty", state="blind", missing="answer"),
+            RuleView(
+                rule="summary_uncertainty", detector="summary_uncertainty", state="blind", missing="answer", cure=CURE
+            ),
         ],
         "models": [ModelView(requested="m", resolved="m-2", first_seen=NOW - 900, last_seen=NOW - 30)],
         "changes": [SWAP],
         "firing": [],
         "examples": [run(agent), healthy_run(agent)],
+        "alert_details": {"a1": AlertDetail(runs=[RunPair(bad=run(agent), healthy=healthy_run(agent))])},
     }
     return AgentView(agent=agent, **usual | fields)
 
@@ -135,7 +153,19 @@ def hostile(text):
     odd = run(key, task_type=text, trace_id=text, calls=(call,), answer=answer, models=(ModelUse(text, text),))
     change = replace(SWAP, old=text, new=text, text=text)
     evidence = replace(alert().evidence[0], text=text, quotes=(text,), task_types=(text,), trace_ids=(text,))
-    fired = alert(key, headline=text, task_types=(text,), trace_ids=(text,), evidence=(evidence,), changes=(change,))
+    answers = AnswerPair(task_type=text, earlier=text, recent=text, earlier_trace_id=text, recent_trace_id=text)
+    evidence = replace(evidence, answers=answers)
+    fired = alert(
+        key,
+        dependency=text,
+        segment={text: text},
+        actions=(Action(kind="acknowledge", by=text, at=NOW, comment=text),),
+        headline=text,
+        task_types=(text,),
+        trace_ids=(text,),
+        evidence=(evidence,),
+        changes=(change,),
+    )
     shown = view(
         key,
         task_types=[task_type(text, levels=[level(text)])],
@@ -143,10 +173,21 @@ def hostile(text):
         models=[ModelView(requested=text, resolved=text, first_seen=NOW, last_seen=NOW)],
         changes=[change],
         firing=[fired],
-        examples=[odd, healthy_run(key, task_type=text, calls=(replace(call, error=None),))],
+        examples=[odd],
+        alert_details={
+            "a1": AlertDetail(runs=[RunPair(bad=odd, healthy=replace(odd, calls=(replace(call, error=None),)))])
+        },
         findings=[FindingView(detector="own", text=text, run=odd)],
     )
     return shown, fired
+
+
+def outage(runtime, agents=3, dependency="db.internal"):
+    """Make the runtime's only alerts those of one fleet incident, `f1`."""
+    keys = [AgentKey(f"agent-{number}", "production") for number in range(agents)]
+    runtime.history = [alert(key, id=f"m{number}", dependency=dependency) for number, key in enumerate(keys)]
+    runtime.views = [view(each.agent, firing=[each]) for each in runtime.history]
+    runtime.incidents = [FleetIncident(id="f1", dependency=dependency, members=list(map(Member.of, runtime.history)))]
 
 
 class CannedRuntime:
@@ -156,6 +197,9 @@ class CannedRuntime:
         self.levels_asked = 0
         self.told = []
         self.submitted = []
+        self.incidents = []
+        self.muting = []
+        self.is_behind = False
         self.not_ready = self.wedged = self.failure = None
 
     def _answer(self, value):
@@ -175,7 +219,21 @@ class CannedRuntime:
         return replace(found, task_types=shown)
 
     async def alerts(self):
-        return self._answer(self.history)
+        return [replace(a, muted=any(mute.covers(a) for mute in self.muting)) for a in self._answer(self.history)]
+
+    async def fleet_incidents(self):
+        return self.incidents
+
+    async def mutes(self):
+        return self.muting
+
+    async def add_mute(self, mute):
+        self.muting.insert(0, self._answer(mute))
+
+    async def remove_mute(self, mute_id, by=""):
+        before, self.muting = self.muting, [mute for mute in self.muting if mute.id != mute_id]
+        self.told.append((mute_id, by))
+        return before != self.muting
 
     async def export_agent(self, key):
         return f"state of {key}".encode() if await self.agent(key) else None
@@ -185,12 +243,19 @@ class CannedRuntime:
 
     async def send_command(self, message):
         self.told.append(self._answer(message))
+        if isinstance(message, Act) and not self.is_behind:
+            self.history = [_after(a, message) if a.id == message.alert_id else a for a in self.history]
 
     def unready(self):
         return self.not_ready
 
     def stuck(self):
         return self.wedged
+
+
+def _after(before, act):
+    after = with_action(before, Action(kind=act.kind, by=act.by, at=NOW, comment=act.comment))
+    return replace(after, resolved_at=NOW, resolution="accepted") if act.kind == "accept" else after
 
 
 class CannedJudge:

@@ -1,41 +1,36 @@
 """The status page and the report in a real browser."""
 
 import re
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
 from msgspec.structs import replace
 
 from spanwatch.edges.web import pages
 from spanwatch.edges.web.static_report import write_report
-from spanwatch.pipeline.extract.setup_hints import cure
+from spanwatch.pipeline.alerts.model import AnswerPair
+from spanwatch.pipeline.alerts.mutes import new_mute
 from spanwatch_detectors.facts import AgentKey
-from spanwatch_detectors.needs import Need
-from tests.edges.web.browser import chromium
-from tests.edges.web.fleet import SENTENCE, SWAP, TRACE, CannedJudge, alert, hostile, level, task_type, view
+from tests.edges.web.fleet import (
+    CURE,
+    NOW,
+    SENTENCE,
+    SWAP,
+    TRACE,
+    CannedJudge,
+    alert,
+    hostile,
+    level,
+    outage,
+    task_type,
+    view,
+)
 
 pytestmark = pytest.mark.real
 
 HOSTILE = "\"'></title></style></svg><img id=injected src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}\u202e"
 FITS = "document.documentElement.scrollWidth <= innerWidth"
-CUT_OFF = """[...document.querySelectorAll('main *:not(.unseen, input, svg *)')]
+CUT_OFF = """[...document.querySelectorAll('main *:not(.unseen, input, select, svg *)')]
     .filter(e => e.checkVisibility() && e.clientWidth && e.scrollWidth > e.clientWidth + 1).map(e => e.outerHTML)"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    page = browser.new_page(viewport={"width": 1280, "height": 720})
-    page.set_default_timeout(20_000)
-    yield page
-    page.close()
 
 
 @pytest.fixture(params=["served", "report"])
@@ -55,14 +50,6 @@ def visit(request, page, runtime, serve, tmp_path):
 
     yield visit
     assert trouble == []
-
-
-@pytest.fixture
-def other_site(tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as site:
-        Thread(target=site.serve_forever, args=[0.01]).start()
-        yield f"http://localhost:{site.server_port}/"
-        site.shutdown()
 
 
 def shown(page, selector):
@@ -108,6 +95,36 @@ def test_an_alert_leads_to_its_plot_steps_flagged_sentence_trace_and_runbook(pag
     assert shown(page, ".alert").count() == 0
 
 
+def test_an_alert_shows_its_figure_at_firing_and_now_and_its_onset(page, visit):
+    visit()
+    follow(page, "Evidence and runs")
+    assert shown(page, ".figures").inner_text().split() == ["Baseline", "0.1", "At", "firing", "0.6", "Now", "1.4"]
+    assert shown(page, ".evidence td.number").all_inner_texts()[:3] == ["0.1", "0.6", "1.4"]
+    assert shown(page, ".plot .values b").inner_text() == "1.4"
+    assert shown(page, ".onset-label").text_content() == "began 07:46"
+
+
+def test_drifted_answers_stand_side_by_side(page, visit, runtime):
+    pair = AnswerPair(task_type="refund", earlier="Done.", recent="Sure!", earlier_trace_id="1", recent_trace_id="2")
+    runtime.history = [alert(evidence=(replace(alert().evidence[0], answers=pair),))]
+    visit()
+    follow(page, "Evidence and runs")
+    earlier, recent = shown(page, ".answers blockquote").all()
+    assert (earlier.inner_text(), recent.inner_text()) == ("Done.", "Sure!")
+    assert earlier.bounding_box()["y"] == recent.bounding_box()["y"]
+
+
+def test_a_fleet_incident_is_one_card_that_names_the_dependency_and_who_is_affected(page, port, runtime):
+    outage(runtime, agents=14)
+    page.goto(port.url)
+    assert page.locator(".card.alert").count() == 1
+    assert page.inner_text(".fleet h3") == "db.internal affects 14 agents"
+    page.locator(".member").nth(3).click()
+    assert "agent-3" in page.inner_text(".lead")
+    follow(page, "and 2 more")
+    assert page.locator("tbody a.agent").all_inner_texts() == [f"agent-{number}" for number in range(14)]
+
+
 def test_an_agent_shows_the_state_of_each_rule(page, visit):
     visit()
     follow(page, "support")
@@ -115,7 +132,7 @@ def test_an_agent_shows_the_state_of_each_rule(page, visit):
     assert [row.split()[1] for row in rows] == ["firing", "learning", "watching", "blind"]
     assert re.search("(30 s ago|2026-03-01 07:59)$", rows[0])
     assert "40% of its warm-up" in rows[1]
-    assert cure(["genai"], Need.ANSWER).replace("`", "") in rows[3].replace("`", "")
+    assert CURE in rows[3]
 
 
 def test_a_note_turns_nothing_red(page, visit, runtime):
@@ -159,11 +176,24 @@ def test_colours_follow_the_system(page, visit):
 
 def test_nothing_scrolls_sideways_or_is_cut_off_on_a_phone(page, port, runtime):
     agent, fired = hostile("W" * 300)
-    runtime.views.append(agent)
-    runtime.history.append(replace(fired, id="long"))
+    usual = runtime.views, runtime.history
+    outage(runtime, dependency="W" * 300)
+    runtime.views += [*usual[0], replace(agent, alert_details={"long": agent.alert_details["a1"]})]
+    runtime.history += [*usual[1], replace(fired, id="long")]
+    runtime.muting = [new_mute("W" * 250 + "*", 60, NOW, comment="W" * 900, by="W" * 100)]
     page.set_viewport_size({"width": 380, "height": 740})
     long = ("/alerts/long", f"/agent?agent={'W' * 300}", f"/alerts?q={'W' * 300}")
-    for path in ("/", "/alerts", "/agent?agent=support", "/rules", "/runbook", *long, "/alerts/a1"):
+    for path in (
+        "/",
+        "/alerts",
+        "/agent?agent=support",
+        "/rules",
+        "/runbook",
+        "/mutes",
+        "/incidents/f1",
+        *long,
+        "/alerts/a1",
+    ):
         assert page.goto(port.url + path).ok
         assert page.evaluate(FITS), path
         assert page.evaluate(CUT_OFF) == [], path

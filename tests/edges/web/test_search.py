@@ -7,8 +7,6 @@ from msgspec.structs import replace
 from spanwatch_detectors.facts import AgentKey
 from tests.edges.web.fleet import TRACE, alert, past_alert, view
 
-LABELS = "/alert?agent=support&environment=production&service_namespace=&rule=retry_storm&cause="
-
 
 def listed(page):
     return re.findall(r'class="plain" href="\./alerts/(\w+)"', page.text)
@@ -47,17 +45,3 @@ def test_the_rules_view_leads_to_every_agent_in_a_state(port, runtime):
     assert re.findall(r"agent\?agent=([\w-]+)", row) == ["support", "billing", "more-0", "more-1"]
     rest = port.get(html.unescape(re.search(r'href="\.([^"]+)">and 2 more', row)[1])).text
     assert re.findall(r"agent\?agent=([\w-]+)", rest) == ["billing", "more-0", "more-1", "more-2", "more-3"]
-
-
-def test_labels_lead_to_the_firing_alert_or_else_to_the_latest(port, runtime):
-    denied = alert(id="denied", labels={"cause": "a&b"})
-    runtime.history = [past_alert(id="over", labels={"cause": "a&b"}), alert(), denied, alert(AgentKey("support"))]
-    assert port.get(LABELS + "a%26b").headers["Location"] == "./alerts/denied"
-    runtime.history.remove(denied)
-    assert port.get(LABELS + "a%26b").headers["Location"] == "./alerts/over"
-    assert port.get(LABELS + "other").status == 404
-
-
-def test_labels_that_several_alerts_share_lead_to_a_list(port, runtime):
-    runtime.history = [alert(id=name, labels={"cause": "refund", "split": name}) for name in ("eu", "us")]
-    assert listed(port.get(LABELS + "refund")) == ["eu", "us"]

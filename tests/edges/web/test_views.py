@@ -5,11 +5,11 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from spanwatch.edges.web import page_models, plots
+from spanwatch.edges.web import alert_page, page_models, plots
 from spanwatch.edges.web.runbook import render_markdown, runbook_html
 from spanwatch_detectors.facts import AgentKey
 from spanwatch_detectors.registry import detector_names
-from tests.edges.web.fleet import NOW, SWAP, alert, level, past_alert, task_type, view
+from tests.edges.web.fleet import NOW, SWAP, alert, level, past_alert, run, task_type, view
 
 
 def dots(plot):
@@ -25,6 +25,15 @@ def test_a_change_is_marked_between_the_last_run_before_it_and_the_first_after()
 def test_a_run_at_the_baseline_lies_on_its_line():
     plot = plots.plot(level(values=[4, 8], baseline=4.0, low=2.0, high=6.0), [])
     assert [y for _, y in dots(plot)] == [plot.baseline, plots.TOP]
+
+
+@pytest.mark.parametrize("runs", [40, 900])
+def test_the_onset_stays_in_the_plot_however_many_runs_follow(runs):
+    plot = plots.plot(level(values=[1] * 20 + [3] * runs), [], onset=NOW - 30 * runs)
+    low, high = dots(plot)[0][1], dots(plot)[-1][1]
+    assert low > high
+    assert all(y == (low if x < plot.onset else high) for x, y in dots(plot))
+    assert len(dots(plot)) <= plots.MAX_POINTS
 
 
 def test_one_runaway_run_does_not_flatten_the_rest():
@@ -56,13 +65,8 @@ def test_a_firing_task_type_and_its_signal_come_before_busier_ones():
 
 
 def test_an_old_alert_is_not_illustrated_with_later_runs():
-    assert page_models.alert(alert(), view())["moved"]
-    assert not page_models.alert(past_alert(), view())["moved"]
-
-
-def test_the_offered_command_keeps_an_agents_name_from_the_shell():
-    command = page_models.alert(alert(AgentKey("-$(id) x")), None)["accept"]
-    assert command.endswith(" -- '-$(id) x'")
+    assert alert_page.content(alert(), view())["moved"]
+    assert not alert_page.content(past_alert(), view())["moved"]
 
 
 def test_the_runbook_has_an_anchor_for_every_detector():
@@ -99,6 +103,15 @@ def test_levels_are_computed_only_for_the_task_types_that_are_shown(port, runtim
     assert 0 < runtime.levels_asked <= 100
 
 
+def test_a_blind_signal_is_not_measured_and_never_zero(port, runtime):
+    unseen = run(calls=(), calls_known=False)
+    runtime.views = [view(not_measured=["tool_calls"], task_types=[task_type(levels=[])], examples=[unseen])]
+    page = port.get("/agent?agent=support").text
+    assert "Not measured:</b> tool calls" in page
+    assert not re.search("0 tool calls|Too few runs|Zero in", page)
+    assert port.get("/api/v1/agents").json["agents"][0]["not_measured"] == ["tool_calls"]
+
+
 def test_an_alert_outlives_its_agent(port, runtime):
     runtime.views = []
     assert runtime.history[1].headline in port.get("/alerts/a0").text
@@ -112,7 +125,7 @@ def test_a_page_with_evidence_links_to_what_nats_are(port, path):
 
 @pytest.mark.parametrize(("detector", "said"), [("retry_storm", True), ("model_change", False), ("uninstalled", True)])
 def test_an_alert_about_a_change_never_says_that_none_was_seen(port, runtime, detector, said):
-    runtime.history = [alert(detector=detector, changes=())]
+    runtime.history = [alert(detector=detector, changes=(), evidence=())]
     assert ("No change of model" in port.get("/alerts/a1").text) == said
 
 

@@ -52,9 +52,7 @@ class Access:
     def check_change(self, request: web.Request) -> None:
         # No page of ours calls the API, so a change that any page sends to it is refused. Browsers mark them all.
         if "Origin" in request.headers or "Sec-Fetch-Site" in request.headers:
-            raise Problem(
-                403, "a web page cannot change anything through the API; use the command line or another HTTP client"
-            )
+            raise Problem(403, "a web page cannot change anything through the API; use another HTTP client")
         if self._has_change_token(request):
             return
         if _is_local(request):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from spanwatch.edges.web.states import agent_state, cure_for, rule_state
+from spanwatch.edges.web.states import agent_state, rule_state
 from spanwatch.formatting import rfc3339
 from spanwatch.pipeline.alerts.model import Alert, Change, alert_as_json
 from spanwatch.pipeline.judging.views import AgentView, Level, ModelView, RuleView, TaskTypeView
@@ -41,6 +41,7 @@ def agent_as_json(view: AgentView) -> Json:
         "task_type_count": len(view.task_types),
         "dialects": view.dialects,
         "models": [_model(model) for model in view.models],
+        "not_measured": view.not_measured,
         "firing": [alert.id for alert in view.firing],
     }
 
@@ -48,7 +49,7 @@ def agent_as_json(view: AgentView) -> Json:
 def agent_detail_as_json(view: AgentView, task_types: list[TaskTypeView]) -> Json:
     return agent_as_json(view) | {
         "task_types": [_task_type(task_type) for task_type in task_types],
-        "rules": [{"rule": rule.rule, "detector": rule.detector} | _rule_status(view, rule) for rule in view.rules],
+        "rules": [{"rule": rule.rule, "detector": rule.detector} | _rule_status(rule) for rule in view.rules],
         "changes": [_change(change) for change in view.changes],
         "findings": [{"detector": each.detector, "text": each.text, "run": _run(each.run)} for each in view.findings],
         "examples": [_run(run) for run in view.examples],
@@ -64,7 +65,7 @@ def rule_as_json(rule: Rule, agents: list[tuple[AgentView, RuleView]]) -> Json:
         "state": rule_state((seen.state for _, seen in agents), rule.enabled),
         "evaluated_at": _time(max((seen.evaluated_at for _, seen in agents if seen.evaluated_at), default=None)),
         "false_alarms": sum(seen.false_alarms for _, seen in agents),
-        "agents": [key_as_json(view.agent) | _rule_status(view, seen) for view, seen in agents],
+        "agents": [key_as_json(view.agent) | _rule_status(seen) for view, seen in agents],
     }
 
 
@@ -72,12 +73,12 @@ def _time(seconds: float | None) -> str | None:
     return None if seconds is None else rfc3339(seconds)
 
 
-def _rule_status(view: AgentView, rule: RuleView) -> Json:
+def _rule_status(rule: RuleView) -> Json:
     return {
         "state": rule.state,
         "progress": rule.progress,
         "missing": rule.missing,
-        "cure": cure_for(view, rule),
+        "cure": rule.cure,
         "error": rule.error,
         "evaluated_at": _time(rule.evaluated_at),
         "nats": rule.nats,
@@ -131,6 +132,10 @@ def _run(run: RunFacts) -> Json:
         "started_at": rfc3339(run.started),
         "ended_at": rfc3339(run.ended),
         "complete": run.complete,
+        "failed": run.failed,
+        "error_excerpt": run.error_excerpt,
+        "cost": run.cost,
+        "answer_readable": run.answer_readable,
         "input_tokens": run.input_tokens,
         "output_tokens": run.output_tokens,
         "resolved_models": sorted({use.resolved for use in run.models if use.resolved}),
@@ -149,5 +154,7 @@ def _step(call: ToolCall) -> Json:
         "retry": call.retry,
         "error": call.error,
         "hidden": call.hidden,
+        "empty": call.empty,
+        "dependency": call.dependency,
         "error_excerpt": call.error_excerpt,
     }

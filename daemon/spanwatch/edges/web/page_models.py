@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from spanwatch.edges.web.search import matches
-from spanwatch.edges.web.states import STATES, agent_state, by_rule, cure_for, is_note, rule_state, shown_state
+from spanwatch.edges.web.states import STATES, agent_state, by_rule, is_note, rule_state, shown_state
 from spanwatch.formatting import words
 from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import SEVERITY_RANK, Alert
@@ -168,7 +168,7 @@ def cures(views: Iterable[AgentView]) -> list[Content]:
     groups: dict[str, Content] = {}
     for view in views:
         for rule in view.rules:
-            if cure := cure_for(view, rule):
+            if cure := rule.cure:
                 group = groups.setdefault(cure, {"cure": cure, "rules": {}, "agents": {}})
                 group["rules"][rule.rule] = group["agents"][view.agent] = None
     return sorted(groups.values(), key=lambda group: -len(group["agents"]))

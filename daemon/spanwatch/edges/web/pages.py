@@ -51,7 +51,6 @@ class Pages:
             web.get("/", self._overview),
             web.get("/alerts", self._alerts),
             web.get("/alerts/{id}", self._alert),
-            web.get("/alert", self._alert_by_labels),
             web.get("/incidents/{id}", self._incident),
             web.get("/mutes", self._mutes),
             web.get("/agent", self._agent),
@@ -93,18 +92,6 @@ class Pages:
             "filters": _filters(request, ("q", *lookup.ALERT_FILTERS)),
         }
         return self._page(request, "alerts", "Alerts", shown)
-
-    async def _alert_by_labels(self, request: web.Request) -> web.Response:
-        """Lead to an alert from a place that knows only its labels, such as a table in Grafana."""
-        labels = {name: value for name, value in request.query.items() if name != "offset"}
-        found = search.with_labels(await self._runtime.alerts(), labels)
-        if not found:
-            raise Problem(404, "no alert has those labels; it may have left the history")
-        chosen = [alert for alert in found if alert.resolved_at is None and not alert.shadow] or found[:1]
-        if len(chosen) == 1:
-            return web.Response(status=302, headers={"Location": ServedLinks(request.path).alert(chosen[0])})
-        shown = {"alerts": page_models.window(chosen, ROWS_PER_PAGE, _offset(request))}
-        return self._page(request, "matches", "Alerts", shown | {"filters": _filters(request, labels)})
 
     async def _alert(self, request: web.Request) -> web.Response:
         alert = await lookup.find_alert(self._runtime, request.match_info["id"])

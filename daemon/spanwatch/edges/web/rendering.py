@@ -60,7 +60,6 @@ def _environment() -> Environment:
         steps_of=steps.steps_of,
         abridged=steps.abridged,
         count_states=page_models.count_states,
-        cure_for=states.cure_for,
         agent_state=states.agent_state,
         shown_state=states.shown_state,
         MAX_NAME=MAX_NAME,

@@ -1,8 +1,8 @@
-"""Match the words of a search box, and the labels in a link."""
+"""Match the words of a search box."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from spanwatch.pipeline.alerts.model import Alert
 
@@ -25,15 +25,3 @@ def texts_of(alert: Alert) -> Iterable[str]:
         yield from (action.by, action.comment)
     for evidence in alert.evidence:
         yield from (evidence.rule, evidence.text, evidence.subject or "", *evidence.quotes)
-
-
-def with_labels(alerts: Iterable[Alert], labels: Mapping[str, str]) -> list[Alert]:
-    """As in Prometheus, an empty value matches a label that is absent."""
-    return [alert for alert in alerts if all(_labels(alert).get(name, "") == value for name, value in labels.items())]
-
-
-def _labels(alert: Alert) -> dict[str, str]:
-    key = alert.agent
-    # The metrics give these as they are here, whatever the alert's own labels say.
-    own = {"agent": key.name, "environment": key.environment, "service_namespace": key.namespace, "rule": alert.rule}
-    return alert.labels | own

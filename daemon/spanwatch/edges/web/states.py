@@ -6,9 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from spanwatch.pipeline.alerts.model import Alert
-from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch.pipeline.judging.views import AgentView, RuleView
-from spanwatch_detectors.needs import Need
 
 STATES = ("firing", "failed", "noting", "learning", "watching", "blind")
 """The states of a rule on the pages, the most urgent first."""
@@ -49,7 +47,3 @@ def by_rule(views: Iterable[AgentView]) -> defaultdict[str, list[tuple[AgentView
         for rule in view.rules:
             found[rule.rule].append((view, rule))
     return found
-
-
-def cure_for(view: AgentView, rule: RuleView) -> str | None:
-    return cure(view.dialects, Need(rule.missing)) if rule.state == "blind" and rule.missing else None

@@ -84,4 +84,5 @@ def abridged(steps: Sequence[Step]) -> list[Step | Gap]:
 
 def _outline(steps: Sequence[Step]) -> list[tuple[object, ...]]:
     """Arguments and results are left out, since they differ between any two runs."""
-    return [(s.call.tool, s.call.scope, s.call.sub_agent, s.call.error, s.repeats) for s in steps[:MAX_STEPS_COMPARED]]
+    calls = ((step.call, step.repeats) for step in steps[:MAX_STEPS_COMPARED])
+    return [(call.tool, call.scope, call.sub_agent, call.error, bool(call.empty), repeats) for call, repeats in calls]
