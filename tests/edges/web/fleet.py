@@ -187,7 +187,7 @@ def outage(runtime, agents=3, dependency="db.internal"):
     keys = [AgentKey(f"agent-{number}", "production") for number in range(agents)]
     runtime.history = [alert(key, id=f"m{number}", dependency=dependency) for number, key in enumerate(keys)]
     runtime.views = [view(each.agent, firing=[each]) for each in runtime.history]
-    runtime.incidents = [FleetIncident(id="f1", dependency=dependency, members=list(map(Member.of, runtime.history)))]
+    runtime.incidents = [FleetIncident(id="f1", members=list(map(Member.of, runtime.history)))]
 
 
 class CannedRuntime:

@@ -2,10 +2,8 @@ import re
 
 import pytest
 
-from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch_detectors.facts import AgentKey
-from spanwatch_detectors.needs import Need
-from tests.edges.web.fleet import SENTENCE, level, task_type, view
+from tests.edges.web.fleet import CURE, SENTENCE, level, outage, task_type, view
 from tests.support.programs import ROOT
 from tests.support.rules import parse_rules
 
@@ -70,7 +68,7 @@ def test_one_agent_has_its_plots_runs_and_cures(port):
     assert agent["task_types"][0]["signals"][0]["points"][-1]["at"] == "2026-03-01T07:59:30.000Z"
     assert [step["error"] for step in agent["examples"][0]["steps"]] == [None, "transient", None]
     assert agent["examples"][0]["flagged"] == [{"kind": "unverified", "sentence": SENTENCE}]
-    assert [rule["cure"] for rule in agent["rules"] if rule["cure"]] == [cure(["genai"], Need.ANSWER)]
+    assert [rule["cure"] for rule in agent["rules"] if rule["cure"]] == [CURE]
 
 
 def test_many_task_types_come_in_pages(port, runtime):
@@ -127,7 +125,13 @@ def field_names(value):
     return set().union(*map(field_names, value)) if isinstance(value, list) else set()
 
 
-@pytest.mark.parametrize("path", ["alerts", "agents", "agent?agent=support", "rules"])
-def test_every_field_is_documented(port, path):
+@pytest.mark.parametrize(
+    "path", ["alerts", "agents", "agent?agent=support", "rules", "alerts/a1", "incidents", "mutes"]
+)
+def test_every_field_is_documented(port, runtime, path):
+    if path == "incidents":
+        outage(runtime)
+    port.post("/api/v1/alerts/a1/false-alarm", {})
+    port.post("/api/v1/mutes", {"agent": "*", "for": "1h"})
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "api.md").read_text()))
     assert field_names(port.get(f"/api/v1/{path}").json) - documented == set()

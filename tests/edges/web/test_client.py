@@ -17,7 +17,9 @@ def client(port):
 
 def test_accept_completes_the_name_and_keeps_to_what_was_named(client, runtime):
     assert client.accept("support", task_type="refund", rule="retry_storm", version="2.1") == SUPPORT
-    assert runtime.told == [Accept(agent=SUPPORT, task_type="refund", rule="retry_storm", version="2.1")]
+    assert runtime.told == [
+        Accept(agent=SUPPORT, task_type="refund", rule="retry_storm", version="2.1", by="a local caller")
+    ]
 
 
 def test_an_empty_environment_names_the_agent_that_has_none(client, runtime):

@@ -70,7 +70,7 @@ class Actions:
         if mute is None or not await self._runtime.remove_mute(mute_id, by):
             raise Problem(404, f"no mute has the id {mute_id[:100]!r}; it may have ended")
         _log.info("mute removed", mute=mute.id, agent=mute.agent, rule=mute.rule, by=by)
-        return mute
+        return mute.removed(by, self._clock())
 
     async def _send(self, alerts: list[Alert], kind: ActionKind, body: ActionBody) -> tuple[list[Alert], bool]:
         commands = [Act(agent=a.agent, alert_id=a.id, kind=kind, by=body.by, comment=body.comment) for a in alerts]

@@ -9,6 +9,7 @@ from operator import itemgetter
 from spanwatch.edges.web.page_models import Content, is_flat
 from spanwatch.edges.web.steps import compare
 from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.alerts.suggestion import suggest_change
 from spanwatch.pipeline.judging.views import AgentView, AlertDetail, AlertPlot, RunPair
 from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.registry import detectors, properties_of
@@ -36,7 +37,7 @@ def content(alert: Alert, view: AgentView | None, rules: RuleSet | None = None) 
         "runs": [compare(pair.bad, pair.healthy) for pair in pairs[:_EXAMPLES]],
         "other_traces": [trace for trace in cited if trace not in shown][:_EXAMPLES],
         "false_alarms": sum(rule.false_alarms for rule in view.rules if rule.rule == alert.rule) if view else 0,
-        "suggestion": None,
+        "suggestion": suggest_change(alert, rules) if rules and alert.is_false_alarm else None,
         # A mute takes patterns, and an agent may call itself "*".
         "mute_fields": {"agent": glob.escape(alert.agent.name), "environment": glob.escape(alert.agent.environment)},
     }

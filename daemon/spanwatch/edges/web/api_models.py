@@ -7,6 +7,7 @@ from typing import Any
 from spanwatch.edges.web.states import agent_state, rule_state
 from spanwatch.formatting import rfc3339
 from spanwatch.pipeline.alerts.model import Alert, Change, alert_as_json
+from spanwatch.pipeline.alerts.suggestion import suggest_change
 from spanwatch.pipeline.judging.views import AgentView, Level, ModelView, RuleView, TaskTypeView
 from spanwatch.rules.model import Maintenance, Rule, RuleSet
 from spanwatch_detectors.facts import AgentKey, RunFacts, ToolCall
@@ -20,7 +21,8 @@ def key_as_json(key: AgentKey) -> Json:
 
 def alert_detail_as_json(alert: Alert, rules: RuleSet, is_false_alarm: bool = False) -> Json:
     """`is_false_alarm` is for an alert that does not yet show that it was marked."""
-    return alert_as_json(alert) | {"suggestion": None}
+    change = suggest_change(alert, rules) if is_false_alarm or alert.is_false_alarm else None
+    return alert_as_json(alert) | {"suggestion": change and {"text": change.text, "yaml": change.yaml}}
 
 
 def maintenance_as_json(window: Maintenance, now: float) -> Json:
