@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry
 
 from spanwatch.edges.web.server import WebServer
 from spanwatch.edges.web.settings import WebSettings
+from spanwatch.pipeline.extract.unread import Arrivals
 from spanwatch.rules.loader import load_rules
 from tests.edges.web.browser import chromium
 from tests.edges.web.fleet import NOW, CannedRuntime
@@ -21,6 +22,7 @@ class Port:
 
     def __init__(self, runtime, rules, settings):
         self.now = NOW
+        self.arrivals = Arrivals("http", "0.0.0.0", 14318, 0, [])
         self.registry = CollectorRegistry()
         self.server = WebServer(
             WebSettings(**{"web_address": "127.0.0.1:0"} | settings),
@@ -29,6 +31,7 @@ class Port:
             lambda: rules,
             lambda trace_id: f"https://traces.example/{trace_id}",
             lambda: self.now,
+            arrivals=lambda: self.arrivals,
         )
 
     @property

@@ -126,7 +126,7 @@ def field_names(value):
 
 
 @pytest.mark.parametrize(
-    "path", ["alerts", "agents", "agent?agent=support", "rules", "alerts/a1", "incidents", "mutes"]
+    "path", ["alerts", "agents", "agent?agent=support", "rules", "alerts/a1", "incidents", "mutes", "status"]
 )
 def test_every_field_is_documented(port, runtime, path):
     if path == "incidents":

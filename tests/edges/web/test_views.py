@@ -92,7 +92,15 @@ def test_a_daemon_that_takes_no_spans_says_so_above_its_verdict(port, runtime):
 
 def test_an_empty_daemon_says_how_to_send_spans(port, runtime):
     runtime.views = runtime.history = []
-    assert "OTEL_EXPORTER_OTLP_ENDPOINT" in port.get("/").text
+    assert "OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:14318" in port.get("/", {"Host": "localhost:9464"}).text
+
+
+def test_spans_that_form_no_run_are_told_of_whether_or_not_other_agents_are_known(port, runtime):
+    port.arrivals = port.arrivals._replace(spans=12, notices=["<shop> has sent 12 spans"])
+    assert "&lt;shop&gt; has sent 12 spans" in port.get("/").text
+    assert port.get("/api/v1/status").json["notices"] == port.arrivals.notices
+    runtime.views = runtime.history = []
+    assert "12 spans arrived, but no run" in port.get("/").text
 
 
 @pytest.mark.parametrize("path", ["/agent?agent=support", "/api/v1/agent?agent=support", "/alerts/a1"])

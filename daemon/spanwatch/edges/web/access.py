@@ -26,7 +26,7 @@ class Access:
         self._change_token = settings.change_token()
         self._read_token = settings.read_token()
         self._on_loopback = is_loopback(settings.web_address.host)
-        self._allowed_hosts = {_host_name(host) for host in settings.web_allowed_hosts}
+        self._allowed_hosts = {host_name(host) for host in settings.web_allowed_hosts}
 
     def check_token(self, request: web.Request) -> None:
         """Demands a token if reading is behind one. A browser gives it as the password of any user."""
@@ -45,7 +45,7 @@ class Access:
         if self._read_token or not self._on_loopback or self._has_change_token(request):
             return
         # A site that points its own name at 127.0.0.1 (DNS rebinding) would count as the same origin.
-        host = _host_name(request.host)
+        host = host_name(request.host)
         if not (is_loopback(host) or _is_address(host) or host in self._allowed_hosts):
             raise Problem(403, f"this port is not known as {host!r}; add that name to SPANWATCH_WEB_ALLOWED_HOSTS")
 
@@ -115,11 +115,11 @@ def _is_address(host: str) -> bool:
     return True
 
 
-def _host_name(authority: str) -> str:
+def host_name(authority: str) -> str:
     name = authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
     return name.lower().removesuffix(".")
 
 
 def _is_local(request: web.Request) -> bool:
     forwarded = any(name.lower().startswith(_PROXY_HEADERS) for name in request.headers)
-    return request.remote in _LOCAL_PEERS and not forwarded and is_loopback(_host_name(request.headers.get("Host", "")))
+    return request.remote in _LOCAL_PEERS and not forwarded and is_loopback(host_name(request.headers.get("Host", "")))

@@ -13,7 +13,7 @@ from spanwatch.edges.web import lookup
 from spanwatch.edges.web.bodies import ActionBody, MuteBody
 from spanwatch.edges.web.problem import Problem
 from spanwatch.errors import UserError
-from spanwatch.formatting import words
+from spanwatch.formatting import printable, words
 from spanwatch.interfaces import Overloaded, Runtime
 from spanwatch.pipeline.alerts.model import ActionKind, Alert
 from spanwatch.pipeline.alerts.mutes import Mute, new_mute
@@ -62,21 +62,19 @@ class Actions:
             await self._runtime.add_mute(mute)
         except UserError as error:
             raise Problem(400, str(error)) from None
-        _log.info("muted", mute=mute.id, agent=mute.agent, rule=mute.rule, seconds=body.for_, by=body.by)
         return mute
 
     async def unmute(self, mute_id: str, by: str) -> Mute:
         mute = next((mute for mute in await self._runtime.mutes() if mute.id == mute_id), None)
         if mute is None or not await self._runtime.remove_mute(mute_id, by):
             raise Problem(404, f"no mute has the id {mute_id[:100]!r}; it may have ended")
-        _log.info("mute removed", mute=mute.id, agent=mute.agent, rule=mute.rule, by=by)
         return mute.removed(by, self._clock())
 
     async def _send(self, alerts: list[Alert], kind: ActionKind, body: ActionBody) -> tuple[list[Alert], bool]:
         commands = [Act(agent=a.agent, alert_id=a.id, kind=kind, by=body.by, comment=body.comment) for a in alerts]
         await asyncio.gather(*map(self._runtime.send_command, commands))
         for alert in alerts:
-            _log.info("alert action", action=kind, alert=alert.id, agent=str(alert.agent), by=body.by)
+            _log.info("alert action", action=kind, alert=alert.id, by=printable(body.by))
         # The action is stored by now, so a slow or failing read must not make it look refused.
         with suppress(TimeoutError, Overloaded):
             async with asyncio.timeout(self._patience):

@@ -9,6 +9,7 @@ from operator import itemgetter
 from spanwatch.edges.web.page_models import Content, is_flat
 from spanwatch.edges.web.steps import compare
 from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.alerts.mutes import muted_rule
 from spanwatch.pipeline.alerts.suggestion import suggest_change
 from spanwatch.pipeline.judging.views import AgentView, AlertDetail, AlertPlot, RunPair
 from spanwatch.rules.model import RuleSet
@@ -39,6 +40,7 @@ def content(alert: Alert, view: AgentView | None, rules: RuleSet | None = None) 
         "false_alarms": sum(rule.false_alarms for rule in view.rules if rule.rule == alert.rule) if view else 0,
         "suggestion": suggest_change(alert, rules) if rules and alert.is_false_alarm else None,
         # A mute takes patterns, and an agent may call itself "*".
+        "mute_rule": muted_rule(alert),
         "mute_fields": {"agent": glob.escape(alert.agent.name), "environment": glob.escape(alert.agent.environment)},
     }
 

@@ -14,6 +14,7 @@ from spanwatch.edges.web.states import by_rule
 from spanwatch.interfaces import Fleet
 from spanwatch.pipeline.alerts.fleet import fleet_incident_as_json
 from spanwatch.pipeline.alerts.model import alert_as_json
+from spanwatch.pipeline.extract.unread import Arrivals
 from spanwatch.rules.model import RuleSet
 
 TASK_TYPES_PER_ANSWER = 100
@@ -25,7 +26,8 @@ def json_response(body: Any, status: int = 200) -> web.Response:
 
 
 class ReadingApi:
-    def __init__(self, fleet: Fleet, rules: Callable[[], RuleSet]) -> None:
+    def __init__(self, fleet: Fleet, rules: Callable[[], RuleSet], arrivals: Callable[[], Arrivals]) -> None:
+        self._arrivals = arrivals
         self._fleet = fleet
         self._rules = rules
 
@@ -40,6 +42,7 @@ class ReadingApi:
             web.get("/api/v1/agent", self._agent),
             web.get("/api/v1/rules", self._rule_states),
             web.get("/api/v1/state", self._state),
+            web.get("/api/v1/status", self._status),
         ]
 
     async def _alerts(self, request: web.Request) -> web.Response:
@@ -93,6 +96,9 @@ class ReadingApi:
         return json_response(
             {"rules": [api_models.rule_as_json(rule, seen[rule.name]) for rule in self._rules().rules]}
         )
+
+    async def _status(self, request: web.Request) -> web.Response:
+        return json_response(api_models.arrivals_as_json(self._arrivals(), request.host))
 
     async def _state(self, request: web.Request) -> web.Response:
         query = checked_query(request, *lookup.AGENT_FILTERS)

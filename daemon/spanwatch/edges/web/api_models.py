@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from spanwatch.edges.web.access import host_name
 from spanwatch.edges.web.states import agent_state, rule_state
 from spanwatch.formatting import rfc3339
 from spanwatch.pipeline.alerts.model import Alert, Change, alert_as_json
 from spanwatch.pipeline.alerts.suggestion import suggest_change
+from spanwatch.pipeline.extract.unread import Arrivals
 from spanwatch.pipeline.judging.views import AgentView, Level, ModelView, RuleView, TaskTypeView
 from spanwatch.rules.model import Maintenance, Rule, RuleSet
 from spanwatch_detectors.facts import AgentKey, RunFacts, ToolCall
@@ -23,6 +25,10 @@ def alert_detail_as_json(alert: Alert, rules: RuleSet, is_false_alarm: bool = Fa
     """`is_false_alarm` is for an alert that does not yet show that it was marked."""
     change = suggest_change(alert, rules) if is_false_alarm or alert.is_false_alarm else None
     return alert_as_json(alert) | {"suggestion": change and {"text": change.text, "yaml": change.yaml}}
+
+
+def arrivals_as_json(arrivals: Arrivals, host_header: str) -> Json:
+    return {"otlp_url": arrivals.otlp_url(host_name(host_header)), "spans": arrivals.spans, "notices": arrivals.notices}
 
 
 def maintenance_as_json(window: Maintenance, now: float) -> Json:

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from spanwatch.edges.web import alert_page, lookup, page_models, quiet, search
 from spanwatch.edges.web.access import Access
+from spanwatch.edges.web.api_models import arrivals_as_json
 from spanwatch.edges.web.forms import remembered_name
 from spanwatch.edges.web.links import ServedLinks
 from spanwatch.edges.web.problem import Problem
@@ -18,6 +19,7 @@ from spanwatch.edges.web.rendering import Renderer, TraceLink, content_security_
 from spanwatch.edges.web.runbook import runbook_html
 from spanwatch.interfaces import Runtime
 from spanwatch.pipeline.alerts.fleet import FleetIncident
+from spanwatch.pipeline.extract.unread import Arrivals
 from spanwatch.rules.model import RuleSet
 
 ROWS_PER_PAGE = 50
@@ -38,7 +40,9 @@ class Pages:
         clock: Callable[[], float],
         access: Access,
         external_url: str | None,
+        arrivals: Callable[[], Arrivals],
     ) -> None:
+        self._arrivals = arrivals
         self._access = access
         self._external_url = external_url
         self._runtime = runtime
@@ -74,6 +78,7 @@ class Pages:
         # A reload would wipe what is being typed, so the overview has either a reload or a search box.
         shown["searching"] = any(name in request.query for name in _OVERVIEW_FILTERS)
         shown["filters"] = _filters(request, _OVERVIEW_FILTERS)
+        shown["arrivals"] = arrivals_as_json(self._arrivals(), request.host)
         shown["trouble"] = self._runtime.stuck() or self._runtime.unready()
         title = f"{len(shown['notified'])} firing" if shown["notified"] else "Overview"
         return self._page(

@@ -28,6 +28,7 @@ from spanwatch.edges.web.problem import Problem
 from spanwatch.edges.web.settings import WebSettings
 from spanwatch.errors import UserError
 from spanwatch.interfaces import Overloaded, Runtime
+from spanwatch.pipeline.extract.unread import Arrivals
 from spanwatch.rules.model import RuleSet
 from spanwatch.settings import HostPort
 
@@ -72,6 +73,7 @@ class WebServer:
         clock: Callable[[], float] = time.time,
         scrape: Callable[[], Awaitable[Iterable[Metric]]] | None = None,
         external_url: str | None = None,
+        arrivals: Callable[[], Arrivals] = lambda: Arrivals("http", "127.0.0.1", 4318, 0, []),
     ) -> None:
         self.address = settings.web_address
         """Once the server has started, this has the real port in place of a 0."""
@@ -93,9 +95,9 @@ class WebServer:
         app = web.Application(middlewares=[self._serve])
         app.add_routes([web.get("/healthz", self._healthz), web.get("/readyz", self._readyz)])
         app.add_routes([web.get("/metrics", self._metrics)])
-        self._pages = Pages(runtime, rules, trace_link, clock, self._access, external_url)
+        self._pages = Pages(runtime, rules, trace_link, clock, self._access, external_url, arrivals)
         actions = Actions(runtime, rules, clock, patience=self._timeout / 3)
-        api = ReadingApi(runtime, rules), ChangingApi(runtime), OutcomeApi(runtime, clock)
+        api = ReadingApi(runtime, rules, arrivals), ChangingApi(runtime), OutcomeApi(runtime, clock)
         for part in (self._pages, Forms(actions), ActionApi(actions, runtime, rules, clock), *api):
             app.add_routes(part.routes())
         self._runner = web.AppRunner(
