@@ -50,6 +50,7 @@ class Service:
         self._registry: CollectorRegistry = new_registry(self._kind)
         self._watcher = RuleWatcher(self._core.rules, self._registry)
         notify = load_settings(NotifySettings)
+        self._external_url = notify.external_url
         self._links = Links.of(notify, self._web.web_address)
         self._dispatcher = Dispatcher(notify, self._registry, self._web.web_address)
         self._reader = SpanReader(self._watcher.rules, excerpts=self._core.excerpts, on_advice=log.warning)
@@ -63,7 +64,7 @@ class Service:
             runtime = self._open_runtime(stack)
             self._warm_up()
             collector = PipelineCollector(runtime, lambda: self._reader, self._metrics, self._links.alert_page)
-
+            otlp = OtlpServers(self._ingest, lambda: self._reader, runtime, self._registry)
             web = WebServer(
                 self._web,
                 runtime,
@@ -71,8 +72,9 @@ class Service:
                 lambda: self._watcher.rules,
                 self._links.trace,
                 scrape=collector.scrape,
+                external_url=self._external_url,
+                arrivals=otlp.arrivals,
             )
-            otlp = OtlpServers(self._ingest, lambda: self._reader, runtime, self._registry)
             # The web port opens last, as /readyz promises that spans are taken, and closes last, for probes.
             stack.push_async_callback(web.stop)
             await self._dispatcher.start()

@@ -30,10 +30,16 @@ def test_a_real_alert_is_shown_with_a_plot_and_a_failed_step_until_it_is_accepte
         signal_that_fired = alert["headline"].partition(" rose from ")[0]
         assert page.locator(".plot.alerting").first.inner_text().startswith(signal_that_fired)
         assert "503 Service Unavailable" in page.locator(".steps .failed").first.inner_text()
-        client.accept(alert["agent"])
-        wait_for(lambda: daemon.json(f"/api/v1/alerts/{alert['id']}")["status"] == "resolved", "the alert to resolve")
-        page.reload()
+        client.act(alert["id"], "ack", by="kim")
+        for button in ("Mute", "False alarm", "Accept as normal"):
+            with page.expect_navigation():
+                page.get_by_role("button", name=button).click()
+            assert page.locator(".lead .muted").count() == (button != "Accept as normal")
         assert "accepted after" in page.inner_text(".alert")
+        assert "recovered" not in page.inner_text("main")
+        assert "overrides:" in page.inner_text(".suggestion")
+    actions = [(action["kind"], action["by"]) for action in client.alert(alert["id"])["actions"]]
+    assert actions == [("acknowledge", "kim"), ("false_alarm", "a local caller"), ("accept", "a local caller")]
 
 
 def test_an_exported_baseline_can_be_adopted_by_a_new_agent(storm):
