@@ -39,7 +39,7 @@ def details(alert: Json, incidents: list[Json], url: str) -> Iterator[str]:
         yield from paragraph(f"{name}: {text}", hanging=2) if text else ()
     for evidence in alert["evidence"]:
         yield ""
-        yield from _evidence(evidence)
+        yield from _evidence(evidence, alert)
     if alert["actions"]:
         yield ""
     for action in alert["actions"]:
@@ -101,10 +101,10 @@ def _facts(alert: Json, incidents: list[Json], url: str) -> Iterator[tuple[str, 
     yield "Page", f"{url}/alerts/{alert['id']}"
 
 
-def _evidence(evidence: Json) -> Iterator[str]:
-    ending = "recovered" if evidence["recovered"] else evidence["resolution"]
+def _evidence(evidence: Json, alert: Json) -> Iterator[str]:
+    ending = evidence["resolution"] or ((alert["resolution"] or "recovered") if evidence["recovered"] else None)
     yield from paragraph(f"{evidence['rule']}{f' ({words(ending)})' if ending else ''}: {evidence['text']}", hanging=2)
-    latest = "at its worst" if evidence["recovered"] else "at the end" if ending else "now"
+    latest = "at its worst" if ending == "recovered" else "at the end" if ending else "now"
     figures = {"baseline": evidence["baseline"], "at firing": evidence["at_firing"], latest: evidence["current"]}
     shown = [f"{name} {figure(value, evidence['unit'])}" for name, value in figures.items() if value is not None]
     yield from paragraph(", ".join(shown), indent=6)

@@ -120,6 +120,12 @@ def test_a_blind_signal_is_not_measured_and_never_zero(port, runtime):
     assert port.get("/api/v1/agents").json["agents"][0]["not_measured"] == ["tool_calls"]
 
 
+@pytest.mark.parametrize("fields", [{"resolution": "accepted"}, {"recovered": True}], ids=["now", "as released"])
+def test_an_accepted_alert_has_not_recovered(port, runtime, fields):
+    runtime.history = [past_alert(resolution="accepted", evidence=(replace(alert().evidence[0], **fields),))]
+    assert "recovered" not in port.get("/alerts/a0").text
+
+
 def test_an_alert_outlives_its_agent(port, runtime):
     runtime.views = []
     assert runtime.history[1].headline in port.get("/alerts/a0").text

@@ -64,6 +64,7 @@ def _environment() -> Environment:
         shown_state=states.shown_state,
         MAX_NAME=MAX_NAME,
         MAX_COMMENT=MAX_COMMENT,
+        ending=states.ending,
         STATES=states.STATES,
     )
     return environment

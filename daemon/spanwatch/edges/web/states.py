@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.alerts.model import Alert, Evidence
 from spanwatch.pipeline.judging.views import AgentView, RuleView
 
 STATES = ("firing", "failed", "noting", "learning", "watching", "blind")
@@ -14,6 +14,11 @@ STATES = ("firing", "failed", "noting", "learning", "watching", "blind")
 
 def is_note(alert: Alert) -> bool:
     return alert.severity == "info"
+
+
+def ending(alert: Alert, evidence: Evidence) -> str | None:
+    """Evidence that an earlier version stored says `recovered` however it ended, so there the alert decides."""
+    return evidence.resolution or ((alert.resolution or "recovered") if evidence.recovered else None)
 
 
 def shown_state(view: AgentView, rule: RuleView) -> str:
