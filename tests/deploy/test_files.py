@@ -102,9 +102,9 @@ def test_the_prometheus_rules_pass_their_tests():
 
 def test_every_prometheus_rule_is_seen_to_fire():
     files = CHART.glob("files/prometheus/*.yaml")
-    rules = {rule["alert"] for file in files for group in load_yaml(file)["groups"] for rule in group["rules"]}
+    rules = {rule.get("alert") for file in files for group in load_yaml(file)["groups"] for rule in group["rules"]}
     checks = [check for file in RULE_TESTS for test in load_yaml(file)["tests"] for check in test["alert_rule_test"]]
-    assert {check["alertname"] for check in checks if check["exp_alerts"]} == rules
+    assert {check["alertname"] for check in checks if check["exp_alerts"]} == rules - {None}
 
 
 def test_the_release_workflow_passes_actionlint():

@@ -48,7 +48,8 @@ def _recording(bodies):
 
 
 @contextmanager
-def alertmanager(folder, port=None, host="127.0.0.1"):
+def alertmanager(folder, port=None, host="127.0.0.1", configure=None):
+    """`configure` takes the URL of the recording webhook, and gives keys to lay over the configuration."""
     executable = program("prometheus-alertmanager", "alertmanager")
     address = f"{host}:{port or free_port()}"
     home = folder / f"alertmanager-{address.replace(':', '-')}"
@@ -58,7 +59,7 @@ def alertmanager(folder, port=None, host="127.0.0.1"):
         configuration = {
             "route": {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"},
             "receivers": [{"name": "hook", "webhook_configs": [{"url": hook, "send_resolved": True}]}],
-        }
+        } | (configure(hook) if configure else {})
         (home / "config.yaml").write_text(json.dumps(configuration))
         command = [
             executable,

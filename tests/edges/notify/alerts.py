@@ -38,6 +38,11 @@ def alert(name="a", severity="warning", labels=None, at=NOW - 60, **fields):
     return Alert(**(standard | fields))
 
 
+def dependent(name, dependency="payments.internal", severity="warning", labels=None, **fields):
+    """An alert of the agent `name` that blames this dependency."""
+    return alert(name, severity, {"dependency": dependency} | (labels or {}), dependency=dependency, **fields)
+
+
 def firing(alert):
     return AlertEvent("firing", alert.fired_at, alert)
 

@@ -117,7 +117,7 @@ class PagerDuty(StandIn):
         if event["event_action"] == "trigger":
             self.pages += event["dedup_key"] not in self.open
             self.open.add(event["dedup_key"])
-        else:
+        elif event["event_action"] == "resolve":
             self.open.discard(event["dedup_key"])
         return 202, '{"status": "success"}', {}
 
