@@ -16,7 +16,7 @@ groups:
       - alert: SpanwatchAgentWarning
         expr: |
           spanwatch:alert_firing:recent{job=~".*spanwatch.*", severity="warning"}
-            and on (namespace) spanwatch:alert_firing:recent{severity="critical"}
+            and on (namespace) spanwatch:alert_firing:recent{job=~".*spanwatch.*", severity="critical"}
             unless ignoring (alertname, alertstate) ALERTS{alertname="SpanwatchAgentAlert"}
           or spanwatch:alert_firing:recent{job=~".*spanwatch.*"}
             and ignoring (alertname, alertstate) ALERTS{alertname="SpanwatchAgentWarning"}
@@ -26,7 +26,7 @@ groups:
       - alert: SpanwatchAgentNote
         expr: |
           spanwatch:alert_firing:recent{job=~".*spanwatch.*", severity="info"}
-            and on (namespace) spanwatch:alert_firing:recent{severity!="info"}
+            and on (namespace) spanwatch:alert_firing:recent{job=~".*spanwatch.*", severity!="info"}
             unless ignoring (alertname, alertstate) ALERTS{alertname="SpanwatchAgentAlert"}
           or spanwatch:alert_firing:recent{job=~".*spanwatch.*"}
             and ignoring (alertname, alertstate) ALERTS{alertname="SpanwatchAgentNote"}
