@@ -55,6 +55,7 @@ _COUNTERS = (
     "task_types_evicted",
     "task_types_overflow",
     "tools_overflow",
+    "usage_overflow",
 )
 
 
