@@ -29,7 +29,9 @@ class Alertmanager:
 
 
 @contextmanager
-def _recording(bodies):
+def recording(bodies):
+    """The URL of a server that accepts any JSON and appends it to `bodies`."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
@@ -55,7 +57,7 @@ def alertmanager(folder, port=None, host="127.0.0.1", configure=None):
     home = folder / f"alertmanager-{address.replace(':', '-')}"
     home.mkdir(parents=True, exist_ok=True)
     instance = Alertmanager(f"http://{address}")
-    with _recording(instance.notifications) as hook:
+    with recording(instance.notifications) as hook:
         configuration = {
             "route": {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"},
             "receivers": [{"name": "hook", "webhook_configs": [{"url": hook, "send_resolved": True}]}],
