@@ -25,11 +25,11 @@ class RecordBuilder:
 
     def span(self, span: Any, resource: Attributes, library: str) -> Span:
         if not (trace_id := self.id_of(span.trace_id, 16)):
-            raise DecodeError("a span's traceId must be 32 hex digits (16 bytes) and not all zero")
+            raise DecodeError("invalid trace id: a span's traceId must be 32 hex digits (16 bytes) and not all zero")
         if not (span_id := self.id_of(span.span_id, 8)):
-            raise DecodeError("a span's spanId must be 16 hex digits (8 bytes) and not all zero")
+            raise DecodeError("invalid span id: a span's spanId must be 16 hex digits (8 bytes) and not all zero")
         if (parent_id := self.id_of(span.parent_span_id, 8)) is None:
-            raise DecodeError("a span's parentSpanId must be 16 hex digits (8 bytes)")
+            raise DecodeError("invalid parent id: a span's parentSpanId must be 16 hex digits (8 bytes)")
         # A time that is missing takes the other's value.
         end = _seconds(span.end_time_unix_nano)
         start = _seconds(span.start_time_unix_nano) or end
