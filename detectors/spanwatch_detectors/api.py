@@ -43,7 +43,7 @@ class Signal:
     min_step: float = 0.03
     """The smallest shift that matters in the signal's own unit, since any change of zero is infinite."""
     unit: str = "share"
-    """`share` for 0 or 1; a value outside that range is reported. Else `s`, `x` (a ratio), `sd`, or empty."""
+    """`share` for 0 or 1; a value outside that range is reported. Else `fraction`, `s`, `x`, `sd` or empty."""
     log_offset: float | None = None
     """Compare log(value + this), which tames heavy tails."""
     novelty: bool = False

@@ -137,7 +137,7 @@ class ToolCall(Struct, omit_defaults=True, gc=False):
     empty: bool | None = None
     """The result holds nothing, such as `[]` or "No results"."""
     result_fields: str | None = None
-    """The dotted paths of a JSON result's fields, sorted and separated by spaces."""
+    """The dotted paths of a JSON result's fields, sorted and separated by spaces. Plain text has none."""
     dependency: str | None = None
     """The host that served the call, else the MCP server."""
 

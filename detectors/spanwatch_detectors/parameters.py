@@ -194,6 +194,24 @@ class Parameters:
     newcomer_learnt_runs: int = 5  # It stays new until this many are learnt.
     specimen_max_rise: float = 0.002  # A repeat raises a specimen's amount by up to this, to forget outliers slowly.
 
+    # Comparisons with one tool or model (builtin/).
+    known_runs: int = 8  # A tool, a model or a task type's answers are known once this many runs have shown them.
+    known_shape_runs: int = 20  # The fields of a tool's results are known after this many.
+    always_share: float = 0.97  # A field was always there if this share of the results had it.
+    rare_share: float = 0.05  # An empty result, a model or an answer in prose is wholly unusual below this share.
+    common_share: float = 0.25  # It is not unusual at all above this share.
+    latency_fit_deviations: float = 1.5  # A model's time is fitted to output lengths this close to their mean.
+
+    # Runs that never end (builtin/unfinished_runs.py).
+    unfinished_threshold: float = 12.0  # A rise needs this evidence.
+    unfinished_minutes: int = 5  # It must show in this many different minutes.
+    unfinished_min_step: float = 0.05  # The share must double, and rise by this.
+
+    # Surges (builtin/traffic.py).
+    surge_factor: float = 3.0  # An hour must have this many times the usual runs.
+    surge_min_runs: int = 30  # It must have this many more.
+    surge_deviations: float = 4.0  # On top of those, it must have this many standard deviations of a Poisson count more.
+
     # New versions, prompts and tools (features/deploys.py). Churn is the recent share of runs with an unseen value.
     deploy_settling_runs: int = 10  # An unseen value is a change only after this many runs.
     deploy_max_churn: float = 0.15  # It is none at this churn, as with a prompt that embeds the request.

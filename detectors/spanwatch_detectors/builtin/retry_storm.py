@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from spanwatch_detectors.api import Examples, Explanation, ShiftDetector, Signal
+from spanwatch_detectors.builtin.incidence import Hit, commonest
 from spanwatch_detectors.facts import ErrorKind, RunFacts
-from spanwatch_detectors.features.blame import blame_calls
+from spanwatch_detectors.features.blame import blame_calls, model_failure
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.needs import Need
 
@@ -28,6 +29,8 @@ def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
 
 def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
     if signal is MODEL_ERRORS:
+        if failed := [call for run, _ in examples for call in run.model_calls if call.error]:
+            return commonest(Hit(call.model, model_failure(call), call.error_excerpt) for call in failed)
         models = {use.requested or use.resolved for run, _ in examples for use in run.models}
         model = models.pop() if len(models) == 1 else None
         return Explanation(model, f"The model is {model}." if model else "")

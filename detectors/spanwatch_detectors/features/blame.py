@@ -1,4 +1,4 @@
-"""Name the tool behind a shift."""
+"""Name the tool or model behind a shift."""
 
 from __future__ import annotations
 
@@ -6,7 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from spanwatch_detectors.api import Examples, Explanation
-from spanwatch_detectors.facts import ToolCall
+from spanwatch_detectors.facts import ModelCall, ModelError, ToolCall
+
+_MODEL_FAILURES = {
+    ModelError.RATE_LIMIT: "hit a rate limit",
+    ModelError.PROMPT_TOO_LONG: "were refused because the prompt is too long",
+    ModelError.QUOTA: "were refused because a quota or credit is used up",
+    ModelError.DENIED: "were denied access",
+    ModelError.TIMEOUT: "timed out",
+    ModelError.UNAVAILABLE: "found it unavailable",
+    ModelError.OTHER: "failed",
+}
 
 
 def listed(names: Iterable[str], most: int = 3) -> str:
@@ -14,6 +24,11 @@ def listed(names: Iterable[str], most: int = 3) -> str:
     if len(names) > most:
         return f"{', '.join(names[:most])} and {len(names) - most} more"
     return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
+
+
+def model_failure(call: ModelCall) -> str:
+    """A clause that says how calls like this one failed."""
+    return f"calls of the model{f' {call.model}' if call.model else ''} {_MODEL_FAILURES[call.error or ModelError.OTHER]}"
 
 
 def blame_calls(examples: Examples, guilty: Callable[[ToolCall], bool]) -> Explanation:

@@ -38,6 +38,8 @@ class Tally(Struct, omit_defaults=True):
     sums: dict[str, float] = field(default_factory=dict)
     newcomers: dict[str, Newcomer] = field(default_factory=dict)
     noticed: int = 0
+    entered: dict[str, float] = field(default_factory=dict)
+    """For each trait that the first runs lacked, how many runs came before it."""
 
     def share(self, trait: str) -> float:
         """The fraction of the baseline's runs that showed the trait."""
@@ -67,7 +69,9 @@ class Tally(Struct, omit_defaults=True):
         self.runs += 1
         counts, sums = self.counts, self.sums
         for trait, value in traits.items():
-            counts[trait] = counts.get(trait, 0.0) + 1.0
+            if (count := counts.get(trait)) is None and self.runs > active().warm_up_runs:
+                self.entered[trait] = self.runs - 1
+            counts[trait] = (count or 0.0) + 1.0
             if value:
                 sums[trait] = sums.get(trait, 0.0) + value
         if vetted and self.newcomers:
@@ -91,6 +95,7 @@ class Tally(Struct, omit_defaults=True):
     def _keep(self, traits: list[str], weight: float) -> None:
         self.counts = {trait: self.counts[trait] * weight for trait in traits}
         self.sums = {trait: self.sums[trait] * weight for trait in traits if trait in self.sums}
+        self.entered = {trait: self.entered[trait] * weight for trait in traits if trait in self.entered}
 
 
 class Usual(Struct, gc=False):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spanwatch.pipeline.extract import opaque
+from spanwatch.pipeline.extract.flaws import flaw_of
 from spanwatch.pipeline.extract.summaries.reader import SummaryReader
 from spanwatch.pipeline.extract.values import slot_cache
 from spanwatch.privacy import excerpt, redact
@@ -59,9 +60,10 @@ class AnswerReader:
 
 
 def _marked(answer: Answer, text: str) -> Answer:
-    """Mark an answer that is no prose."""
+    """Mark an answer that is no prose, or is malformed."""
     if opaque.is_placeholder(text):
         return Answer(answer.form, readable=False, hidden=True)
+    answer.flaw, answer.is_json = flaw_of(text)
     if opaque.is_repr(text):
         answer.serialised, answer.readable = True, False
     else:

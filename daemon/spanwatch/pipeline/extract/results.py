@@ -37,12 +37,14 @@ _PYTHON_WORD = re.compile("|".join(_PYTHON_WORDS))
 
 
 def shape_of(text: str) -> tuple[bool, str | None]:
-    """Whether the result is empty, and its fields. They are None unless it holds JSON records."""
+    """Whether the result is empty, and its fields: none for plain text, and None where they cannot be told."""
     is_short = len(text) <= _SHORT_RESULT
     opening = text[:_SHORT_RESULT].lstrip()
     if is_short and _NOTHING.match(opening.rstrip().lower()):
         return True, None
-    if opening[:1] not in ("{", "[") or len(text) > MAX_SHAPED_RESULT:
+    if opening[:1] not in ("{", "["):
+        return False, ""
+    if len(text) > MAX_SHAPED_RESULT:
         return False, None
     value = parsed(text)
     if value is text and _PYTHON_KEY.search(opening):

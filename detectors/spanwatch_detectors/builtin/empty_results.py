@@ -1,0 +1,61 @@
+"""`empty_results`: a tool or retriever returns nothing more often."""
+
+from __future__ import annotations
+
+from spanwatch_detectors.api import Examples, Explanation, Properties, ShiftDetector, Signal
+from spanwatch_detectors.builtin.incidence import Hit, commonest, hits_in, rarity
+from spanwatch_detectors.facts import RunFacts
+from spanwatch_detectors.features.frequencies import Usual
+from spanwatch_detectors.needs import Need
+from spanwatch_detectors.parameters import active
+
+ALL = Signal("empty_results", "tool results that are empty", min_step=0.15, unit="fraction")
+UNUSUAL = Signal("unusual_empties", "runs with an empty result from a tool that seldom gives one", fault=True)
+
+
+def traits(run: RunFacts) -> dict[str, float]:
+    """The share of each scope's results that are empty. Failed calls are left out."""
+    seen: dict[str, list[bool]] = {}
+    for call in run.calls:
+        if call.empty is not None and call.error is None:
+            seen.setdefault(call.scope, []).append(call.empty)
+    return {scope: sum(results) / len(results) for scope, results in seen.items()}
+
+
+def _known(run: RunFacts, usual: Usual) -> list[tuple[str, float, float]]:
+    """Each scope with its share and its usual one. A new tool is for `scope_drift` to report."""
+    counts, sums, least = usual.agent.counts, usual.agent.sums, active().known_runs
+    own = (usual.own or traits(run)).items()
+    return [(scope, share, sums.get(scope, 0.0) / counts[scope]) for scope, share in own if counts.get(scope, 0) >= least]
+
+
+def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
+    # A tool that mostly returns nothing, as many that write do, says nothing by it.
+    known = [(share, normal) for _, share, normal in _known(run, usual) if normal < 1 - active().common_share]
+    if not known:
+        return None, None
+    unusual = max([rarity(normal) for share, normal in known if share], default=0.0)
+    return sum([share for share, _ in known]) / len(known), unusual
+
+
+def _excess(run: RunFacts, usual: Usual) -> list[Hit]:
+    return [
+        Hit(scope, f"the tool {scope} returned nothing", weight=(share - normal) * (1 - normal))
+        for scope, share, normal in _known(run, usual)
+        if share > normal
+    ]
+
+
+def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
+    return commonest(hits_in(examples, _excess))
+
+
+DETECTOR = ShiftDetector(
+    name="empty_results",
+    signals=(ALL, UNUSUAL),
+    needs=(Need.TOOL_CALLS, Need.RESULT_SIZES),
+    measure=measure,
+    traits=traits,
+    explain=explain,
+    properties=Properties(is_fraction=True),
+)

@@ -1,0 +1,92 @@
+"""`traffic`: far more runs arrive than is usual for this hour."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import sqrt
+from statistics import median_high
+
+from msgspec import Struct, field
+
+from spanwatch_detectors.api import Alarm, Options, Properties
+from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
+from spanwatch_detectors.needs import Need
+from spanwatch_detectors.parameters import active
+
+SLOT = 600
+# These three are in slots.
+_HOUR, _DAY, _WEEK = 6, 144, 7 * 144
+_KEPT = 2 * _WEEK + 3 * _HOUR
+_LEARNING = 3 * _HOUR
+
+
+class Volume(Struct):
+    """An agent's runs in each ten minutes of the last two weeks."""
+
+    slots: dict[int, int] = field(default_factory=dict)
+    latest: int = 0
+    history: int = 0
+    """The slots between the earliest and the latest."""
+    usual: int | None = None
+    """The runs that are usual in the hour up to the latest slot."""
+    alarmed: int = 0
+    """The latest slot in which it raised or extended an alarm."""
+
+    def progress(self) -> float:
+        return min(1.0, self.history / _LEARNING)
+
+    def rewind(self, now: float) -> None:
+        self.slots = {slot: runs for slot, runs in self.slots.items() if slot * SLOT <= now}
+        self.latest = self.alarmed = 0
+
+    def hour_to(self, slot: int) -> int:
+        return sum([self.slots.get(slot - back, 0) for back in range(_HOUR)])
+
+    def advance(self, slot: int) -> None:
+        first = next(iter(self.slots), slot)
+        while slot - first > _KEPT:
+            del self.slots[first]
+            first = next(iter(self.slots), slot)
+        self.latest, self.history = slot, slot - first
+        self.usual = self._usual(slot) if self.history >= _LEARNING else None
+
+    def _usual(self, slot: int) -> int:
+        def busiest_near(then: int) -> int:
+            """A peak or a scheduled job may come an hour early or late, not least when the clocks change."""
+            return max(self.hour_to(then + offset) for offset in range(-_HOUR, _HOUR + 1, 2))
+
+        if self.history < _DAY + _HOUR:
+            return max(self.hour_to(slot - back) for back in range(2 * _HOUR, self.history, 2))
+        days = [busiest_near(slot - back) for back in range(_DAY, min(self.history, _WEEK) + 1, _DAY)]
+        weeks = [busiest_near(slot - back) for back in range(_WEEK, self.history + 1, _WEEK)]
+        return max([median_high(days), *weeks])
+
+
+class Traffic:
+    name = "traffic"
+    needs: tuple[Need, ...] = ()
+    state_type = Volume
+    properties = Properties(standalone=True, uses_tools=False, progress=Volume.progress, rewind=Volume.rewind)
+
+    def observe(self, state: Volume, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
+        if not isinstance(event, RunFacts) or event.continued:
+            return ()
+        p, slot = active(), int(event.ended // SLOT)
+        if slot > state.latest:
+            state.advance(slot)
+        elif slot not in state.slots and slot < state.latest - _HOUR:
+            return ()
+        state.slots[slot] = state.slots.get(slot, 0) + 1
+        usual = state.usual
+        if usual is None or slot < state.latest or slot == state.alarmed:
+            return ()
+        runs = state.hour_to(slot)
+        if runs < max(usual * p.surge_factor, usual + p.surge_min_runs + p.surge_deviations * sqrt(usual)):
+            return ()
+        state.alarmed, is_young = slot, state.history < _DAY + _HOUR
+        text = f"{runs:,} runs have arrived within an hour, where up to {usual:,} are usual"
+        text += "; the agent is too new to tell a surge from its busy hours" if is_young else " at this time of day"
+        return [Alarm(key="surge", text=text, at=event.ended, until=(slot + 3) * SLOT, informational=is_young)]
+
+
+DETECTOR = Traffic()
