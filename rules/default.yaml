@@ -40,8 +40,18 @@ rules:
     for: 15m
     advice: Check that the agent is running and getting work, then its exporter and the Collector.
 
+  - name: traffic
+    detector: traffic
+    severity: info
+    advice: Look for a client that retries, agents that call each other in a loop, or a leaked key.
+
   # These compare each run with the baseline of its task type, and page on a shift that is both certain and large.
   # `for` keeps an outage of a few seconds from paging, however many runs it hits.
+
+  - name: model_fallback
+    detector: model_fallback
+    for: 150s
+    advice: Check why the usual model is passed over, in the gateway's log and on the provider's status page.
 
   - name: permission_denied
     detector: permission_denied
@@ -58,6 +68,16 @@ rules:
     for: 150s
     advice: Check the service behind the tool. If the tool writes, check for duplicates.
 
+  - name: result_shape
+    detector: result_shape
+    for: 150s
+    advice: Look for a new release of the service behind the tool, and check what the agent does without the field.
+
+  - name: empty_results
+    detector: empty_results
+    for: 150s
+    advice: Run one of the queries by hand. Check the index, its last rebuild, and filters such as the tenant.
+
   - name: tool_loop
     detector: tool_loop
     for: 150s
@@ -73,10 +93,40 @@ rules:
     for: 150s
     advice: Read the errors. Wrong names or arguments point to a changed API, or to docs that the agent has lost.
 
+  - name: refusals
+    detector: refusals
+    for: 150s
+    advice: Read the blocked runs. Look for a changed guardrail or filter, a new prompt, or users who probe the agent.
+
+  - name: cut_off_output
+    detector: cut_off_output
+    for: 150s
+    advice: Look for a lower output limit, more reasoning, or a prompt that asks for longer answers.
+
+  - name: malformed_output
+    detector: malformed_output
+    for: 150s
+    advice: Check the model's chat template and tool parser, and whether the tools or the schema are still sent.
+
+  - name: failed_runs
+    detector: failed_runs
+    for: 150s
+    advice: Read the error in an example run. If runs never end, look for crashes, hangs and lost spans.
+
   - name: tool_latency
     detector: tool_latency
     for: 150s
     advice: Check the service behind the tool.
+
+  - name: cache_misses
+    detector: cache_misses
+    for: 150s
+    advice: Look for something that varies near the start of the prompt, such as a time or the order of tools.
+
+  - name: model_latency
+    detector: model_latency
+    for: 150s
+    advice: Check the provider's status page, your gateway, and whether prompts have grown.
 
   - name: hollow_success
     detector: hollow_success
@@ -108,10 +158,15 @@ rules:
     for: 150s
     advice: Look for a longer prompt, larger tool results or more turns.
 
+  - name: cost
+    detector: cost
+    for: 150s
+    advice: See whether the named model is called more, is given longer prompts, or has a new price.
+
   - name: run_duration
     detector: run_duration
     for: 150s
-    advice: If no tool is slower, check the model provider's latency.
+    advice: If no tool or model is slower, look for more turns, or for waits between the calls.
 
   - name: answer_drift
     detector: answer_drift

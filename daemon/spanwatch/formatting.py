@@ -29,7 +29,7 @@ def words(name: str) -> str:
 
 def figure(value: float, unit: str) -> str:
     """A signal's value in the sentence of an alert, such as "12,400" or "under 1%"."""
-    if unit == "share":
+    if unit in ("share", "fraction"):
         return "under 1%" if 1e-6 < value < 0.005 else f"{value:.0%}"
     if abs(value) >= 100:
         number = f"{value:,.0f}"
@@ -44,7 +44,7 @@ def amount(value: float | None, unit: str = "") -> str:
     """A signal's value where room is short, as on the axis of a plot, such as "12.4k" or "120 ms"."""
     if value is None or not math.isfinite(value):
         return "n/a"
-    if unit == "share":
+    if unit in ("share", "fraction"):
         return f"{value:.1%}" if 0 < value < 0.01 else f"{value:.0%}"
     if unit == "s":
         if 0 < value < 1:
@@ -68,7 +68,7 @@ def shift(baseline: float | None, current: float | None, unit: str = "") -> str:
     """The change from a baseline, such as "+40%". It is empty where a ratio would mean nothing."""
     if baseline is None or current is None or not math.isfinite(100 * (baseline - current)):
         return ""
-    if unit == "share":
+    if unit in ("share", "fraction"):
         points = round((current - baseline) * 100)
         return f"{points:+d} pts" if points else ""
     if baseline < 1e-9:

@@ -27,6 +27,13 @@ class Need(StrEnum):
     """The argument that a rule names. Only the rule's sentinel can tell that it is missing."""
     ATTRIBUTE = "attribute"
     """Each of the detector's own `attributes`."""
+    MODEL_CALLS = "model_calls"
+    """A span for each model call, and not only the totals on the agent's."""
+    FINISH_REASONS = "finish_reasons"
+    CACHED_TOKENS = "cached_tokens"
+    PRICES = "prices"
+    RESULT_FIELDS = "result_fields"
+    """Tool results that are JSON records."""
 
 
 class Gap(NamedTuple):
@@ -71,6 +78,21 @@ def _answer(run: RunFacts) -> bool | None:
     return True if run.answer else None if run.failed or run.paused or run.cancelled else False
 
 
+def _any_answered_call_has(fact: str) -> Callable[[RunFacts], bool | None]:
+    def check(run: RunFacts) -> bool | None:
+        for use in run.model_calls or run.models:
+            if getattr(use, fact, None) is not None:
+                return True
+        return None if _no_model_answered(run) or run.cancelled else False
+
+    return check
+
+
+def _result_fields(run: RunFacts) -> bool | None:
+    results = [call.result_fields for call in run.calls if call.empty is False and call.error is None]
+    return any(results) if results else None
+
+
 CARRIED: dict[Need, Callable[[RunFacts], bool | None]] = {
     Need.TOOL_CALLS: _tool_calls,
     Need.TOOL_CONTENT: _any_call_has("result"),
@@ -84,6 +106,11 @@ CARRIED: dict[Need, Callable[[RunFacts], bool | None]] = {
     Need.PROSE_ANSWER: lambda run: False if run.answer_hidden else not run.answer.serialised if run.answer else None,
     Need.TOOL_ARGUMENT: lambda run: None,
     Need.ATTRIBUTE: lambda run: None,
+    Need.MODEL_CALLS: lambda run: run.llm_calls > 0,
+    Need.FINISH_REASONS: _any_answered_call_has("finish"),
+    Need.CACHED_TOKENS: _any_answered_call_has("cached_tokens"),
+    Need.PRICES: lambda run: run.cost is not None if run.tokens else None,
+    Need.RESULT_FIELDS: _result_fields,
 }
 BY_MAJORITY = frozenset({Need.KNOWN_LANGUAGE, Need.PROSE_ANSWER})
 """These are missing when most recent runs lack them. Any other is missing only when all do."""

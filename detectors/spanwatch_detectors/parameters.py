@@ -210,7 +210,9 @@ class Parameters:
     # Surges (builtin/traffic.py).
     surge_factor: float = 3.0  # An hour must have this many times the usual runs.
     surge_min_runs: int = 30  # It must have this many more.
-    surge_deviations: float = 4.0  # On top of those, it must have this many standard deviations of a Poisson count more.
+    surge_deviations: float = (
+        4.0  # On top of those, it must have this many standard deviations of a Poisson count more.
+    )
 
     # New versions, prompts and tools (features/deploys.py). Churn is the recent share of runs with an unseen value.
     deploy_settling_runs: int = 10  # An unseen value is a change only after this many runs.

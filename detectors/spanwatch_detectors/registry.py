@@ -21,24 +21,51 @@ BUILT_IN = (
     "policy",
     "trap",
     "model_change",
+    "model_fallback",
     "permission_denied",
     "hidden_tool_error",
     "retry_storm",
+    "result_shape",
+    "empty_results",
     "tool_loop",
     "stale_read",
     "tool_errors",
+    "refusals",
+    "cut_off_output",
+    "malformed_output",
+    "failed_runs",
     "tool_latency",
+    "cache_misses",
+    "model_latency",
     "hollow_success",
     "summary_uncertainty",
     "tool_calls",
     "scope_drift",
     "outcome",
     "token_usage",
+    "cost",
     "run_duration",
     "answer_drift",
     "config_change",
     "silence",
+    "traffic",
 )
+GIVE_WAY = frozenset(
+    {
+        "cache_misses",
+        "cost",
+        "cut_off_output",
+        "empty_results",
+        "failed_runs",
+        "malformed_output",
+        "model_fallback",
+        "model_latency",
+        "refusals",
+        "result_shape",
+        "traffic",
+    }
+)
+"""These names were free in an earlier release, so a user's plug-in or rule that has one of them keeps it."""
 
 Detector = ShiftDetector | OutcomeDetector | Sentinel[Any]
 
@@ -49,9 +76,7 @@ class PluginError(Exception):
 
 @cache
 def detectors() -> dict[str, Detector]:
-    found: dict[str, Detector] = {
-        name: import_module(f"spanwatch_detectors.builtin.{name}").DETECTOR for name in BUILT_IN
-    }
+    found = {name: _built_in(name) for name in BUILT_IN}
     for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
         place = f"the detector {entry.name!r} ({entry.value})"
         try:
@@ -60,10 +85,21 @@ def detectors() -> dict[str, Detector]:
             raise PluginError(f"{place} failed to load: {error!r}") from error
         if flaw := flaw_of(detector):
             raise PluginError(f"{place} {flaw}")
+        if detector.name in GIVE_WAY and found[detector.name] is _built_in(detector.name):
+            del found[detector.name]
         if detector.name in found:
             raise PluginError(f"{place} has the name of another detector, {detector.name!r}")
         found[detector.name] = detector
     return found
+
+
+def _built_in(name: str) -> Detector:
+    detector: Detector = import_module(f"spanwatch_detectors.builtin.{name}").DETECTOR
+    return detector
+
+
+def replaced_by_plugins() -> set[str]:
+    return {name for name in GIVE_WAY if detectors()[name] is not _built_in(name)}
 
 
 def flaw_of(detector: Any) -> str | None:

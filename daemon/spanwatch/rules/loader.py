@@ -12,7 +12,7 @@ from spanwatch.rules.base import nearest
 from spanwatch.rules.document import Document, DocumentError
 from spanwatch.rules.flaws import flaws_of
 from spanwatch.rules.model import RuleSet
-from spanwatch_detectors.registry import PluginError, detectors
+from spanwatch_detectors.registry import GIVE_WAY, PluginError, detectors, replaced_by_plugins
 
 TEST_SUFFIXES = (".test.yaml", ".test.yml")
 
@@ -67,6 +67,8 @@ def combine(documents: Iterable[Document]) -> RuleSet:
         own = {key: value for key, value in document.data.items() if value is not None}
         if own.get("version") == "1":
             own["version"] = 1
+        if document is default_pack():
+            own["rules"] = [rule for rule in own["rules"] if rule["detector"] not in replaced_by_plugins()]
         if isinstance(own.get("rules"), list):
             own["rules"] = _overriding(document, own["rules"], rules)
         parts.append((document, document.validate(RuleSet, own)))
@@ -92,6 +94,13 @@ def _overriding(document: Document, rules: list[Any], earlier: dict[str, dict[st
             if name not in earlier and not any(key.startswith("de") for key in rule):
                 message = f"no rule is named {name!r}; {nearest(name, earlier)} A new rule needs a 'detector'"
                 raise DocumentError(document.problem(place, message))
+            if (
+                name in GIVE_WAY
+                and rule.get("detector", name) != name
+                and earlier.get(name, {}).get("detector") == name
+            ):
+                # This is a rule of the user's own, which inherits nothing. The default one goes on under another name.
+                earlier.setdefault(f"default-{name}", earlier.pop(name) | {"name": f"default-{name}"})
             rule = earlier.get(name, {}) | rule
         result.append(rule)
     return result

@@ -26,7 +26,9 @@ def _known(run: RunFacts, usual: Usual) -> list[tuple[str, float, float]]:
     """Each scope with its share and its usual one. A new tool is for `scope_drift` to report."""
     counts, sums, least = usual.agent.counts, usual.agent.sums, active().known_runs
     own = (usual.own or traits(run)).items()
-    return [(scope, share, sums.get(scope, 0.0) / counts[scope]) for scope, share in own if counts.get(scope, 0) >= least]
+    return [
+        (scope, share, sums.get(scope, 0.0) / counts[scope]) for scope, share in own if counts.get(scope, 0) >= least
+    ]
 
 
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
@@ -53,7 +55,7 @@ def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
 DETECTOR = ShiftDetector(
     name="empty_results",
     signals=(ALL, UNUSUAL),
-    needs=(Need.TOOL_CALLS, Need.RESULT_SIZES),
+    needs=(Need.TOOL_CALLS, Need.TOOL_CONTENT),
     measure=measure,
     traits=traits,
     explain=explain,

@@ -10,7 +10,9 @@ from spanwatch_detectors.features.frequencies import Tally, Usual
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.parameters import active
 
-OTHERS = Signal("other_models", "calls that go to another model than the main one", Direction.BOTH, 0.5, 0.3, "fraction")
+OTHERS = Signal(
+    "other_models", "calls that go to another model than the main one", Direction.BOTH, 0.5, 0.3, "fraction"
+)
 RARE = Signal("fallback_runs", "runs that use a fallback model", min_change=1.0, min_step=0.15, fault=True)
 
 

@@ -83,7 +83,9 @@ def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
     model = max(pairs, key=lambda name: sum(level - expected for expected, level in pairs[name]))
     before, now = (max(math.exp(fmean(logs)) - _PAD_SECONDS, 0) for logs in zip(*pairs[model], strict=True))
     what = "its first token" if signal is FIRST_TOKEN else "outputs of the same length"
-    return Explanation(model or None, f"The model {model or 'in use'} went from {before:.2f} s to {now:.2f} s for {what}.")
+    return Explanation(
+        model or None, f"The model {model or 'in use'} went from {before:.2f} s to {now:.2f} s for {what}."
+    )
 
 
 DETECTOR = ShiftDetector(

@@ -28,7 +28,9 @@ def listed(names: Iterable[str], most: int = 3) -> str:
 
 def model_failure(call: ModelCall) -> str:
     """A clause that says how calls like this one failed."""
-    return f"calls of the model{f' {call.model}' if call.model else ''} {_MODEL_FAILURES[call.error or ModelError.OTHER]}"
+    return (
+        f"calls of the model{f' {call.model}' if call.model else ''} {_MODEL_FAILURES[call.error or ModelError.OTHER]}"
+    )
 
 
 def blame_calls(examples: Examples, guilty: Callable[[ToolCall], bool]) -> Explanation:

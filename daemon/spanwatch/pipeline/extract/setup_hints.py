@@ -17,6 +17,11 @@ _GENERAL = {
     Need.KNOWN_LANGUAGE: "the answers are in a language that spanwatch cannot read; see docs/summaries.md",
     Need.PROSE_ANSWER: "the answers are objects or redacted; name the place of their text as 'answer' in mapping.spans",
     Need.CONFIGURATION: "set OTEL_RESOURCE_ATTRIBUTES=service.version=VERSION",
+    Need.MODEL_CALLS: "instrument the model's client too, so that each call is a span with gen_ai.operation.name=chat",
+    Need.FINISH_REASONS: "record gen_ai.response.finish_reasons on model spans",
+    Need.CACHED_TOKENS: "record gen_ai.usage.cache_read.input_tokens on model spans, if prompts are cached",
+    Need.PRICES: "set 'prices' in the rules for the models that `spanwatch runs` lists as unpriced_models",
+    Need.RESULT_FIELDS: "record tool results as whole JSON, and not as text or cut short by an attribute limit",
     Need.OUTCOMES: "set task.outcome on the run, or send gen_ai.evaluation.result events",
 }
 
