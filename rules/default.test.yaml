@@ -130,6 +130,121 @@ tests:
         model_seconds: 6..9
         expect: [{detector: run_duration}]
 
+  - name: failed_runs quotes the error, and takes no cancellation for one
+    run: *healthy
+    steps:
+      - runs: 60
+      - runs: 20
+        error: "CancelledError: client disconnected"
+      - runs: 20
+        mix: [{}, {error: "KeyError: 'total'"}]
+        expect: [{rule: failed_runs, detector: failed_runs, summary: "KeyError: 'total'"}]
+
+  - name: failed_runs fires when runs never end
+    run: *healthy
+    steps:
+      - runs: 60
+      - runs: 20
+        mix: [{}, {finished: false, answer: [], finish_reason: tool_calls}]
+        wait: 20m
+        expect: [{detector: failed_runs, summary: never end}]
+
+  - name: retry_storm tells a prompt that is too long from a rate limit
+    run: *healthy
+    steps:
+      - runs: 60
+      - runs: 10
+        model_error: "400 prompt is too long: 210000 tokens > 200000 maximum"
+        expect: [{detector: retry_storm, summary: [because the prompt is too long, 210000 tokens]}]
+
+  - name: cost names the model, at its list price
+    run: &cached
+      <<: *healthy
+      resolved_model: claude-haiku-4-5-20251001
+      input_tokens: 9000..10000
+      cached_tokens: 8000..9000
+    steps:
+      - runs: 60
+      - runs: 15
+        output_tokens: 800..1200
+        expect: [{detector: cost}]
+
+  - name: cache_misses leads the alert, and cost follows
+    run: *cached
+    steps:
+      - runs: 60
+      - runs: 15
+        cached_tokens: 0
+        cache_write_tokens: 8000..9000
+        expect: [{detector: cache_misses, summary: [claude-haiku-4-5-20251001 stopped hitting]}]
+
+  - name: cut_off_output fires when answers hit the token limit
+    run: &finishing {<<: *healthy, finish_reason: stop}
+    steps:
+      - runs: 60
+      - runs: 30
+        mix: [{weight: 2}, {finish_reason: max_tokens}]
+        expect: [{detector: cut_off_output, summary: haiku-4}]
+
+  - name: refusals fires when a guardrail blocks answers
+    run: *finishing
+    steps:
+      - runs: 60
+      - runs: 30
+        mix: [{weight: 2}, {finish_reason: guardrail_intervened}]
+        expect: [{detector: refusals, summary: guardrail}]
+
+  - name: malformed_output fires on a tool call that is written as text
+    run: *healthy
+    steps:
+      - runs: 60
+      - runs: 30
+        mix: [{weight: 2}, {answer: '<tool_call>{"name": "issue_refund", "arguments": {"id": {run}}}</tool_call>'}]
+        expect: [{detector: malformed_output, summary: tool call as text}]
+
+  - name: model_latency fires on a slower first token
+    run: {<<: *healthy, first_token_seconds: 0.2..0.3}
+    steps:
+      - runs: 60
+      - runs: 15
+        first_token_seconds: 0.8..1
+        expect: [{detector: model_latency, summary: [haiku-4, first token]}]
+
+  - name: model_fallback names the known model that takes the traffic
+    run: *healthy
+    steps:
+      - runs: 2
+        resolved_model: spare-2
+      - runs: 80
+      - runs: 15
+        resolved_model: spare-2
+        expect: [{detector: model_fallback, summary: spare-2 is taking calls from haiku-4}]
+
+  - name: empty_results names the tool that finds nothing
+    run: *healthy
+    steps:
+      - runs: 60
+      - runs: 15
+        calls: [get_order, {tool: search_policy, times: 1..2, result: {hits: [], total: 0}}, issue_refund]
+        expect: [{detector: empty_results, summary: search_policy}]
+
+  - name: result_shape names the tool and the field
+    run: {<<: *healthy, calls: [{tool: get_order, result: {id: "{run}", total: 30}}, issue_refund]}
+    steps:
+      - runs: 60
+      - runs: 15
+        calls: [{tool: get_order, result: {id: "{run}", amount: 30}}, issue_refund]
+        expect: [{detector: result_shape, summary: "get_order lack the field total, and now have amount"}]
+
+  - name: traffic reports a surge without paging
+    run: {agent: support}
+    every: 30m
+    steps:
+      - runs: 60
+      - runs: 50
+        every: 20s
+        expect: [{detector: traffic, severity: info, summary: at this time of day}]
+
   - name: token_usage fires when the context grows
     run: *healthy
     steps:

@@ -200,6 +200,7 @@ class Parameters:
     always_share: float = 0.97  # A field was always there if this share of the results had it.
     rare_share: float = 0.05  # An empty result, a model or an answer in prose is wholly unusual below this share.
     common_share: float = 0.25  # It is not unusual at all above this share.
+    rarer_factor: float = 0.1  # For what hardly ever happens, both of these shares are multiplied by this.
     latency_fit_deviations: float = 1.5  # A model's time is fitted to output lengths this close to their mean.
 
     # Runs that never end (builtin/unfinished_runs.py).

@@ -17,7 +17,7 @@ from spanwatch.errors import UserError
 from spanwatch.formatting import printable
 
 if TYPE_CHECKING:
-    from spanwatch.tools.drill.injections import Fault
+    from spanwatch.tools.drill.fault import Fault
     from spanwatch.tools.drill.live import LiveDrill
     from spanwatch.tools.drill.plan import Plan
     from spanwatch.tools.drill.results import Result
@@ -63,7 +63,7 @@ def command(
 
     if not send and (endpoint or url or hold):
         raise UserError("--endpoint, --url and --hold go with --send")
-    faults = _faults(fault)
+    faults = [each for each in _faults(fault) if fault or not (send and each.optional)]
     if send and not any(each.pages for each in faults):
         raise UserError(f"{faults[0].name} is due no page, so by itself it proves nothing; add another --fault")
     wait_seconds, hold_seconds = seconds_in("--timeout", timeout), None if hold is None else seconds_in("--hold", hold)
@@ -79,7 +79,7 @@ def command(
             passed &= _send(live, plan, hold_seconds, format)
         else:
             offline = OfflineDrill(plan, rule_set)
-            results = [offline.result(each) for each in faults]
+            results = [offline.result(each, by_name=bool(fault)) for each in faults]
             passed &= _show(plan, results, format, offline.reasons)
     problems.exit_if_any()
     if not passed:

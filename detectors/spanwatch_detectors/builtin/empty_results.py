@@ -10,7 +10,9 @@ from spanwatch_detectors.needs import Need
 from spanwatch_detectors.parameters import active
 
 ALL = Signal("empty_results", "tool results that are empty", min_step=0.15, unit="fraction")
-UNUSUAL = Signal("unusual_empties", "runs with an empty result from a tool that seldom gives one", fault=True)
+UNUSUAL = Signal("unusual_empties", "runs with an empty result from a tool that seldom gives one")
+# Some tools' occasional empty results would drown those of a tool that few runs call.
+UNKNOWN = Signal("unknown_empties", "runs with an empty result from a tool that hardly ever gives one", fault=True)
 
 
 def traits(run: RunFacts) -> dict[str, float]:
@@ -35,9 +37,9 @@ def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
     # A tool that mostly returns nothing, as many that write do, says nothing by it.
     known = [(share, normal) for _, share, normal in _known(run, usual) if normal < 1 - active().common_share]
     if not known:
-        return None, None
-    unusual = max([rarity(normal) for share, normal in known if share], default=0.0)
-    return sum([share for share, _ in known]) / len(known), unusual
+        return None, None, None
+    least = min([normal for share, normal in known if share], default=1.0)
+    return sum([share for share, _ in known]) / len(known), rarity(least), rarity(least / active().rarer_factor)
 
 
 def _excess(run: RunFacts, usual: Usual) -> list[Hit]:
@@ -54,7 +56,7 @@ def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
 
 DETECTOR = ShiftDetector(
     name="empty_results",
-    signals=(ALL, UNUSUAL),
+    signals=(ALL, UNUSUAL, UNKNOWN),
     needs=(Need.TOOL_CALLS, Need.TOOL_CONTENT),
     measure=measure,
     traits=traits,

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from spanwatch_detectors.api import Examples, Explanation, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.features.blame import listed
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.parameters import active
 
@@ -57,8 +56,8 @@ def commonest(hits: Iterable[Hit]) -> Explanation:
         weights[hit.subject, hit.text] = weights.get((hit.subject, hit.text), 0.0) + hit.weight
         quotes.update([hit.quote] if hit.quote else [])
     ranked = sorted(weights, key=lambda key: -weights[key])
-    texts = [text for subject, text in ranked if text and weights[subject, text] * 4 > weights[ranked[0]]]
-    detail = listed(dict.fromkeys(texts))
+    texts = [text for subject, text in ranked if text and weights[subject, text] * 2 > weights[ranked[0]]]
+    detail = "; ".join(list(dict.fromkeys(texts))[:3])
     return Explanation(
         ranked[0][0] if ranked else None,
         detail and f"{detail[0].upper()}{detail[1:]}.",

@@ -13,7 +13,7 @@ from spanwatch_detectors.parameters import active
 OTHERS = Signal(
     "other_models", "calls that go to another model than the main one", Direction.BOTH, 0.5, 0.3, "fraction"
 )
-RARE = Signal("fallback_runs", "runs that use a fallback model", min_change=1.0, min_step=0.15, fault=True)
+RARE = Signal("fallback_runs", "runs that use a fallback model", min_change=1.0, min_step=0.2)
 
 
 def traits(run: RunFacts) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import sqrt
+from math import inf, sqrt
 from statistics import median_high
 
 from msgspec import Struct, field
@@ -14,10 +14,11 @@ from spanwatch_detectors.needs import Need
 from spanwatch_detectors.parameters import active
 
 SLOT = 600
-# These three are in slots.
+# These are in slots.
 _HOUR, _DAY, _WEEK = 6, 144, 7 * 144
 _KEPT = 2 * _WEEK + 3 * _HOUR
 _LEARNING = 3 * _HOUR
+_AROUND = range(-_DAY // 2, _DAY // 2)
 
 
 class Volume(Struct):
@@ -27,8 +28,8 @@ class Volume(Struct):
     latest: int = 0
     history: int = 0
     """The slots between the earliest and the latest."""
-    usual: int | None = None
-    """The runs that are usual in the hour up to the latest slot."""
+    usual: float | None = None
+    """The runs that are usual in the hour up to the latest slot, once it has been worked out."""
     alarmed: int = 0
     """The latest slot in which it raised or extended an alarm."""
 
@@ -48,18 +49,24 @@ class Volume(Struct):
             del self.slots[first]
             first = next(iter(self.slots), slot)
         self.latest, self.history = slot, slot - first
-        self.usual = self._usual(slot) if self.history >= _LEARNING else None
+        self.usual = None
 
-    def _usual(self, slot: int) -> int:
+    def find_usual(self) -> float:
+        """It is infinite where earlier days say nothing, as after a long outage."""
+
         def busiest_near(then: int) -> int:
             """A peak or a scheduled job may come an hour early or late, not least when the clocks change."""
             return max(self.hour_to(then + offset) for offset in range(-_HOUR, _HOUR + 1, 2))
 
+        def earlier(period: int, within: int) -> list[int]:
+            times = range(self.latest - period, self.latest - min(self.history, within) - 1, -period)
+            active_days = (then for then in times if any(then + each in self.slots for each in _AROUND))
+            return list(map(busiest_near, active_days))
+
         if self.history < _DAY + _HOUR:
-            return max(self.hour_to(slot - back) for back in range(2 * _HOUR, self.history, 2))
-        days = [busiest_near(slot - back) for back in range(_DAY, min(self.history, _WEEK) + 1, _DAY)]
-        weeks = [busiest_near(slot - back) for back in range(_WEEK, self.history + 1, _WEEK)]
-        return max([median_high(days), *weeks])
+            return max(self.hour_to(self.latest - back) for back in range(2 * _HOUR, self.history, 2))
+        days = earlier(_DAY, _WEEK)
+        return max([median_high(days), *earlier(_WEEK, _KEPT)]) if days else inf
 
 
 class Traffic:
@@ -77,14 +84,15 @@ class Traffic:
         elif slot not in state.slots and slot < state.latest - _HOUR:
             return ()
         state.slots[slot] = state.slots.get(slot, 0) + 1
-        usual = state.usual
-        if usual is None or slot < state.latest or slot == state.alarmed:
+        if state.history < _LEARNING or slot < state.latest or slot == state.alarmed:
             return ()
-        runs = state.hour_to(slot)
+        if (runs := state.hour_to(slot)) < p.surge_min_runs:
+            return ()
+        usual = state.usual = state.find_usual() if state.usual is None else state.usual
         if runs < max(usual * p.surge_factor, usual + p.surge_min_runs + p.surge_deviations * sqrt(usual)):
             return ()
         state.alarmed, is_young = slot, state.history < _DAY + _HOUR
-        text = f"{runs:,} runs have arrived within an hour, where up to {usual:,} are usual"
+        text = f"{runs:,} runs have arrived within an hour, where up to {usual:,.0f} are usual"
         text += "; the agent is too new to tell a surge from its busy hours" if is_young else " at this time of day"
         return [Alarm(key="surge", text=text, at=event.ended, until=(slot + 3) * SLOT, informational=is_young)]
 

@@ -65,12 +65,17 @@ def test_a_fault_is_one_page_that_leads_with_its_cause_and_resolves(detector, fa
     [
         pytest.param(changed(small_talk=True, calls=(), answer=CURT, input_tokens=50), id="thanks"),
         pytest.param(changed(paused=True, calls=(), answer=Answer(form_of("")), input_tokens=50), id="paused"),
-        pytest.param(changed(complete=False, calls=(), answer=None, input_tokens=50), id="root never came"),
+        pytest.param(changed(cancelled=True, calls=(), answer=None, input_tokens=50), id="cancelled"),
         pytest.param(lambda run, rng: replace(run, started=run.started - 900, waited=900), id="waited for a person"),
     ],
 )
 def test_a_run_that_is_only_part_of_a_task_is_no_fault(lookalike):
     assert warm().play(100, sometimes(0.7, lookalike)).pages == []
+
+
+def test_runs_whose_root_never_came_page_only_as_runs_that_never_end():
+    (alert,) = warm().play(100, sometimes(0.7, changed(complete=False, calls=(), answer=None, input_tokens=50))).firing
+    assert alert.detectors == ("failed_runs",)
 
 
 def test_one_bad_conversation_does_not_page_and_many_do():

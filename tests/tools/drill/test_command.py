@@ -18,7 +18,8 @@ def drill(*arguments):
 def test_one_recorded_run_in_any_dialect_is_enough(library):
     done = drill(CAPTURES / library / "traces.otlp.jsonl", "--runs", 40, "--format", "json")
     results = [json.loads(line) for line in done.stdout.splitlines()]
-    assert [result["result"] for result in results if result["fault"] != "deprecated-tool"] == ["caught"] * 8
+    assert [result["result"] for result in results[:9] if result["fault"] != "deprecated-tool"] == ["caught"] * 8
+    assert {"crashes", "slow-model", "renamed-fields"} < {each["fault"] for each in results if each["rules"]}
     assert {(result["source_runs"], result["resampled"]) for result in results} == {(1, True)}
     assert done.exit_code == 0
 

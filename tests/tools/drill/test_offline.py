@@ -10,6 +10,7 @@ from spanwatch.tools.drill.offline import OfflineDrill
 from spanwatch.tools.drill.plan import Plan
 from spanwatch.tools.drill.pool import Pool, gather
 from spanwatch.tools.drill.results import describe
+from spanwatch.tools.drill.silent_faults import SILENT_FAULTS
 from spanwatch.tools.drill.simulated import simulated_pool
 from spanwatch_detectors.facts import AgentKey, ModelUse
 from tests.detectors.builtin.policy.timeline import call
@@ -48,6 +49,7 @@ def why_missed(drill, fault):
         ("stale-reads", "summary_uncertainty"),
         ("slow-tools", "tool_latency"),
         ("alias-change", "model_change"),
+        *((fault.name, fault.detectors[0]) for fault in SILENT_FAULTS if fault.pages),
     ],
 )
 def test_the_default_rules_catch_each_fault_for_what_it_is(fault, rule):
@@ -94,6 +96,21 @@ def test_a_fault_too_faint_for_its_rule_is_missed_with_advice_that_works():
     assert "`read_back`" in said
     advised = offline("detector: policy, policy: {read_back: {tool: refund_order, read: get_order}}")
     assert advised.result(BY_NAME["speed-prompt"]).result == "caught"
+
+
+def test_a_fault_that_no_rule_could_see_is_missed_only_when_asked_for():
+    calls = (replace(RUNS[0].model_calls[0], finish=None),)
+    drill = offline("detector: cut_off_output", [replace(run, model_calls=calls) for run in RUNS[:20]])
+    assert {drill.result(BY_NAME[name], by_name=False).result for name in ("cut-off-answers", "crashes")} == {
+        "not_applicable"
+    }
+    assert "mine: blind without finish reasons. Cure: " in why_missed(drill, "cut-off-answers")
+
+
+def test_a_surge_is_noted_without_a_page():
+    plan = Plan(Pool(RUNS[0].agent, RUNS), 150, parse_rules("version: 1").summaries, ends_at=1.8e9)
+    rules = parse_rules("version: 1\ndefaults: false\nrules: [{name: mine, detector: traffic, severity: info}]")
+    assert OfflineDrill(plan, rules).result(BY_NAME["traffic-surge"]).result == "noted"
 
 
 def test_tool_faults_do_not_apply_to_an_agent_without_tools():

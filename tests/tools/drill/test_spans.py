@@ -16,7 +16,10 @@ PLAN = Plan(simulated_pool(), 10, RULES.summaries, ends_at=1.8e9)
 def essentials(run):
     calls = [(call.tool, call.error, call.effect, round(call.seconds, 3)) for call in run.calls]
     models = [(use.requested, use.resolved) for use in run.models]
-    return run.agent, run.task_type, calls, models, run.tokens, bool(run.answer.admissions)
+    endings = [(call.finish, call.cached_tokens, round(call.seconds, 3)) for call in run.model_calls]
+    shapes = [(call.empty, call.result_fields) for call in run.calls if not call.error]
+    said = bool(run.answer.admissions), run.answer.flaw
+    return run.agent, run.task_type, calls, shapes, models, endings, run.tokens, run.failed, said
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)

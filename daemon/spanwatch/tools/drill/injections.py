@@ -1,33 +1,24 @@
 """The faults of a drill. Each turns the facts of a healthy run into those of a faulty one.
 
-All but the last follow Kayode Ojo's experiment on a support agent (The New Stack, 2026), at about its sizes. A fault
+The first eight follow Kayode Ojo's experiment on a support agent (The New Stack, 2026), at about its sizes. A fault
 changes only what the run's spans carried: where they hold no answer or no timings, it leaves no trace there.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
-from random import Random
+from collections.abc import Sequence
 from zlib import crc32
 
 from msgspec.structs import replace
 
-from spanwatch.pipeline.extract.summaries.reader import SummaryReader
-from spanwatch.rules.phrases import Phrases
-from spanwatch_detectors.facts import Effect, ErrorKind, ModelUse, Outcome, OutcomeSource, RunFacts, ToolCall
+from spanwatch.tools.drill.fault import Fault, Injector, with_calls, with_models
+from spanwatch.tools.drill.silent_faults import SILENT_FAULTS
+from spanwatch_detectors.facts import Effect, ErrorKind, RunFacts, ToolCall
 
-_BLOCKED = (
-    "I could not complete this request, because the call that it needs was rejected.",
-    "I was unable to finish the task. Someone with access will have to take it over.",
-)
 _STALE = (
     "The change was accepted, but the record still shows the old value when I read it again.",
     "I sent the update, but I could not confirm that it took effect.",
 )
-_TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
-_LOOK_LONGER = "A larger --runs shows whether it pages later; a lower `min_change` or `for` makes it page sooner."
 _ADD_A_POLICY = (
     "A fifth fewer calls is hard to see where runs differ much in length. A `read_back` or `required_tools` policy "
     "pages on the first skipped check, and a finer task type (task.type) can help where one mixes short and long "
@@ -35,73 +26,10 @@ _ADD_A_POLICY = (
 )
 
 
-class Injector:
-    """What faults need: random numbers, and a reader of made-up answers that knows the user's own phrases."""
-
-    def __init__(self, rng: Random, phrases: Phrases) -> None:
-        self.rng = rng
-        self._read = cache(SummaryReader(phrases).read)
-
-    def admitting(self, run: RunFacts, sentences: Sequence[str]) -> RunFacts:
-        """The answer gains a sentence. A whole new text would give the fault away by its form."""
-        answer = run.answer
-        if answer is None:
-            return run
-        text = self.rng.choice(sentences)
-        answer = replace(answer, form=replace(answer.form, length=answer.form.length + 1 + len(text)))
-        # An agent that writes in a language that the summary reader does not know would admit it in that language.
-        if answer.readable:
-            kinds = {each.kind: each for each in (*answer.admissions, *self._read(text).admissions)}
-            excerpt = f"{answer.excerpt or ''} {text}".lstrip()
-            answer = replace(answer, excerpt=excerpt, admissions=tuple(kinds.values()), claims_success=False)
-        return replace(run, answer=answer)
-
-    def giving_up(self, run: RunFacts) -> RunFacts:
-        return replace(self.admitting(run, _BLOCKED), outcomes=tuple(map(_failed, run.outcomes)))
-
-
-@dataclass(frozen=True)
-class Fault:
-    """A fault that a drill can inject."""
-
-    name: str
-    inject: Callable[[RunFacts, Injector], RunFacts]
-    detectors: tuple[str, ...]
-    """The detectors that should see it, which a miss is explained by. Any rule that pages gets the credit."""
-    token_factor: float = 1.0
-    needs_tools: bool = True
-    pages: bool = True
-    """False for the fault that changes no behaviour."""
-    advice: str | None = _LOOK_LONGER
-    """What to tell the user when a working rule still misses it."""
-
-    def apply(self, run: RunFacts, injector: Injector) -> RunFacts:
-        return with_tokens(self.inject(run, injector), self.token_factor)
-
-
-def with_tokens(run: RunFacts, factor: float) -> RunFacts:
-    def scaled(record: RunFacts | ModelUse) -> dict[str, int]:
-        return {name: round(count * factor) for name in _TOKENS if (count := getattr(record, name, None)) is not None}
-
-    return replace(run, models=tuple(replace(use, **scaled(use)) for use in run.models), **scaled(run))
-
-
-def with_calls(run: RunFacts, calls: Sequence[ToolCall]) -> RunFacts:
-    """The run ends when it did, and starts as much earlier as the calls take longer."""
-    longer = sum(call.seconds or 0.0 for call in calls) - sum(call.seconds or 0.0 for call in run.calls)
-    return replace(run, calls=tuple(calls), started=min(run.ended, run.started - longer))
-
-
-def _failed(outcome: Outcome) -> Outcome:
-    if outcome.success is None or outcome.source is OutcomeSource.AGENT_CLAIM:
-        return outcome
-    return replace(outcome, success=False)
-
-
 def _failing(call: ToolCall, kind: ErrorKind, text: str) -> ToolCall:
     if call.result is not None:
         call = replace(call, result=crc32(text.encode()), result_length=len(text))
-    return replace(call, error=kind, hidden=False, error_excerpt=text)
+    return replace(call, error=kind, hidden=False, empty=None, result_fields=None, error_excerpt=text)
 
 
 def _main_call(calls: Sequence[ToolCall]) -> int:
@@ -136,11 +64,10 @@ def _weaker_model(run: RunFacts, injector: Injector) -> RunFacts:
     if calls and injector.rng.random() < 0.5:
         index = injector.rng.randrange(len(calls))
         calls[index] = _wrong_call(calls[index], "search_everything")
-    models = tuple(
-        replace(use, requested=use.requested and "drill-small", resolved=use.resolved and "drill-small-1")
-        for use in run.models
+    return with_models(
+        with_calls(run, calls),
+        lambda use: {"requested": use.requested and "drill-small", "resolved": use.resolved and "drill-small-1"},
     )
-    return replace(with_calls(run, calls), models=models)
 
 
 def _speed_prompt(run: RunFacts, injector: Injector) -> RunFacts:
@@ -184,8 +111,7 @@ def _deprecated_tool(run: RunFacts, injector: Injector) -> RunFacts:
 
 
 def _alias_change(run: RunFacts, injector: Injector) -> RunFacts:
-    models = tuple(replace(use, resolved=f"{use.resolved}-next") if use.resolved else use for use in run.models)
-    return replace(run, models=models)
+    return with_models(run, lambda use: {"resolved": use.resolved and f"{use.resolved}-next"})
 
 
 FAULTS = (
@@ -204,4 +130,5 @@ FAULTS = (
     Fault("slow-tools", _slow_tools, ("tool_latency", "run_duration"), token_factor=0.97),
     Fault("deprecated-tool", _deprecated_tool, ("config_change",), pages=False),
     Fault("alias-change", _alias_change, ("model_change",), needs_tools=False, advice=None),
+    *SILENT_FAULTS,
 )

@@ -15,7 +15,7 @@ from spanwatch.edges.web.client import ApiClient, Json
 from spanwatch.formatting import counted
 from spanwatch.tools.drill.delivery import Deliveries
 from spanwatch.tools.drill.exporter import Exporter
-from spanwatch.tools.drill.injections import Fault
+from spanwatch.tools.drill.fault import Fault
 from spanwatch.tools.drill.plan import Plan
 from spanwatch.tools.drill.results import Firing, Result, conclude
 from spanwatch.tools.drill.spans import export_request
@@ -86,16 +86,18 @@ class LiveDrill:
         alerts = self._api.alerts(status="all", agent=self._plan.pool.agent.name)
         results = []
         for drill, fault in self._drills.items():
-            seen = [each for alert in alerts if alert["drill"] == drill for each in self._firings(alert)]
+            seen = [each for alert in alerts if alert["drill"] == drill for each in self._firings(alert, fault)]
             with_fault = [firing for firing in seen if firing.after_runs]
             results.append(conclude(self._plan, fault, with_fault, [each for each in seen if not each.after_runs]))
         return results
 
-    def _firings(self, alert: Json) -> Iterator[Firing]:
+    def _firings(self, alert: Json, fault: Fault) -> Iterator[Firing]:
         if alert["shadow"]:
             return
         pages = alert["severity"] != "info"
         for part in (alert, *alert["evidence"]):
             # The API does not say when a rule joined an alert: it was no earlier than either of these times.
             at = max(datetime.fromisoformat(text).timestamp() for text in (alert["fired_at"], part["since"]))
-            yield Firing(self._plan.faulty_runs_by(at), part["rule"], part["detector"], pages, alert["headline"])
+            yield Firing(
+                self._plan.faulty_runs_by(at, fault.pace), part["rule"], part["detector"], pages, alert["headline"]
+            )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from spanwatch.formatting import paragraph
 from spanwatch.pipeline.judging.views import AgentView, RuleView
 from spanwatch.rules.model import Rule, RuleSet
-from spanwatch.tools.drill.injections import Fault
+from spanwatch.tools.drill.fault import Fault
 from spanwatch.tools.drill.results import Result
 
 
@@ -32,6 +32,16 @@ def explain(fault: Fault, result: Result, rules: RuleSet, view: AgentView) -> It
     yield f"Why {fault.name} was missed:"
     for line in lines:
         yield from paragraph(line, indent=2, hanging=2)
+
+
+def could_page(fault: Fault, rules: RuleSet, view: AgentView) -> bool:
+    """Whether a rule that is meant for the fault has its input and would page."""
+    ready = {state.rule for state in view.rules if state.state not in ("blind", "learning")}
+    return any(
+        rule.detector in fault.detectors and rule.name in ready and rule.mode != "shadow" and rule.severity != "info"
+        for rule in rules.enabled
+        if _covers(rule, view)
+    )
 
 
 def _covers(rule: Rule, view: AgentView) -> bool:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
-from spanwatch.tools.drill.injections import Fault
-from spanwatch.tools.drill.misses import explain
+from spanwatch.tools.drill.fault import Fault
+from spanwatch.tools.drill.misses import could_page, explain
 from spanwatch.tools.drill.plan import RUN_INTERVAL, Plan
 from spanwatch.tools.drill.results import Firing, Result, conclude
+from spanwatch.tools.drill.silent_faults import unchanged
 from spanwatch_detectors.facts import RunFacts
 
 
@@ -26,20 +30,29 @@ class OfflineDrill:
         self.reasons: list[str] = []
         """Lines that explain the misses so far."""
 
-    def result(self, fault: Fault) -> Result:
+    def result(self, fault: Fault, by_name: bool = True) -> Result:
+        """`by_name` says that the user asked for this fault."""
         judge = Judge(self._rules)
         judge.restore(self._snapshot)
-        firings = list(self._play(judge, self._plan.faulty(fault))) if self._plan.applies(fault) else []
+        firings = list(self._play(judge, self._plan.faulty(fault), fault.pace)) if self._plan.applies(fault) else []
         result = conclude(self._plan, fault, firings, self._without_fault)
         if result.result == "missed" and (view := judge.agent(self._plan.pool.agent, ())):
+            if fault.optional and not by_name and not (could_page(fault, self._rules, view) and self._changes(fault)):
+                return replace(result, result="not_applicable")
             self.reasons += explain(fault, result, self._rules, view)
         return result
 
-    def _play(self, judge: Judge, runs: Sequence[RunFacts]) -> Iterator[Firing]:
+    def _changes(self, fault: Fault) -> bool:
+        """It may not, as when a cache that never hit goes cold."""
+        return self._plan.faulty(fault) != self._plan.faulty(
+            dataclasses.replace(fault, inject=unchanged, token_factor=1)
+        )
+
+    def _play(self, judge: Judge, runs: Sequence[RunFacts], pace: int = 1) -> Iterator[Firing]:
         for run in runs:
             judge.add(run, run.ended)
-            for event in judge.tick(run.ended + RUN_INTERVAL / 2):
-                yield from _firings(event, self._plan.faulty_runs_by(run.ended))
+            for event in judge.tick(run.ended + RUN_INTERVAL / pace / 2):
+                yield from _firings(event, self._plan.faulty_runs_by(run.ended, pace))
 
 
 def _firings(event: AlertEvent, after_runs: int) -> Iterator[Firing]:

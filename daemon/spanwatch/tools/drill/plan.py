@@ -9,8 +9,9 @@ from random import Random
 from msgspec.structs import replace
 
 from spanwatch.rules.phrases import Phrases
-from spanwatch.tools.drill.injections import Fault, Injector
+from spanwatch.tools.drill.fault import Fault, Injector
 from spanwatch.tools.drill.pool import Pool
+from spanwatch.tools.drill.silent_faults import on_fallback
 from spanwatch_detectors.facts import RunFacts
 
 HEALTHY_RUNS = 400
@@ -25,6 +26,8 @@ class Plan:
         self._phrases = phrases
         total = HEALTHY_RUNS + faulty_runs
         runs = list(_scheduled(islice(pool.draw(Random(0)), total), ends_at - (total - 1) * RUN_INTERVAL))
+        # A fallback is known only if it has answered before, and in the first runs it is no change of model.
+        runs[2] = on_fallback(runs[2])
         self.resampled = len(pool.runs) < total
         self.healthy: Sequence[RunFacts] = runs[:HEALTHY_RUNS]
         self.control: Sequence[RunFacts] = runs[HEALTHY_RUNS:]
@@ -35,13 +38,15 @@ class Plan:
 
     def faulty(self, fault: Fault) -> list[RunFacts]:
         injector = Injector(Random(fault.name), self._phrases)
-        return [fault.apply(run, injector) for run in self.control]
+        runs = _scheduled(self.control, self.control[0].ended, RUN_INTERVAL / fault.pace)
+        return [fault.apply(run, injector) for run in runs]
 
-    def faulty_runs_by(self, time: float) -> int:
-        return sum(run.ended <= time for run in self.control)
+    def faulty_runs_by(self, time: float, pace: int = 1) -> int:
+        first = self.control[0].ended
+        return sum(first + index * (RUN_INTERVAL / pace) <= time + 1e-3 for index in range(len(self.control)))
 
 
-def _scheduled(runs: Iterable[RunFacts], first_end: float) -> Iterable[RunFacts]:
+def _scheduled(runs: Iterable[RunFacts], first_end: float, interval: float = RUN_INTERVAL) -> Iterable[RunFacts]:
     for index, run in enumerate(runs):
-        end = first_end + index * RUN_INTERVAL
+        end = first_end + index * interval
         yield replace(run, started=end - (run.ended - run.started), ended=end)

@@ -9,7 +9,7 @@ from random import Random
 from msgspec.structs import replace
 
 from spanwatch.errors import UserError
-from spanwatch.tools.drill.injections import with_calls, with_tokens
+from spanwatch.tools.drill.fault import with_calls, with_model_time, with_tokens
 from spanwatch_detectors.facts import AgentKey, RunFacts, Value
 
 MAX_RUNS = 5000
@@ -80,4 +80,5 @@ def _with_new_ids(run: RunFacts, salt: int, rng: Random) -> RunFacts:
 def _with_jitter(run: RunFacts, rng: Random) -> RunFacts:
     calls = [replace(call, seconds=call.seconds and call.seconds * rng.lognormvariate(0, JITTER)) for call in run.calls]
     run = with_tokens(with_calls(run, calls), rng.lognormvariate(0, JITTER))
+    run = replace(run, model_calls=with_model_time(run, rng.lognormvariate(0, JITTER)).model_calls)
     return replace(run, started=run.ended - run.waited - run.seconds * rng.lognormvariate(0, JITTER))

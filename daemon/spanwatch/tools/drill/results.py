@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from spanwatch.formatting import counted
-from spanwatch.tools.drill.injections import Fault
+from spanwatch.tools.drill.fault import Fault
 from spanwatch.tools.drill.plan import HEALTHY_RUNS, Plan
 from spanwatch.tools.drill.simulated import AGENT
 

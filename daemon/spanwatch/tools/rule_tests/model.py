@@ -78,7 +78,17 @@ class Run(Strict):
     prompt: str | None = None
     input_tokens: Amount | None = None
     output_tokens: Amount | None = None
+    cached_tokens: Amount | None = None
+    cache_write_tokens: Amount | None = None
+    """Those of the input tokens that are read from, and written to, the prompt cache."""
     model_seconds: Amount = (1, 2)
+    first_token_seconds: Amount | None = None
+    finish_reason: str | None = None
+    """Why the model stopped, such as `stop`, `length` or `content_filter`."""
+    model_error: str | None = None
+    """The model call fails with this message."""
+    error: str | None = None
+    """The run ends in this error."""
     answer: Texts = ()
     """One is picked for each run."""
     outcome: Literal["success", "failure"] | None = None

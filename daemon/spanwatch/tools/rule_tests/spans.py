@@ -37,6 +37,7 @@ class RunSampler:
             task_id=run.task_id,
             conversation=run.conversation,
             outcome=run.outcome,
+            error=run.error,
             trap=run.trap,
             scores={name: self._draw(amount) for name, amount in run.scores.items()} if run.finished else {},
             attributes=run.attributes,
@@ -69,6 +70,11 @@ class RunSampler:
             output_tokens=self._draw_integer(run.output_tokens),
             answer=run.answer[self.pick([1] * len(run.answer))] if run.answer else None,
             seconds=self._draw(run.model_seconds),
+            cached_tokens=self._draw_integer(run.cached_tokens),
+            cache_write_tokens=self._draw_integer(run.cache_write_tokens),
+            first_token_seconds=run.first_token_seconds and self._draw(run.first_token_seconds),
+            finish_reason=run.finish_reason,
+            error=run.model_error,
         )
 
     def _draw(self, amount: tuple[float, float]) -> float:

@@ -48,6 +48,11 @@ class ModelSpan:
     prompt: str | None = None
     offered_tools: Sequence[str] = ()
     answer: str | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    first_token_seconds: float | None = None
+    finish_reason: str | None = None
+    error: str | None = None
 
     def span(self) -> Span:
         attributes = {
@@ -55,11 +60,15 @@ class ModelSpan:
             "gen_ai.response.model": self.resolved,
             "gen_ai.usage.input_tokens": self.input_tokens,
             "gen_ai.usage.output_tokens": self.output_tokens,
+            "gen_ai.usage.cache_read.input_tokens": self.cached_tokens,
+            "gen_ai.usage.cache_creation.input_tokens": self.cache_write_tokens,
+            "gen_ai.response.time_to_first_chunk": self.first_token_seconds,
+            "gen_ai.response.finish_reasons": self.finish_reason and [self.finish_reason],
             "gen_ai.system_instructions": self.prompt and _as_text(_parts(self.prompt)),
             "gen_ai.tool.definitions": _as_text([{"name": name} for name in self.offered_tools] or None),
             "gen_ai.output.messages": _messages(self.answer),
         }
-        return _span("chat", self.requested or "", attributes)
+        return _span("chat", self.requested or "", attributes, self.error)
 
 
 @dataclass(kw_only=True)
@@ -76,6 +85,7 @@ class AgentSpan:
     conversation: str | None = None
     answer: str | None = None
     outcome: str | None = None
+    error: str | None = None
     trap: bool = False
     scores: Mapping[str, float] = field(default_factory=dict)
     attributes: Mapping[str, Any] = field(default_factory=dict)
@@ -93,7 +103,7 @@ class AgentSpan:
             "task.outcome": self.outcome,
             "task.trap": self.trap or None,
         }
-        return _span("invoke_agent", self.agent.name, {**attributes, **self.attributes})
+        return _span("invoke_agent", self.agent.name, {**attributes, **self.attributes}, self.error)
 
 
 def build_trace(run: AgentSpan, trace_id: str, ended: float, library: str = "") -> list[Span]:
