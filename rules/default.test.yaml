@@ -144,8 +144,8 @@ tests:
     run: *healthy
     steps:
       - runs: 60
-      - runs: 20
-        mix: [{}, {finished: false, answer: [], finish_reason: tool_calls}]
+      - runs: 30
+        mix: [{}, {finished: false}]
         wait: 20m
         expect: [{detector: failed_runs, summary: never end}]
 

@@ -11,7 +11,7 @@ from spanwatch.edges.notify.settings import NotifySettings
 from spanwatch.pipeline.alerts import incidents
 from spanwatch.pipeline.assembly import closed, late_arrivals
 from spanwatch.pipeline.assembly.assembler import Limits
-from spanwatch.pipeline.extract import messages, outcomes, values
+from spanwatch.pipeline.extract import messages, outcomes, results, values
 from spanwatch.pipeline.extract.answers import MAX_ANSWER_LENGTH
 from spanwatch.pipeline.extract.attributes import MAX_ATTRIBUTES
 from spanwatch.pipeline.extract.prompts import MAX_PROMPT_LENGTH
@@ -26,6 +26,7 @@ from spanwatch.rules.signals import MAX_SIGNALS
 from spanwatch.runtime.embedded import runtime
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.replay import whole_runs
+from spanwatch_detectors.builtin import result_shape
 from spanwatch_detectors.builtin.policy import memory
 from spanwatch_detectors.features import frequencies
 from spanwatch_detectors.parameters import Parameters
@@ -56,6 +57,8 @@ IN_CODE = {
     "Parts of a message; new tool results in a request": [messages.MAX_PARTS, messages.MAX_TRAILING_MESSAGES],
     "`task.score.*` attributes of a span": [outcomes.MAX_SCORES],
     "Attributes that detectors ask for": [MAX_ATTRIBUTES],
+    "Fields of a tool's result": [results.MAX_RESULT_FIELDS, results.MAX_SHAPED_RESULT],
+    "Sets of result fields that are compared": [result_shape.MAX_SHAPES_PER_RUN, result_shape.MAX_SHAPES_READ],
     "System prompt": [MAX_PROMPT_LENGTH],
     "Answer": [MAX_ANSWER_LENGTH],
     "Prose read in an answer": [prose.MAX_PROSE],

@@ -12,8 +12,8 @@ from spanwatch_detectors.features.frequencies import Tally, Usual
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.parameters import active
 
-_MAX_SHAPES_PER_RUN = 16
-_MAX_SHAPES_READ = 50
+MAX_SHAPES_PER_RUN = 16
+MAX_SHAPES_READ = 50
 _APART = "\t"
 
 
@@ -21,7 +21,7 @@ def traits(run: RunFacts) -> dict[str, float]:
     """Each scope that returned something, alone and with each set of fields that it returned."""
     shown: dict[str, float] = {}
     for call in run.calls:
-        if call.result_fields is not None and call.error is None and len(shown) < 2 * _MAX_SHAPES_PER_RUN:
+        if call.result_fields is not None and call.error is None and len(shown) < 2 * MAX_SHAPES_PER_RUN:
             shown[call.scope] = shown[f"{call.scope}{_APART}{call.result_fields}"] = 0.0
     return shown
 
@@ -43,7 +43,7 @@ def _loss(tally: Tally, scope: str, text: str) -> Hit | None:
     shapes = Counter({trait: count for trait, count in tally.counts.items() if trait.startswith(prefix)})
     with_field: dict[str, float] = {}
     within = {"": 0.0}
-    for trait, count in shapes.most_common(_MAX_SHAPES_READ):
+    for trait, count in shapes.most_common(MAX_SHAPES_READ):
         known = trait.removeprefix(prefix).split()
         for path in known:
             with_field[path] = with_field.get(path, 0.0) + count

@@ -74,7 +74,12 @@ def with_tokens(run: RunFacts, factor: float) -> RunFacts:
         counts = {name: round(count * factor) for name in _TOKENS if (count := getattr(record, name, None)) is not None}
         return {**counts, "cost": record.cost and record.cost * factor}
 
-    return replace(with_models(run, scaled), **scaled(run))
+    run = replace(with_models(run, scaled), **scaled(run))
+    # Each call is rounded by itself, and the totals must agree with them.
+    for name in ("input_tokens", "output_tokens"):
+        if total := sum(getattr(call, name) or 0 for call in run.model_calls):
+            setattr(run, name, total)
+    return run
 
 
 def with_models(run: RunFacts, changes: Callable[[ModelUse], Mapping[str, object]]) -> RunFacts:
