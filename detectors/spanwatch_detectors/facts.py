@@ -140,6 +140,8 @@ class ToolCall(Struct, omit_defaults=True, gc=False):
     """The dotted paths of a JSON result's fields, sorted and separated by spaces. Plain text has none."""
     dependency: str | None = None
     """The host that served the call, else the MCP server."""
+    lookup: bool = False
+    """A retrieval or memory operation that the application made, and not a tool that a model chose."""
 
 
 class ModelUse(Struct, omit_defaults=True, gc=False):

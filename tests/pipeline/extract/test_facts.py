@@ -6,7 +6,7 @@ import pytest
 
 from spanwatch.errors import UserError
 from spanwatch.pipeline.extract import answers, dialects, setup_hints
-from spanwatch.pipeline.extract.dialects import registry
+from spanwatch.pipeline.extract.dialects import conventional, registry
 from spanwatch.pipeline.extract.dialects.dialect import Dialect
 from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch.pipeline.otlp.model import Event
@@ -194,6 +194,7 @@ def test_a_need_that_nobody_wrote_a_cure_for_is_still_named(monkeypatch):
 def test_every_module_that_declares_a_dialect_is_registered():
     modules = (import_module(f"{dialects.__name__}.{found.name}") for found in iter_modules(dialects.__path__))
     declared = [module.DIALECT.name for module in modules if hasattr(module, "DIALECT")]
+    declared += [dialect.name for dialect in conventional.DIALECTS]
     assert sorted(declared) == sorted(dialect.name for dialect in registry.DIALECTS)
 
 

@@ -55,6 +55,7 @@ DECODED = Span(
     remote_parent=True,
     dropped_attributes=4,
     dropped_events=5,
+    link=("1" * 32, "2" * 16),
 )
 both = pytest.mark.parametrize("encode", [as_json, as_protobuf])
 

@@ -16,6 +16,7 @@ from spanwatch_detectors.facts import ErrorKind, ToolCall
 
 CLOCK_SLACK = 0.003
 """JavaScript takes the start of a span from a coarser clock than its end."""
+_MOST_AT_ONCE = 64
 _START = attrgetter("start")
 
 
@@ -29,20 +30,67 @@ class _TimedCall(Struct, gc=False):
     library: int = 0
     failed_itself: bool = False
     delegated: bool = False
+    span_id: str = ""
+    awaited_until: float = 0.0
+    """For a call that only messages show, when the model was next called. It was made between `start` and then."""
+    turn: int | None = None
+    """For such a call, the number of the model call that asked for it."""
 
 
-def from_spans(
-    members: Sequence[Member], models: Sequence[Member], notes: Sequence[ReducedSpan], main_agent: str | None
+def of_run(
+    members: Sequence[Member],
+    lookups: Sequence[Member],
+    models: Sequence[Member],
+    agents: Sequence[Member],
+    notes: Sequence[ReducedSpan],
+    main_agent: str | None,
+    paused: bool,
 ) -> tuple[ToolCall, ...]:
-    """`members` are the tool spans and their parts, parents first."""
-    calls = _distinct(members, notes, main_agent)
+    """`members` are the tool spans and their parts, parents first. Without them, calls are found in messages."""
+    calls = _distinct(members, notes, main_agent) if members else []
     if calls and calls[0].call.arguments is None and all(timed.call.arguments is None for timed in calls):
         _add_content(calls, _requested(models, main_agent))
+    if not calls and not paused:
+        calls = _requested(models, main_agent)
+    known = len(calls)
+    if without_spans := [member for member in (*models, *(() if calls else agents)) if member.span.finished_calls]:
+        calls += _finished(without_spans, {timed.call_id for timed in calls}, main_agent)
+    if lookups:
+        _add_lookups(calls, lookups, main_agent)
+    if len(calls) > known:
+        calls.sort(key=_START)
     return _in_sequence(calls)
 
 
-def from_messages(models: Sequence[Member], main_agent: str | None) -> tuple[ToolCall, ...]:
-    return _in_sequence(_requested(models, main_agent))
+def _finished(members: Sequence[Member], seen: set[str], main_agent: str | None) -> list[_TimedCall]:
+    """The calls that spans hold whole. Their times are unknown, so they take none."""
+    calls = []
+    for member in members:
+        for made in member.span.finished_calls:
+            if not made.call_id or made.call_id not in seen:
+                call = replace(made.call, sub_agent=member.agent if member.agent != main_agent else None)
+                calls.append(_TimedCall(call, member.span.start, member.span.start, made.call_id))
+    return calls
+
+
+def _add_lookups(calls: list[_TimedCall], lookups: Sequence[Member], main_agent: str | None) -> None:
+    """A lookup during another call is a part of it, unless it failed and that call does not show it."""
+    by_span = {timed.span_id: timed for timed in calls}
+    awaited = [timed for timed in calls if timed.awaited_until]
+    for member in lookups:
+        span = member.span
+        assert span.call is not None
+        outer = by_span.get(member.within.span.span_id) if member.within else None
+        outer = outer or next((timed for timed in awaited if timed.start <= span.start < timed.awaited_until), None)
+        if outer and (outer.call.error or not span.call.error):
+            if span.call.empty and not outer.call.lookup:
+                outer.call.empty = True
+            outer.call.dependency = outer.call.dependency or span.call.dependency
+            by_span[span.span_id] = outer
+        else:
+            call = replace(span.call, sub_agent=member.agent if member.agent != main_agent else None)
+            calls.append(timed := _TimedCall(call, span.start, span.end, delegated=member.delegated))
+            by_span[span.span_id] = timed
 
 
 def _distinct(members: Sequence[Member], notes: Sequence[ReducedSpan], main_agent: str | None) -> list[_TimedCall]:
@@ -64,6 +112,7 @@ def _distinct(members: Sequence[Member], notes: Sequence[ReducedSpan], main_agen
             timed = by_span[span.span_id] = _TimedCall(
                 replace(span.call), span.start, span.end, span.call_id, span.library, span.failed, member.delegated
             )
+            timed.span_id = span.span_id
             if member.agent != main_agent:
                 timed.call.sub_agent = member.agent
             if span.call_id:
@@ -82,7 +131,7 @@ def _requested(models: Sequence[Member], main_agent: str | None) -> list[_TimedC
     unanswered: dict[str, deque[ToolCall]] = {}
     for turn, member in enumerate(models):
         for result in member.span.tool_results:
-            if waiting := unanswered.get(result.call_id):
+            if waiting := unanswered.get(result.call_id) or _first_without_id(unanswered, calls, turn):
                 call, said = waiting.popleft(), result.call
                 _add_result(call, said)
                 call.error, call.hidden, call.error_excerpt = said.error, said.hidden, said.error_excerpt
@@ -90,8 +139,19 @@ def _requested(models: Sequence[Member], main_agent: str | None) -> list[_TimedC
             call = replace(request.call)
             call.sub_agent = member.agent if member.agent != main_agent else None
             unanswered.setdefault(request.call_id, deque()).append(call)
-            calls.append(_TimedCall(call, turn, turn + 1, request.call_id))
+            asked, until = member.span.end, models[turn + 1].span.start if turn + 1 < len(models) else 0.0
+            calls.append(_TimedCall(call, asked, asked, request.call_id, awaited_until=until, turn=turn))
     return calls
+
+
+def _first_without_id(
+    unanswered: dict[str, deque[ToolCall]], calls: list[_TimedCall], turn: int
+) -> deque[ToolCall] | None:
+    """Where a library drops the ids of requests, their results are taken to come in order."""
+    for timed in calls[-_MOST_AT_ONCE:]:
+        if timed.turn == turn - 1 and timed.call_id == timed.call.tool and unanswered[timed.call_id]:
+            return unanswered[timed.call_id]
+    return None
 
 
 def _add_content(calls: list[_TimedCall], requested: list[_TimedCall]) -> None:
@@ -165,19 +225,21 @@ def _add_arguments(call: ToolCall, source: ToolCall) -> None:
 
 def _in_sequence(calls: list[_TimedCall]) -> tuple[ToolCall, ...]:
     """A retry repeats a call that had failed, and had not succeeded since, by the time it started."""
-    failed_at: dict[tuple[str, int | None], float] = {}
+    failed: dict[tuple[str, int | None], _TimedCall] = {}
     previous = None
     for timed in calls:
         call = timed.call
         start = timed.start + CLOCK_SLACK
-        if previous and start < previous.end:
+        together = previous is not None and timed.turn is not None and timed.turn == previous.turn
+        if previous and (together or start < previous.end):
             call.concurrent = previous.delegated or not timed.delegated
         previous = timed
-        if failed_at or call.error:
+        if failed or call.error:
             key = (call.tool, call.arguments)
-            call.retry = failed_at.get(key, start + 1) <= start
+            if last := failed.get(key):
+                call.retry = last.end <= start if timed.turn is None else last.turn != timed.turn
             if call.error:
-                failed_at[key] = timed.end
+                failed[key] = timed
             elif call.retry:
-                del failed_at[key]
+                del failed[key]
     return tuple([timed.call for timed in calls])

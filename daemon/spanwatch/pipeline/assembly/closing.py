@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from math import inf
 
-from spanwatch.pipeline.assembly.grouping import Group, is_server_half
+from spanwatch.pipeline.assembly.grouping import Group, is_lookup, is_server_half
 from spanwatch.pipeline.assembly.trace import OpenTrace
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, PLAIN, TOOL, ReducedSpan
 from spanwatch_detectors.facts import AgentKey
@@ -67,7 +67,7 @@ def is_run(group: Group, beside_agents: bool) -> bool:
         return True
     spans = [member.span for member in group.members]
     has_models = any(span.role is MODEL for span in spans)
-    has_tools = any(span.role is TOOL and not is_server_half(span) for span in spans)
+    has_tools = any(span.role is TOOL and not (is_server_half(span) or is_lookup(span)) for span in spans)
     if any(span.role is AGENT for span in spans) or (top and top.role is CHAIN and has_models):
         return True
     if has_models:

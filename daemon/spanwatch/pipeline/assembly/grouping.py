@@ -68,6 +68,10 @@ def is_server_half(span: ReducedSpan) -> bool:
     return span.entry and span.dialect in WITH_SERVER_SPANS
 
 
+def is_lookup(span: ReducedSpan) -> bool:
+    return span.call is not None and span.call.lookup
+
+
 def divide(spans: dict[str, ReducedSpan]) -> list[Group]:
     """The topmost agent or chain tops a run, as does an agent in another service than its caller.
 
@@ -87,6 +91,7 @@ def divide(spans: dict[str, ReducedSpan]) -> list[Group]:
     loops: dict[str | AgentKey, Group] = {}
     pending: list[tuple[ReducedSpan, tuple[ReducedSpan, ...]]] = [(span, ()) for span in reversed(heads)]
     attributed: list[tuple[ReducedSpan, ...]] = []
+    judges: list[tuple[ReducedSpan, ...]] = []
     while pending:
         span, above = pending.pop()
         role = span.role
@@ -99,22 +104,30 @@ def divide(spans: dict[str, ReducedSpan]) -> list[Group]:
         if role is AGENT or role is CHAIN:
             groups.append(group := Group(span, span.agent, above))
         elif role is EVALUATOR:
+            judges.append((span, *above))
             continue
         else:
             group = _loop_of(span, above, loops, groups)
         for callee in _descend(span, group, children):
             pending.append((callee, _ancestors_in_service(callee, spans)))
     for path in attributed:
-        keys: list[str | AgentKey] = [span.span_id for span in path if span.entry] or [path[0].agent]
-        if loop := next(filter(None, map(loops.get, keys)), None):
+        if loop := _loop_round(path, loops):
             loop.beside.append(path[0])
+    for path in judges:
+        if loop := _loop_round(path, loops):
+            _set_aside(path[0], loop, children)
     return groups
+
+
+def _loop_round(path: tuple[ReducedSpan, ...], loops: dict[str | AgentKey, Group]) -> Group | None:
+    keys: list[str | AgentKey] = [span.span_id for span in path if span.entry] or [path[0].agent]
+    return next(filter(None, map(loops.get, keys)), None)
 
 
 def _loop_of(
     span: ReducedSpan, above: tuple[ReducedSpan, ...], loops: dict[str | AgentKey, Group], groups: list[Group]
 ) -> Group:
-    top = next((ancestor for ancestor in above if ancestor.entry), span if not span.parent_id else None)
+    top = next((ancestor for ancestor in above if ancestor.entry), span if _is_own_top(span) else None)
     key = top.span_id if top else span.agent
     if key not in loops:
         group = loops[key] = Group(top, (top or span).agent)
@@ -124,6 +137,11 @@ def _loop_of(
     group = loops[key]
     group.members += [Member(ancestor) for ancestor in takewhile(lambda ancestor: ancestor is not top, above)]
     return group
+
+
+def _is_own_top(span: ReducedSpan) -> bool:
+    """A model span has a name only if it is the application's own span, on which a library wrote."""
+    return not span.parent_id or (span.entry and span.role is MODEL and bool(span.name))
 
 
 def _descend(head: ReducedSpan, group: Group, children: dict[str, list[ReducedSpan]]) -> list[ReducedSpan]:

@@ -14,7 +14,8 @@ from msgspec.structs import astuple, replace
 
 from spanwatch.pipeline.assembly import calls, model_calls
 from spanwatch.pipeline.assembly.cancellation import without_cancellation
-from spanwatch.pipeline.assembly.grouping import Group, Member
+from spanwatch.pipeline.assembly.grouping import Group, Member, is_lookup
+from spanwatch.pipeline.assembly.notes import with_logs
 from spanwatch.pipeline.extract.labels import SPLIT, VALUE
 from spanwatch.pipeline.extract.reduced_span import (
     AGENT,
@@ -27,7 +28,7 @@ from spanwatch.pipeline.extract.reduced_span import (
     Labels,
     ReducedSpan,
 )
-from spanwatch_detectors.facts import AgentKey, Answer, Outcome, RunFacts, Value
+from spanwatch_detectors.facts import AgentKey, Answer, ModelCall, Outcome, RunFacts, Value
 
 UNKNOWN_TASK_TYPE = "unknown"
 _NO = ("false", "0", "no")
@@ -55,13 +56,16 @@ class _Parts(Struct, gc=False):
     paused: bool
     has_attributes: bool
     refused: bool = False
+    lookups: list[Member] = []
+    replies: list[ReducedSpan] = []
+    """Steps of a framework that saw a model's raw reply."""
 
 
 def measure(group: Group, notes: Sequence[ReducedSpan], complete: bool, continued: bool) -> RunFacts:
     """`notes` are the run's notes and outcomes, oldest first."""
-    group, cancelled = without_cancellation(group)
+    group, cancelled = without_cancellation(with_logs(group, notes) if notes else group)
     top, parts = group.top, _parts_of(group)
-    llm_calls = model_calls.distinct(parts.models, notes)
+    llm_calls = model_calls.distinct(parts.models, notes, parts.replies)
     own_calls = [member for member in llm_calls if not member.delegated]
     leading = own_calls or parts.tools or parts.agents
     main_agent = leading[0].agent if leading else None
@@ -126,7 +130,9 @@ def _parts_of(group: Group) -> _Parts:
         if role is MODEL:
             parts.models.append(member)
         elif role is TOOL or role is EXECUTION or role is WAIT:
-            parts.tools.append(member)
+            (parts.lookups if is_lookup(span) else parts.tools).append(member)
+        elif role is CHAIN and span.model:
+            parts.replies.append(span)
         elif role is AGENT and not member.delegated:
             parts.agents.append(member)
         # A gateway or tool server in the same trace has a version and an environment of its own.
@@ -178,7 +184,7 @@ def _resumes(tool_parts: list[Member], first_model_call: ReducedSpan, agent: Red
 
 
 def _name_of(top: ReducedSpan | None, agents: list[Member]) -> str:
-    if top and top.name and top.role in (AGENT, CHAIN, PLAIN):
+    if top and top.name and top.role in (AGENT, CHAIN, PLAIN, MODEL):
         return top.name
     return agents[0].span.name if agents else UNKNOWN_TASK_TYPE
 
@@ -224,12 +230,10 @@ def _answer(
 def _add_calls(
     run: RunFacts, parts: _Parts, llm_calls: list[Member], notes: Sequence[ReducedSpan], main_agent: str | None
 ) -> None:
-    if parts.tools:
-        run.calls = calls.from_spans(parts.tools, llm_calls, notes, main_agent)
-    if not run.calls and not run.paused:
-        run.calls = calls.from_messages(llm_calls, main_agent)
-    run.calls_known = bool(run.calls or parts.tools) or _shows_calls(llm_calls, parts.agents)
-    if len(parts.tools) > len(run.calls):
+    run.calls = calls.of_run(parts.tools, parts.lookups, llm_calls, parts.agents, notes, main_agent, run.paused)
+    found = bool(parts.tools) or any(not call.lookup for call in run.calls)
+    run.calls_known = found or _shows_calls(llm_calls, parts.agents)
+    if parts.lookups or len(parts.tools) != len(run.calls):
         run.waited = _covered(member.span for member in parts.tools if member.span.role is WAIT)
 
 
@@ -254,7 +258,7 @@ def _add_inputs(run: RunFacts, members: list[Member], main_agent: str | None) ->
         if member.agent == main_agent:
             span = member.span
             run.prompt, run.toolset = run.prompt or span.prompt, run.toolset or span.toolset
-            if span.small_talk and not run.calls:
+            if span.small_talk and all(call.lookup for call in run.calls):
                 run.small_talk = True
 
 
@@ -262,13 +266,28 @@ def _add_tokens(run: RunFacts, agents: list[Member]) -> None:
     for use in run.models:
         run.input_tokens = model_calls.plus(run.input_tokens, use.input_tokens)
         run.output_tokens = model_calls.plus(run.output_tokens, use.output_tokens)
-    if run.input_tokens is None and run.output_tokens is None and not run.continued:
-        # Agent spans repeat their children's totals, so they count only where no child reports any.
-        for member in agents:
-            if (totals := member.span.model) and (totals.input_tokens or totals.output_tokens or not run.models):
-                run.input_tokens, run.output_tokens = totals.input_tokens, totals.output_tokens
-                run.models = run.models or model_calls.uses([replace(totals, calls=0)])
-                break
+    if run.input_tokens is not None or run.output_tokens is not None or run.continued:
+        return
+    # Agent spans repeat their children's totals, so they count only where no child reports any.
+    uses = model_calls.uses([replace(use, calls=0) for use in _agents_totals(agents) or _named_models(agents)])
+    for use in uses:
+        run.input_tokens = model_calls.plus(run.input_tokens, use.input_tokens)
+        run.output_tokens = model_calls.plus(run.output_tokens, use.output_tokens)
+    run.models = run.models or uses
+
+
+def _agents_totals(agents: list[Member]) -> list[ModelCall]:
+    """Agents come parents first, and one within another is already in that one's totals."""
+    totals, covered_until = [], -inf
+    for span in (member.span for member in agents):
+        if span.model and (span.model.input_tokens or span.model.output_tokens) and span.end > covered_until:
+            totals.append(span.model)
+            covered_until = span.end
+    return totals
+
+
+def _named_models(agents: list[Member]) -> list[ModelCall]:
+    return [member.span.model for member in agents if member.span.model][:1]
 
 
 def _add_labels(run: RunFacts, labels: dict[str, str]) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from copy import copy
+from itertools import pairwise
 from math import inf
 from operator import attrgetter
 
@@ -16,30 +18,87 @@ from spanwatch.pipeline.extract.reduced_span import MODEL, ReducedSpan
 from spanwatch_detectors.facts import ModelCall, ModelUse
 
 _START = attrgetter("span.start")
+_END = attrgetter("end", "span_id")
+_LOGGED = ("requested", "resolved", *USAGE_FACTS, *MODEL_FACTS)
 _SUMMED = (*USAGE_FACTS, "cost")
 
 
-def distinct(members: list[Member], notes: Sequence[ReducedSpan]) -> list[Member]:
-    """The innermost model spans, in order of start."""
+def distinct(members: list[Member], notes: Sequence[ReducedSpan], replies: Sequence[ReducedSpan] = ()) -> list[Member]:
+    """The innermost model spans, in order of start. `replies` are other spans that saw a model's raw reply."""
     if notes:
         members = _with_notes(members, notes)
-    if len(members) < 2:
-        return members
-    library = members[0].span.library
-    for member in members:
-        if member.within or member.span.library != library:
-            return _merged(members)
-    return sorted(members, key=_START)
+    if len(members) > 1:
+        library = members[0].span.library
+        for member in members:
+            if member.within or member.span.library != library:
+                members = _merged(members)
+                break
+        else:
+            members = sorted(members, key=_START)
+        if members[0].span.running_total:
+            members = _without_running_totals(members)
+    return _with_replies(members, replies) if replies else members
+
+
+def _without_running_totals(members: list[Member]) -> list[Member]:
+    """Within one loop, a library may add each call's usage to that of the calls before it."""
+    loops: dict[str, list[int]] = {}
+    own = list(members)
+    for index, member in enumerate(members):
+        span = member.span
+        loop = loops.setdefault(span.parent_id, [])
+        if span.running_total and span.model and span.model.input_tokens and span.model.output_tokens:
+            loop.append(index)
+        if not span.wants_tools or member is members[-1]:
+            totals = [model for place in loops.pop(span.parent_id) if (model := members[place].span.model)]
+            for place, use in zip(loop, _differences(totals), strict=True):
+                own[place] = replace(members[place], span=replace(members[place].span, model=use))
+    return own
+
+
+def _differences(totals: list[ModelCall]) -> list[ModelCall]:
+    """Each call's own usage. Counts that would leave a call no output, or a shorter history, are no running totals."""
+    uses = totals[:1]
+    for before, total in pairwise(totals):
+        use = copy(total)
+        for fact in USAGE_FACTS:
+            if (count := getattr(total, fact)) is not None and count >= (earlier := getattr(before, fact) or 0):
+                setattr(use, fact, count - earlier)
+        wrote = (total.output_tokens or 0) > (before.output_tokens or 0)
+        if not wrote or (total.input_tokens or 0) - (before.input_tokens or 0) < (uses[-1].input_tokens or 0):
+            return totals
+        uses.append(use)
+    return uses
+
+
+def _with_replies(members: list[Member], replies: Sequence[ReducedSpan]) -> list[Member]:
+    """A reply is that of the call which ended last before its span did, unless their tokens differ."""
+    members = list(members)
+    by_end = sorted(range(len(members)), key=lambda index: members[index].span.end)
+    ends = [members[index].span.end for index in by_end]
+    for reply in sorted(replies, key=_END):
+        if not (place := bisect_right(ends, reply.end)):
+            continue
+        member = members[index := by_end[place - 1]]
+        use, seen = member.span.model, reply.model
+        assert use is not None and seen is not None
+        if not (use.resolved or member.span.failed) and seen.output_tokens in (None, use.output_tokens):
+            members[index] = replace(member, span=replace(member.span, model=replace(use, resolved=seen.resolved)))
+    return members
 
 
 def _merged(members: list[Member]) -> list[Member]:
     merged: dict[str, Member] = {}
-    outer_ids = set()
+    # An outer span that holds several calls has the content of the last.
+    outer_ids = {
+        member.within.span.span_id: member.span.span_id
+        for member in sorted(members, key=_START)
+        if member.within and member.within.span.role is MODEL
+    }
     for member in members:
-        outer = member.within
-        if outer and outer.span.role is MODEL:
-            outer_ids.add(outer.span.span_id)
-            member = replace(member, span=_completed(member.span, merged[outer.span.span_id].span))
+        if member.within and (outer_id := member.within.span.span_id) in outer_ids:
+            is_last = outer_ids[outer_id] == member.span.span_id
+            member = replace(member, span=_completed(member.span, merged[outer_id].span, is_last))
         merged[member.span.span_id] = member
     innermost = [member for span_id, member in merged.items() if span_id not in outer_ids]
     if outer_ids:
@@ -101,10 +160,11 @@ def plus(total: int | None, more: int | None) -> int | None:
 def _with_notes(members: list[Member], notes: Sequence[ReducedSpan]) -> list[Member]:
     spans = {member.span.span_id: copy(member.span) for member in members}
     for note in notes:
-        if span := spans.get(note.span_id):
+        if not note.failed and (span := spans.get(note.span_id)):
+            span.finished_calls = span.finished_calls or note.finished_calls
             span.tool_requests = span.tool_requests or note.tool_requests
             span.tool_results += tuple(result for result in note.tool_results if result not in span.tool_results[-16:])
-            span.model = _with_facts(span.model, note.model)
+            span.model = _with_facts(span.model, note.model, _LOGGED)
             span.answer = note.answer or span.answer
             span.wants_tools = span.wants_tools or note.wants_tools
             span.shows_calls = span.shows_calls or note.shows_calls
@@ -114,27 +174,32 @@ def _with_notes(members: list[Member], notes: Sequence[ReducedSpan]) -> list[Mem
     return [replace(member, span=spans[member.span.span_id]) for member in members]
 
 
-def _with_facts(use: ModelCall | None, other: ModelCall | None) -> ModelCall | None:
+def _with_facts(use: ModelCall | None, other: ModelCall | None, facts: Iterable[str] = MODEL_FACTS) -> ModelCall | None:
     """A call's facts, with those that only another record of the same call has."""
     if not (use and other):
         return use
-    return replace(use, **{fact: getattr(other, fact) for fact in MODEL_FACTS if getattr(use, fact) is None})
+    return replace(use, **{fact: getattr(other, fact) for fact in facts if getattr(use, fact) is None})
 
 
-def _completed(inner: ReducedSpan, outer: ReducedSpan) -> ReducedSpan:
+def _completed(inner: ReducedSpan, outer: ReducedSpan, is_last: bool = True) -> ReducedSpan:
     """The inner span, with what only the outer one knows. The outer one saw the alias that the agent asked for."""
     assert inner.model is not None and outer.model is not None
     model = replace(inner.model, requested=outer.model.requested or inner.model.requested)
     if inner.failed:
         return replace(inner, model=model)
     model.resolved = model.resolved or outer.model.resolved
+    if not is_last:
+        return replace(inner, model=model, prompt=outer.prompt or inner.prompt, toolset=outer.toolset or inner.toolset)
+    # Only a framework knows which of its tools merely delivers the answer.
+    delivers = inner.wants_tools and outer.answer is not None
     return replace(
         inner,
         model=model,
+        finished_calls=inner.finished_calls or outer.finished_calls,
         response=inner.response or outer.response,
         shows_calls=inner.shows_calls or outer.shows_calls,
-        wants_tools=inner.wants_tools or outer.wants_tools,
-        tool_requests=inner.tool_requests or outer.tool_requests,
+        wants_tools=not delivers and (inner.wants_tools or outer.wants_tools),
+        tool_requests=() if delivers else inner.tool_requests or outer.tool_requests,
         tool_results=inner.tool_results or outer.tool_results,
         answer=outer.answer or inner.answer,
         small_talk=inner.small_talk or outer.small_talk,

@@ -11,8 +11,9 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import SpanFields
 from spanwatch.pipeline.extract.endings import finish_of
+from spanwatch.pipeline.extract.names import host_name
 from spanwatch.pipeline.extract.results import shape_of
-from spanwatch.pipeline.extract.values import as_count, as_name, as_number
+from spanwatch.pipeline.extract.values import as_count, as_number
 from spanwatch.privacy import fingerprint
 
 USAGE_FACTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
@@ -27,13 +28,13 @@ def _first_token_seconds(fields: SpanFields) -> float | None:
 MODEL_FACTS: dict[str, Callable[[SpanFields], Any]] = {
     "finish": finish_of,
     "first_token_seconds": _first_token_seconds,
-    "provider": lambda fields: as_name(name) if (name := fields.provider or fields.server) else None,
+    "provider": lambda fields: host_name(name) if (name := fields.provider or fields.server) else None,
 }
 """Other fields of `ModelCall`. Each comes from the innermost span or log record that has it."""
 
 TOOL_FACTS: dict[str, Callable[[SpanFields], Any]] = {
     "seconds": lambda fields: fields.seconds,
-    "dependency": lambda fields: as_name(fields.server) if fields.server else None,
+    "dependency": lambda fields: host_name(fields.server) if fields.server else None,
     "empty": lambda fields: None if fields.documents is None else as_count(fields.documents) == 0,
 }
 """Fields of `ToolCall` that a tool span shows. Each comes from the outermost span that has it."""

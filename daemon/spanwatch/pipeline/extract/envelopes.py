@@ -7,17 +7,19 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import Envelope, Unwrapped
 from spanwatch.pipeline.extract.dialects.registry import declared
+from spanwatch.pipeline.extract.reprs import from_repr
 from spanwatch.pipeline.extract.values import as_text, parsed
 
 _MAX_DEPTH = 6
+_CALL_KEYS = frozenset({"args", "kwargs", "sanitize_inputs_outputs"})
 
 
 def _unwrap_python_call(value: dict[str, Any]) -> Unwrapped:
-    positional, named = value.get("args"), value.get("kwargs")
-    if len(value) != 2 or type(positional) is not list or type(named) is not dict:
+    positional, named = value.get("args", []), value.get("kwargs")
+    if type(positional) is not list or type(named) is not dict or not _CALL_KEYS.issuperset(value):
         return None
     if len(positional) == 1 and not named:
-        return parsed(positional[0]), False
+        return positional[0], False
     return {**{str(index): item for index, item in enumerate(positional)}, **named}, False
 
 
@@ -28,7 +30,10 @@ def _unwrap_message(value: dict[str, Any]) -> Unwrapped:
     return (value["text"], False) if value.get("type") == "text" and _is_block(value) and "text" in value else None
 
 
-_ARGUMENT_ENVELOPES = (*declared(lambda dialect: dialect.argument_envelopes), Envelope(("args",), _unwrap_python_call))
+_ARGUMENT_ENVELOPES = (
+    *declared(lambda dialect: dialect.argument_envelopes),
+    Envelope(("kwargs",), _unwrap_python_call),
+)
 _RESULT_ENVELOPES = (
     Envelope(("type", "text", "json", "content", "annotations", "toolUseId", "tool_call_id", "role"), _unwrap_message),
     *declared(lambda dialect: dialect.result_envelopes),
@@ -36,24 +41,37 @@ _RESULT_ENVELOPES = (
 _ARGUMENT_KEYS = frozenset(key for envelope in _ARGUMENT_ENVELOPES for key in envelope.keys)
 _RESULT_KEYS = "|".join(re.escape(key) for envelope in _RESULT_ENVELOPES for key in envelope.keys)
 # Most results are not wrapped, and their first key shows it without parsing them.
-_WRAPPED = re.compile(r'"|\[?\s{0,8}\{\s{0,8}"(?:' + _RESULT_KEYS + ')"')
+_WRAPPED = re.compile(
+    rf'''"|\[?\s{{0,8}}\{{\s{{0,8}}"(?:{_RESULT_KEYS})"'''
+    rf"|(?P<repr>\[?(?:(?:[A-Z]\w{{0,40}}\()?(?:{_RESULT_KEYS})=|\{{'(?:{_RESULT_KEYS})': ))"
+)
 
 
 def unwrap_arguments(raw: Any) -> Any:
-    value = parsed(raw)
-    if type(value) is str and value is not raw:
-        value = parsed(value)
-    if type(value) is not dict or _ARGUMENT_KEYS.isdisjoint(value):
-        return value
-    return inner[0] if (inner := _inside(value, _ARGUMENT_ENVELOPES)) else value
+    value = raw
+    for _ in range(_MAX_DEPTH):
+        if type(value) is str:
+            # Only a dict counts, as an argument such as `limit=5` or `print(x)` is the tool's own text.
+            inside = from_repr(value) if value.startswith("{'") else parsed(value)
+            if inside is value:
+                break
+            value = inside
+            if type(value) is str:
+                continue
+        if type(value) is not dict or _ARGUMENT_KEYS.isdisjoint(value):
+            break
+        if not (inner := _inside(value, _ARGUMENT_ENVELOPES)):
+            break
+        value = inner[0]
+    return value
 
 
 def unwrap_result(raw: Any, depth: int = 0) -> tuple[str, bool]:
     """The result as text, and whether its wrapper flags it as an error."""
     if type(raw) is str:
-        if not _WRAPPED.match(raw):
+        if not (wrapped := _WRAPPED.match(raw)):
             return raw, False
-        value = parsed(raw)
+        value = from_repr(raw) if wrapped["repr"] else parsed(raw)
         if value is raw:
             return raw, False
     else:
@@ -73,7 +91,7 @@ def unwrap_result(raw: Any, depth: int = 0) -> tuple[str, bool]:
 def _is_block(item: Any) -> bool:
     if type(item) is not dict or ("text" not in item and "json" not in item):
         return False
-    return len(item) == 1 or (item.get("type") in ("text", "input_text") and len(item) <= 5)
+    return len(item) == 1 or (item.get("type") in ("text", "input_text") and len(item) <= 6)
 
 
 def _inside(value: dict[str, Any], envelopes: tuple[Envelope, ...]) -> Unwrapped:

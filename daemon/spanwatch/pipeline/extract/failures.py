@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from spanwatch.pipeline.extract.values import as_count, as_text, first, parsed, word_set
+from spanwatch.pipeline.extract.reprs import loaded
+from spanwatch.pipeline.extract.values import as_count, as_text, first, word_set
 from spanwatch_detectors.facts import ErrorKind
 
 _READ_LENGTH = 600
@@ -88,7 +89,7 @@ def is_error(result: str, quoting: bool = False) -> bool:
         is_envelope = first_key and first_key[1].lower().replace("_", "") in _ENVELOPE_KEYS
         if len(result) > _MAX_ERROR_OBJECT or not (is_envelope or (len(result) < _SHORT_RESULT and "rror" in result)):
             return False
-        value = parsed(result)
+        value = loaded(result)
         return _is_error_object(value, quoting) if type(value) is dict else bool(_PYTHON_ERROR.match(opening))
     if opening[:2] in ('["', "[{"):
         return False

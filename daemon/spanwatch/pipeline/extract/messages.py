@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from spanwatch.pipeline.extract import clipping
+from spanwatch.pipeline.extract import clipping, provider_tools
+from spanwatch.pipeline.extract.provider_tools import FinishedCall
 from spanwatch.pipeline.extract.values import as_text, first, members, parsed
 
 MAX_TRAILING_MESSAGES = 256
 MAX_PARTS = 256
 
 _TEXT_PARTS = (None, "text", "output_text", "input_text", "refusal")
+_SILENT_PARTS = ("reasoning", "thinking", "redacted_thinking", "mcp_list_tools")
 _PRINTED_ITEM = re.compile(r"Response[A-Za-z]{1,40}(Call|Item)\(")
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -44,6 +46,8 @@ class Message(Struct, gc=False):
     """Ends in a request for a tool."""
     complete: bool = True
     """False where content was left out, so that an empty text does not mean that nothing was said."""
+    finished_calls: tuple[FinishedCall, ...] = ()
+    """The calls that the provider ran while the model wrote."""
 
 
 class MessageShape(NamedTuple):
@@ -70,7 +74,7 @@ _USUAL = MessageShape(
     request_parts=("tool_call", "tool_use", "function_call", "function", "custom_tool_call"),
     result_parts=("tool_call_response", "tool_result", "function_call_output", "custom_tool_call_output"),
     id_keys=("call_id", "tool_call_id", "tool_use_id", "toolUseId"),
-    name_keys=("name",),
+    name_keys=("name", "tool_name"),
 )
 
 
@@ -88,7 +92,8 @@ class MessageReader:
         self._id_keys = (*(key for shape in shapes for key in shape.id_keys), "id")
         self._name_keys = tuple(key for shape in shapes for key in shape.name_keys)
 
-    def read(self, raw: Any) -> Message:
+    def read(self, raw: Any, finished_calls: tuple[FinishedCall, ...] = ()) -> Message:
+        """`finished_calls` are those of the earlier messages of one output, whose results may be in this one."""
         if type(raw) is msgspec.Raw:
             try:
                 raw = msgspec.json.decode(raw)
@@ -99,11 +104,11 @@ class MessageReader:
         if type(raw) is list and len(raw) == 2 and type(raw[0]) is str:
             raw = {"role": raw[0], "content": raw[1]}
         if type(raw) is not dict:
-            return Message(text=as_text(raw))
+            return Message(text=as_text(raw), finished_calls=finished_calls)
         if "role" not in raw and type(inner := first(raw, *self._wrapper_keys)) is dict:
             raw = inner
         role = as_text(raw.get("role") or raw.get("type"))
-        message = Message(self._roles.get(role, role))
+        message = Message(self._roles.get(role, role), finished_calls=finished_calls)
         self._add_content(message, raw)
         if type(calls := raw.get("tool_calls")) is list:
             for call in clipping.last(calls, MAX_PARTS):
@@ -111,7 +116,7 @@ class MessageReader:
                     self._add_request(message, call)
         return message
 
-    def read_output(self, raw: Any) -> Message | None:
+    def read_output(self, raw: Any, has_choices: bool = False) -> Message | None:
         """What a model said, from a message, a list of messages or items, or a provider's whole response."""
         value = parsed(raw)
         if type(value) is str:
@@ -129,10 +134,13 @@ class MessageReader:
                 return Message("assistant", as_text(raw))
         if type(value) is not list or not value:
             return None
-        if len(value) == 1:
+        if len(value) == 1 or has_choices:
             return self.read(value[0])
         whole = Message("assistant")
-        for message in map(self.read, clipping.last(value, MAX_TRAILING_MESSAGES)):
+        for item in clipping.last(value, MAX_TRAILING_MESSAGES):
+            message = self.read(item, whole.finished_calls)
+            whole.finished_calls = message.finished_calls
+            whole.tool_results = tuple(clipping.last(whole.tool_results + message.tool_results, MAX_PARTS))
             whole.tool_requests = tuple(clipping.last(whole.tool_requests + message.tool_requests, MAX_PARTS))
             whole.complete = message.complete
             whole.text = message.text or whole.text
@@ -168,11 +176,16 @@ class MessageReader:
         content = raw["parts"] if "parts" in raw else raw.get("content")
         if type(content) is dict and "parts" in content:
             content = content["parts"]
-        if message.role == "tool" and "parts" not in raw and (call_id := first(raw, *self._id_keys)) is not None:
+        call_id = first(raw, *self._id_keys) if message.role == "tool" else None
+        if call_id is not None and "parts" not in raw:
             message.tool_results = (ToolResult(as_text(call_id), content, raw.get("status") == "error"),)
+        elif "role" not in raw and (raw.get("type") in provider_tools.CALL_PARTS or raw.get("type") in _SILENT_PARTS):
+            self._add_part(message, raw)
         elif type(content) is list:
             for part in clipping.last(content, MAX_PARTS):
                 self._add_part(message, part)
+            if call_id is not None and not message.tool_results:
+                message.tool_results, message.text = (ToolResult(as_text(call_id), message.text, False),), ""
         elif type(content) is str:
             message.text = content
         elif "role" not in raw:
@@ -189,7 +202,7 @@ class MessageReader:
             self._add_request(message, part)
         elif kind in self._result_parts:
             self._add_result(message, part)
-        elif kind is None and (request := first(part, "toolUse", "functionCall", "function_call")):
+        elif kind is None and (request := first(part, "toolUse", "functionCall", "function_call", "tool_call")):
             self._add_request(message, members(request))
         elif kind is None and (result := first(part, "toolResult", "functionResponse", "function_response")):
             self._add_result(message, members(result))
@@ -197,7 +210,15 @@ class MessageReader:
             text = first(part, "content", "text", "refusal")
             message.complete = message.complete and text is not None
             _add_text(message, as_text(text))
-        elif kind not in ("reasoning", "thinking"):
+        elif kind in provider_tools.CALL_PARTS:
+            message.finished_calls = (
+                *clipping.last(message.finished_calls, MAX_PARTS - 1),
+                provider_tools.call_in(part),
+            )
+            message.text = ""
+        elif provider_tools.is_result_part(kind):
+            provider_tools.add_result(message.finished_calls, part)
+        elif kind not in _SILENT_PARTS:
             message.complete = False
 
     def _add_request(self, message: Message, part: dict[str, Any]) -> None:
@@ -229,6 +250,8 @@ def split_history(raw: Any) -> Sequence[Any]:
         value = first(value, "messages", "input", "contents", "prompt")
     if type(value) is str:
         return ({"role": "user", "content": value},)
+    if type(value) is list and len(value) == 1 and type(batch := value[0]) is list and batch and type(batch[0]) is dict:
+        return batch
     return value if type(value) is list else ()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from spanwatch.pipeline.extract import clipping
 from spanwatch.pipeline.extract.dialects.dialect import Evaluation
 from spanwatch.pipeline.extract.reduced_span import Labels, ReducedSpan, outcome_span
-from spanwatch.pipeline.extract.values import as_number, as_text, members
+from spanwatch.pipeline.extract.values import as_number, as_text, members, word_set
 from spanwatch.pipeline.otlp.model import Attributes
 from spanwatch.privacy import safe_name
 from spanwatch_detectors.facts import Outcome, OutcomeSource
@@ -17,6 +17,13 @@ MAX_SCORES = 32
 
 _VERDICTS = dict.fromkeys(("success", "succeeded", "pass", "passed", "correct", "true", "yes", "ok", "1"), True)
 _VERDICTS |= dict.fromkeys(("failure", "failed", "fail", "incorrect", "false", "no", "error", "0"), False)
+_LABELS = (
+    _VERDICTS
+    | dict.fromkeys(word_set("relevant helpful factual faithful grounded accurate valid safe good positive"), True)
+    | dict.fromkeys(word_set("unrelated hallucinated toxic harmful bad negative thumbs_down"), False)
+    | {"thumbs_up": True}
+)
+_NEGATIONS = ("not_", "non_", "un", "in", "ir")
 _SOURCES = {source.value: source for source in OutcomeSource} | {
     "code": OutcomeSource.STATE_CHECK,
     "annotation": OutcomeSource.HUMAN,
@@ -50,7 +57,7 @@ def from_attributes(labels: Labels, attributes: Attributes) -> list[Outcome]:
 def from_evaluation(evaluation: Evaluation) -> Outcome | None:
     """A named score. Only one that is named for the task's success is also a verdict on the run."""
     name = safe_name(as_text(evaluation.name))
-    passed = _VERDICTS.get(as_text(evaluation.label).lower())
+    passed = _passed(as_text(evaluation.label)[:100].lower().replace("-", "_").replace(" ", "_"))
     score = as_number(evaluation.score)
     if score is None and passed is not None:
         score = float(passed)
@@ -60,6 +67,13 @@ def from_evaluation(evaluation: Evaluation) -> Outcome | None:
         passed = score == 1
     source = _source(evaluation.source, OutcomeSource.MODEL_JUDGE)
     return Outcome(source, passed if name.lower() in _VERDICT_NAMES else None, name, score)
+
+
+def _passed(label: str) -> bool | None:
+    if label in _LABELS:
+        return _LABELS[label]
+    negated = (label.removeprefix(negation) for negation in _NEGATIONS)
+    return next((not _LABELS[word] for word in negated if word in _LABELS), None)
 
 
 def langfuse_scores(body: Any, now: float) -> list[ReducedSpan]:

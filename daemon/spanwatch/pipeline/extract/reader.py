@@ -8,15 +8,17 @@ from operator import attrgetter
 import structlog
 from msgspec import Struct
 
-from spanwatch.pipeline.extract import clipping, outcomes
+from spanwatch.pipeline.extract import clipping, outcomes, roles
 from spanwatch.pipeline.extract.answers import AnswerReader
 from spanwatch.pipeline.extract.attributes import AttributeReader
 from spanwatch.pipeline.extract.dialects import registry
 from spanwatch.pipeline.extract.dialects.dialect import Evaluation, SpanFields
 from spanwatch.pipeline.extract.labels import LabelReader
+from spanwatch.pipeline.extract.names import span_name
 from spanwatch.pipeline.extract.reduced_span import (
     AGENT,
     CHAIN,
+    EVALUATOR,
     MODEL,
     NO_AGENT,
     NOTE,
@@ -177,7 +179,7 @@ class SpanReader:
             span.role, span.nested, span.paused = fields.role, fields.nested, fields.paused
             span.entry = span.entry or fields.entry
         elif span.entry or raw.kind <= _INTERNAL:
-            span.name = safe_name(raw.name)
+            span.name = span_name(raw.name)
             if raw.error:
                 self._reducer.fill_plain(span, raw)
         labels = span.labels = self._labels.read(raw.attributes)
@@ -200,7 +202,7 @@ class SpanReader:
                 return None
             span.dialect = registry.MAPPED.name
         elif dialect := library.dialect or registry.dialect_of(raw):
-            fields, span.dialect = dialect.read(raw), dialect.name
+            fields, span.dialect = roles.corrected(dialect.read(raw), raw), dialect.name
             if entry:
                 registry.correct_mapped(fields, raw, entry)
             if library.runs_tools and (fields.role is MODEL or fields.role is CHAIN):
@@ -299,7 +301,10 @@ def _outcomes_in(reading: _Reading) -> list[ReducedSpan]:
             found.append(ReducedSpan(raw.trace_id, raw.end, OUTCOME, raw.span_id, agent=span.agent, outcome=outcome))
     if raw.events or (fields and fields.evaluations):
         evaluations = (*registry.evaluations_in(raw), *(fields.evaluations if fields else ()))
-        found += _evaluation_spans(evaluations, raw.trace_id, raw.span_id, raw.end, span.agent)
+        # An evaluator that runs after the work is in a trace of its own, and links to the span that it judged.
+        is_about_link = span.role is EVALUATOR or (span.role is PLAIN and not raw.parent_id)
+        trace_id, span_id = raw.link if raw.link and is_about_link else (raw.trace_id, raw.span_id)
+        found += _evaluation_spans(evaluations, trace_id, span_id, raw.end, span.agent)
     return found
 
 

@@ -100,6 +100,10 @@ class ReducedSpan(Struct, omit_defaults=True, gc=False):
     """It failed by being cancelled, whether by the user or by a timeout further up."""
     refused: bool = False
     """A guardrail stopped it."""
+    finished_calls: tuple[MessageCall, ...] = ()
+    """Calls that have no span: those that a model's provider ran, or those in an agent's account of its run."""
+    running_total: bool = False
+    """Its token counts may include those of the earlier calls in the same loop."""
     reading: int = 0
     """The latest revision of spanwatch's reading that changed how a span like this one is read."""
 

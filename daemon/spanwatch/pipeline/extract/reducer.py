@@ -8,22 +8,24 @@ from typing import Any
 
 from spanwatch.pipeline.extract.call_facts import MODEL_FACTS, TOOL_FACTS, USAGE_FACTS
 from spanwatch.pipeline.extract.dialects.dialect import SpanFields
-from spanwatch.pipeline.extract.dialects.registry import MESSAGES, declared
+from spanwatch.pipeline.extract.dialects.registry import ANSWER_TOOLS, MESSAGES, declared
 from spanwatch.pipeline.extract.endings import is_block, is_cancellation, model_error_of
 from spanwatch.pipeline.extract.messages import Message, split_history
+from spanwatch.pipeline.extract.names import host_name, model_name, span_name
 from spanwatch.pipeline.extract.prompts import is_small_talk, prompt_digest, toolset_digest
+from spanwatch.pipeline.extract.provider_tools import FinishedCall
 from spanwatch.pipeline.extract.reduced_span import AGENT, EXECUTION, MODEL, TOOL, WAIT, MessageCall, ReducedSpan
 from spanwatch.pipeline.extract.tools import ERROR_EXCERPT_LENGTH, ToolReader
-from spanwatch.pipeline.extract.values import as_count, as_name, as_text, first
+from spanwatch.pipeline.extract.values import as_count, as_text, first, members
 from spanwatch.pipeline.otlp.model import Span
-from spanwatch.privacy import digest, excerpt, safe_name
+from spanwatch.privacy import digest, excerpt
 from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.facts import Finish, ModelCall
 
 _INTERRUPT = re.compile("|".join(declared(lambda dialect: dialect.interrupts)))
 _HAND_OFF = re.compile("|".join(declared(lambda dialect: dialect.hand_offs)))
+_ASKS = re.compile(r"(?<!unexpected_)tool|(?<!malformed_)function_call", re.I)
 _SERVER_KEYS = ("server.address", "mcp.server.name", "mcp.server", "peer.service", "net.peer.name")
-_ANSWER_TOOLS = declared(lambda dialect: dialect.answer_tools)
 
 
 class Reducer:
@@ -55,9 +57,13 @@ class Reducer:
         if role is MODEL:
             _fill_model(span, fields)
         else:
-            span.name = safe_name(as_text(fields.name) or raw.name)
+            span.name = span_name(as_text(fields.name) or raw.name)
             if role is AGENT:
                 _fill_agent(span, fields)
+            elif fields.resolved:
+                span.model = _model_use(fields)
+        if fields.finished_calls:
+            span.finished_calls = self._finished(fields.finished_calls)
         if failure:
             self._fill_error(span, failure)
         return self._fill_from_messages(span, fields)
@@ -82,12 +88,25 @@ class Reducer:
         if fields.call_id:
             self._fill_call(span, fields, None)
             return None
-        if any(read(fields) is not None for read in MODEL_FACTS.values()):
+        if fields.failed:
+            self._fill_exception(span, (as_text(fields.name)[:200], as_text(fields.error_text)))
+            return None
+        has_facts = any(read(fields) is not None for read in MODEL_FACTS.values())
+        if has_facts or fields.requested or fields.resolved or fields.input_tokens is not None:
             span.model = _model_use(fields)
         return self._fill_from_messages(span, fields)
 
+    def _fill_exception(self, note: ReducedSpan, failure: tuple[str, ...]) -> None:
+        """A log record does not say what kind of span raised, so the error is read for every kind."""
+        note.failed, note.cancelled = True, is_cancellation(failure)
+        note.paused = any(_INTERRUPT.search(text[:200]) for text in failure)
+        note.call, note.model = self._tools.read("", None, None, failure), ModelCall(error=model_error_of(failure))
+        self._fill_error(note, failure)
+
     def _fill_call(self, span: ReducedSpan, fields: SpanFields, failure: tuple[str, ...] | None) -> None:
-        span.call = self._tools.read(as_text(fields.name), fields.arguments, fields.result, failure)
+        name = span_name(as_text(fields.name)) if fields.lookup else as_text(fields.name)
+        span.call = self._tools.read(name, fields.arguments, fields.result, failure)
+        span.call.lookup = fields.lookup
         for fact, read in TOOL_FACTS.items():
             if (value := read(fields)) is not None:
                 setattr(span.call, fact, value)
@@ -99,10 +118,12 @@ class Reducer:
         if fields.has_tool_spans and type(outputs) is str and _only_asks_for_tools(outputs):
             span.wants_tools = span.shows_calls = True
         else:
-            span.wants_tools = fields.finish is not None and "tool" in str(fields.finish)[:100]
+            span.wants_tools = fields.finish is not None and _ASKS.search(str(fields.finish)[:100]) is not None
             span.shows_calls = fields.has_tool_spans or (fields.finish is not None and not span.wants_tools)
-            if outputs is not None and (output := MESSAGES.read_output(outputs)):
+            if outputs is not None and (output := MESSAGES.read_output(outputs, fields.has_choices)):
                 answer = self._fill_from_output(span, output, fields.has_tool_spans)
+            if fields.hides_calls and not fields.has_tool_spans:
+                span.shows_calls = False
         self._fill_from_inputs(span, fields)
         return answer if fields.answer is None else as_text(fields.answer)
 
@@ -121,10 +142,13 @@ class Reducer:
 
     def _fill_from_output(self, span: ReducedSpan, output: Message, has_tool_spans: bool) -> str | None:
         span.shows_calls = True
-        if output.tool_requests and output.tool_requests[-1].tool in _ANSWER_TOOLS:
+        if span.role is not AGENT and (output.finished_calls or output.tool_results):
+            span.finished_calls = self._finished(_take_finished(output))
+        if output.tool_requests and output.tool_requests[-1].tool in ANSWER_TOOLS:
             span.wants_tools = False
             if (result := output.tool_requests[-1].arguments) is not None:
-                return as_text(result)
+                named = members(result)
+                return as_text(named["answer"] if named.keys() == {"answer"} else result)
         elif output.wants_tools:
             span.wants_tools = True
             span.tool_requests = () if has_tool_spans else self._requests(output)
@@ -152,6 +176,26 @@ class Reducer:
             for call_id, tool, arguments in output.tool_requests
         )
 
+    def _finished(self, calls: Sequence[FinishedCall]) -> tuple[MessageCall, ...]:
+        reduced = []
+        for made in calls:
+            failure = None if made.error is None else ("", made.error)
+            call = self._tools.read(made.tool, made.arguments, made.result, failure)
+            call.dependency = host_name(made.server) if made.server else None
+            reduced.append(MessageCall(_call_key(made.call_id), call))
+        return tuple(reduced)
+
+
+def _take_finished(output: Message) -> list[FinishedCall]:
+    """A request whose result is in the same output was run by the provider, and is taken out of the requests."""
+    results = {result.call_id: result for result in output.tool_results}
+    finished = list(output.finished_calls)
+    for call_id, tool, arguments in output.tool_requests:
+        if result := results.get(call_id):
+            finished.append(FinishedCall(call_id, tool, arguments, result.result, "" if result.failed else None))
+    output.tool_requests = tuple(request for request in output.tool_requests if request.call_id not in results)
+    return finished
+
 
 def _call_key(call_id: Any) -> str:
     text: str = call_id if type(call_id) is str else as_text(call_id)
@@ -160,16 +204,18 @@ def _call_key(call_id: Any) -> str:
 
 def _only_asks_for_tools(outputs: str) -> bool:
     """This test spares most outputs from parsing. No answer's own text can pass it, as its quotes are escaped."""
-    for word in _ANSWER_TOOLS:
+    for word in ANSWER_TOOLS:
         if word in outputs:
             return False
-    return '"tool_call"' in outputs and "_response" not in outputs
+    return '"tool_call"' in outputs and "_response" not in outputs and "server_tool" not in outputs
 
 
 def _fill_model(span: ReducedSpan, fields: SpanFields) -> None:
     if span.failed and fields.resolved == fields.requested:
         fields.resolved = None  # No model answered; some libraries fill in the alias.
-    span.model = _model_use(fields)
+    span.model, span.running_total = _model_use(fields), fields.running_total
+    if fields.host_span:
+        span.name = span_name(fields.host_span)
     if fields.attempts:
         span.attempts = as_count(fields.attempts) or 1
     if fields.response_id:
@@ -185,13 +231,22 @@ def _fill_agent(span: ReducedSpan, fields: SpanFields) -> None:
 
 def _model_use(fields: SpanFields) -> ModelCall:
     requested, resolved = fields.requested, fields.resolved
-    use = ModelCall(as_name(requested) if requested else None, as_name(resolved) if resolved else None)
+    use = ModelCall(model_name(requested) if requested else None, model_name(resolved) if resolved else None)
     for fact in USAGE_FACTS:
         if (count := getattr(fields, fact)) is not None:
             setattr(use, fact, as_count(count))
+    if use.cached_tokens or use.cache_write_tokens:
+        _include_cache(use, as_count(fields.total_tokens))
     for fact, read in MODEL_FACTS.items():
         setattr(use, fact, read(fields))
     return use
+
+
+def _include_cache(use: ModelCall, total: int | None) -> None:
+    """Some libraries pass on a provider's input count that leaves out the cache. The other counts give it away."""
+    cache, stated = (use.cached_tokens or 0) + (use.cache_write_tokens or 0), use.input_tokens
+    if stated is not None and (stated < cache or total == stated + cache + (use.output_tokens or 0)):
+        use.input_tokens = stated + cache
 
 
 def _failure(span: ReducedSpan, fields: SpanFields, raw: Span) -> tuple[str, ...] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -68,6 +69,21 @@ def as_count(value: Any) -> int | None:
         return value
     number = as_number(value)
     return int(number) if number is not None and 0 <= number < MAX_COUNT else None
+
+
+def from_milliseconds(value: Any) -> float | None:
+    return None if value is None or (number := as_number(value)) is None else number / 1000
+
+
+def seconds_until(moment: Any, start: float) -> float | None:
+    """From a Unix time to a moment in ISO 8601, which may be quoted as JSON. One without a time zone is in UTC."""
+    if moment is None:
+        return None
+    try:
+        at = datetime.fromisoformat(as_text(parsed(moment)))
+        return at.replace(tzinfo=at.tzinfo or UTC).timestamp() - start
+    except (ValueError, OverflowError):
+        return None
 
 
 def is_true(value: Any) -> bool:

@@ -63,4 +63,10 @@ def _value(value: schema.AnyValue | None, depth: int = 0) -> Any:
     return value.bytes_value
 
 
-_build = RecordBuilder(_id, _attributes, _value)
+def _first_link(links: Any) -> tuple[str, str] | None:
+    if type(links) is not list or type(link := links[0]) is not dict:
+        return None
+    return str(link.get("traceId", link.get("trace_id"))), str(link.get("spanId", link.get("span_id")))
+
+
+_build = RecordBuilder(_id, _attributes, _value, _first_link)

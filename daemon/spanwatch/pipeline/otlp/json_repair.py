@@ -44,6 +44,8 @@ def normalized(key: str) -> str:
 
 def repaired(kind: Any, value: Any, name: str, batch: Batch, depth: int = 0) -> Any:
     """Convert a value to a type of the schema. A span or log record beyond repair is rejected on the batch."""
+    if kind is Any:
+        return value
     if kind is int:
         return whole_number(value, name)
     if kind in _EXPECTED:
@@ -79,7 +81,7 @@ def whole_number(value: Any, name: str) -> int:
 
 @cache
 def _fields(kind: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
-    return {normalized(field.name): field for field in msgspec.structs.fields(kind) if field.type is not Any}
+    return {normalized(field.name): field for field in msgspec.structs.fields(kind)}
 
 
 def _repaired_list(kind: Any, value: Any, name: str, batch: Batch, depth: int) -> tuple[Any, ...]:

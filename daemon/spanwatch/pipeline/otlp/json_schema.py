@@ -1,7 +1,7 @@
 """OTLP/JSON exactly as the specification writes it. Anything else fails here and goes through `json_repair`.
 
 Reading plain dicts instead would cost `replay` over a tenth of its CPU time, and the objects would be larger.
-Fields of the type `Any` are allowed and never read.
+Fields of the type `Any` are never checked, and of them only the first link is read.
 """
 
 from __future__ import annotations

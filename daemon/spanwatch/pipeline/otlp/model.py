@@ -59,6 +59,8 @@ class Span(Struct, gc=False):
     """The flags say that the parent is in another process."""
     dropped_attributes: int = 0
     dropped_events: int = 0
+    link: tuple[str, str] | None = None
+    """The trace and span ids of its first link."""
 
 
 class LogRecord(Struct, gc=False):

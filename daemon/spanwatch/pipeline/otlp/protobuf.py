@@ -152,4 +152,12 @@ def _value(value: Any, depth: int = 0) -> Any:
     return None
 
 
-_build = RecordBuilder(hex_id, _attributes, _value)
+def _first_link(links: Sequence[bytes]) -> tuple[bytes, bytes] | None:
+    try:
+        link = views.parse_link(links[0])
+    except ProtobufError:
+        return None
+    return link.trace_id, link.span_id
+
+
+_build = RecordBuilder(hex_id, _attributes, _value, _first_link)

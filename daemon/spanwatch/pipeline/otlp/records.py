@@ -22,6 +22,8 @@ class RecordBuilder:
     """Gives hex for an id of so many bytes, "" for no id or an all-zero one, and None for what is not an id."""
     attributes_of: Callable[[Any], Attributes]
     value_of: Callable[[Any], Any]
+    first_link_of: Callable[[Any], tuple[Any, Any] | None]
+    """Gives the trace and span ids of the first of a span's links, as `id_of` takes them."""
 
     def span(self, span: Any, resource: Attributes, library: str) -> Span:
         if not (trace_id := self.id_of(span.trace_id, 16)):
@@ -44,6 +46,9 @@ class RecordBuilder:
             built.error, built.status_message = status.code == 2, status.message
         if events:
             built.events = tuple(map(self._event, events[:MAX_EVENTS]))
+        if (links := span.links) and (link := self.first_link_of(links)):
+            trace, target = self.id_of(link[0], 16), self.id_of(link[1], 8)
+            built.link = (trace, target) if trace and target else None
         return built
 
     def log(self, record: Any, resource: Attributes, library: str) -> LogRecord:

@@ -87,7 +87,7 @@ class RunCheck:
         for index, call in enumerate(self._calls):
             if forbidden and call in forbidden:
                 yield self._breach("forbidden_tools", index, "is forbidden")
-            elif allowed and call not in allowed:
+            elif allowed and not call.lookup and call not in allowed:
                 yield self._breach("allowed_tools", index, "is not among the allowed tools")
 
     def _argument(self, check: ArgumentCheck) -> Iterator[Breach]:

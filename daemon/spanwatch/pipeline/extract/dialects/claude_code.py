@@ -5,7 +5,7 @@ from __future__ import annotations
 from spanwatch.pipeline.extract.dialects import genai
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import AGENT, EXECUTION, MODEL, NOTE, TOOL, WAIT
-from spanwatch.pipeline.extract.values import as_count, as_text, first, is_true, members
+from spanwatch.pipeline.extract.values import as_count, as_text, first, from_milliseconds, is_true, members
 from spanwatch.pipeline.otlp.model import Attributes, LogRecord, Span
 from spanwatch_detectors.needs import Need
 
@@ -61,6 +61,9 @@ def _read_model(span: Span) -> SpanFields:
     fields.failed, fields.error_text, fields.attempts = _failed(span.attributes), get("error"), get("attempt")
     fields.finish = fields.finish or get("stop_reason")
     fields.has_tool_spans = True
+    fields.first_token_seconds = fields.first_token_seconds or from_milliseconds(get("ttft_ms"))
+    if fields.cache_write_tokens is None:
+        fields.cache_write_tokens = get("cache_creation_tokens")
     if fields.input_tokens is None and get("input_tokens") is not None:
         parts = ("input_tokens", "cache_read_tokens", "cache_creation_tokens")
         fields.input_tokens = sum(as_count(get(part)) or 0 for part in parts)
@@ -73,6 +76,8 @@ def _read_tool(span: Span) -> SpanFields:
     fields = genai.read_as(TOOL, span)
     fields.name = first(attributes, "gen_ai.tool.name", "tool_name")
     fields.call_id = fields.call_id or attributes.get("tool_use_id")
+    if (full_name := as_text(attributes.get("tool_name"))).startswith("mcp__"):
+        fields.server = full_name.split("__")[1]
     if fields.arguments is None and "full_command" in attributes:
         fields.arguments = {"command": attributes["full_command"]}
     for event in span.events:

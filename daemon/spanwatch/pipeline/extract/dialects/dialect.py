@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from spanwatch.pipeline.extract.messages import MessageShape
+from spanwatch.pipeline.extract.provider_tools import FinishedCall
 from spanwatch.pipeline.extract.reduced_span import PLAIN, Role
 from spanwatch.pipeline.otlp.model import LogRecord, Span
 from spanwatch_detectors.needs import Need
@@ -72,6 +73,20 @@ class SpanFields(Struct, gc=False):
     """The host or MCP server behind a call. Without it, the reducer tries the standard attributes."""
     documents: Any = None
     """How many documents a retriever found, where the span shows that apart from a `result`."""
+    lookup: bool = False
+    """The call is a retrieval or a memory operation."""
+    total_tokens: Any = None
+    """Where given, it shows whether `input_tokens` left out the cache."""
+    running_total: bool = False
+    """The counts may include those of the earlier calls in the same loop."""
+    has_choices: bool = False
+    """The output messages are alternatives, of which the application takes the first."""
+    hides_calls: bool = False
+    """The model may have asked for tools although the span seems to say that it did not."""
+    host_span: str | None = None
+    """The name of the application's own span, where a library wrote a model call's attributes on that."""
+    finished_calls: tuple[FinishedCall, ...] = ()
+    """Calls that have no span, where the span states them apart from `outputs`."""
 
 
 Unwrapped = tuple[Any, bool] | None
@@ -103,6 +118,10 @@ class Dialect:
     """Attributes that mark a span as this dialect's."""
     span_names: tuple[str, ...] = ()
     """Prefixes of span names that do so."""
+    unscoped_markers: tuple[str, ...] = ()
+    """Attributes that stand in for `libraries` where a span names no scope, as in the console exporter's output."""
+    unscoped_names: tuple[str, ...] = ()
+    """Patterns of span names that do so."""
 
     has_server_spans: bool = False
     """A tool span of this dialect at which work enters a process is a server's half of another process's call."""

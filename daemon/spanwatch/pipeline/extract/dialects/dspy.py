@@ -1,12 +1,75 @@
-"""DSPy."""
+"""DSPy under OpenInference. A model's reply is a repr or a list of texts, in which markers divide the fields."""
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 from spanwatch.pipeline.extract.dialects import openinference
-from spanwatch.pipeline.extract.dialects.dialect import Dialect
+from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
+from spanwatch.pipeline.extract.replies import read_reply
+from spanwatch.pipeline.extract.reprs import loaded
+from spanwatch.pipeline.extract.values import as_text, members
+from spanwatch.pipeline.otlp.model import Span
+
+_AGENTS = ("ReAct", "CodeAct", "RLM")
+_ENDINGS = ("submit", "finish")
+_MARKER = re.compile(r"\[\[ ## (\w{1,100}) ## \]\]")
+_WORKINGS = ("reasoning", "rationale", "trajectory", "history", "termination_reason", "completed")
+
+
+def read(span: Span) -> SpanFields:
+    fields = openinference.read_framework(span)
+    output = span.attributes.get("output.value")
+    if fields.role is TOOL and not fields.lookup:
+        fields.name = as_text(fields.name).removesuffix(".__call__").removesuffix(".acall")
+        if fields.name in _ENDINGS:
+            return SpanFields()
+    elif fields.role is MODEL:
+        _read_model(fields, loaded(output))
+    elif fields.role is CHAIN and (span.name.startswith(_AGENTS) or not span.parent_id):
+        fields.role = AGENT if span.name.startswith(_AGENTS) else CHAIN
+        fields.answer = fields.answer or _answer_among(members(output))
+    return fields
+
+
+def _read_model(fields: SpanFields, reply: Any) -> None:
+    fields.has_tool_spans = True
+    if type(reply) is dict and type(reply.get("message")) is dict:
+        read_reply(fields, reply)
+        parts = reply["message"].get("parts")
+    else:
+        parts = reply[:1] if type(reply) is list else None
+    if type(parts) is not list:
+        fields.outputs = None if type(fields.outputs) is str else fields.outputs
+        return
+    shown = [_part(part) for part in parts]
+    fields.outputs = [{"role": "assistant", "parts": shown}]
+
+
+def _part(part: Any) -> Any:
+    details = part if type(part) is dict else {"text": part}
+    if details.get("name") in _ENDINGS:
+        return _answer_among(members(details.get("input"))) or ""
+    if type(text := details.get("text")) is not str:
+        return {"type": "tool_call"} if details.get("tool_calls") else part
+    _, *pieces = _MARKER.split(text)
+    named = dict(zip(pieces[::2], map(str.strip, pieces[1::2]), strict=True))
+    if "next_tool_name" in named and named["next_tool_name"] not in _ENDINGS:
+        return {"type": "tool_call", "name": named["next_tool_name"]}
+    return _answer_among(named) or text
+
+
+def _answer_among(outputs: dict[str, Any]) -> str | None:
+    """A signature names its outputs freely, so the answer is the longest text that is not DSPy's own."""
+    texts = [value for name, value in outputs.items() if name not in _WORKINGS and type(value) is str]
+    return max(texts, key=len, default=None)
+
 
 DIALECT = Dialect(
     "dspy",
-    openinference.read,
+    read,
     libraries=("openinference.instrumentation.dspy",),
+    unscoped_names=("*.__call__", "*.forward", "*.aforward", "LM.acall"),
 )

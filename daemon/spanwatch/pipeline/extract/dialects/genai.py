@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, Evaluation, SpanFields
+from spanwatch.pipeline.extract.dialects.operations import embedding, guardrail, lookup
 from spanwatch.pipeline.extract.reduced_span import AGENT, MODEL, NOTE, PLAIN, TOOL, Role
-from spanwatch.pipeline.extract.values import first, members, numbered, parsed
+from spanwatch.pipeline.extract.values import as_count, as_text, first, is_true, members, numbered, parsed
 from spanwatch.pipeline.otlp.model import Attributes, LogRecord, Span
 from spanwatch_detectors.needs import Need
 
 _EVALUATION_EVENT = "gen_ai.evaluation.result"
-_CACHE_WRITES = "gen_ai.usage.cache_creation.input_tokens"
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _OPERATIONS = {
@@ -24,12 +25,47 @@ _OPERATIONS = {
     "generate_content": MODEL,
     "call_llm": MODEL,
 }
+_CACHE_READS, _CACHE_WRITES = (
+    tuple(f"gen_ai.usage.{spelling}" for spelling in spellings.split())
+    for spellings in (
+        "cache_read.input_tokens cache_read_input_tokens cache_read_tokens cached_tokens cached_input_tokens "
+        "input_tokens.cached details.cache_read_tokens details.cache_read_input_tokens",
+        "cache_write.input_tokens cache_creation.input_tokens cache_write_input_tokens cache_creation_input_tokens "
+        "cache_write_tokens cache_creation_tokens input_tokens.cache_write details.cache_write_tokens "
+        "details.cache_creation_input_tokens",
+    )
+)
+_FRAMEWORKS = ("strands-agents", "langchain", "langgraph", "gcp.vertex.agent", "spring_ai", "autogen", "crewai")
+# These providers finish with a plain stop even where the model asks for a tool.
+_ALWAYS_STOP = re.compile(r"generate_content|gemini|gcp\.|vertex|google|ollama", re.I)
 
 
 def read(span: Span) -> SpanFields:
     operation = span.attributes.get("gen_ai.operation.name")
-    role = _OPERATIONS.get(operation, PLAIN) if type(operation) is str else _role_by_attributes(span)
-    return read_as(role, span)
+    if type(operation) is not str:
+        return read_as(_role_by_attributes(span), span) if "embed" not in span.name.lower() else _read_embedder(span)
+    return read_as(_OPERATIONS[operation], span) if operation in _OPERATIONS else _read_other(operation, span)
+
+
+def _read_embedder(span: Span) -> SpanFields:
+    role = _role_by_attributes(span)
+    return embedding(span) if role is MODEL else read_as(role, span)
+
+
+def _read_other(operation: str, span: Span) -> SpanFields:
+    get = span.attributes.get
+    if operation in ("retrieval", "retrieve") or "memory" in operation:
+        found = first(span.attributes, "gen_ai.retrieval.documents", "gen_ai.memory.records")
+        is_search = operation.startswith(("retriev", "search"))
+        name = f"{operation} {as_text(source)}" if (source := get("gen_ai.data_source.id")) else operation
+        query = first(span.attributes, "gen_ai.retrieval.query.text", "gen_ai.memory.query.text")
+        return lookup(name, query, found if is_search else None)
+    if operation in ("embeddings", "embedding", "embed", "rerank"):
+        return embedding(span)
+    if "guardrail" in operation:
+        denied = get("gen_ai.security.decision.type") in ("deny", "block")
+        return guardrail(span, denied or is_true(get("gen_ai.guardrail.triggered")))
+    return SpanFields()
 
 
 def read_as(role: Role, span: Span) -> SpanFields:
@@ -46,23 +82,7 @@ def read_as(role: Role, span: Span) -> SpanFields:
         )
     if role is not MODEL and role is not AGENT:
         return SpanFields(role)
-    fields = SpanFields(
-        role,
-        requested=get("gen_ai.request.model"),
-        resolved=get("gen_ai.response.model"),
-        response_id=get("gen_ai.response.id"),
-        input_tokens=get("gen_ai.usage.input_tokens", get("gen_ai.usage.prompt_tokens")),
-        cached_tokens=get("gen_ai.usage.cache_read.input_tokens", get("gen_ai.usage.cache_read_input_tokens")),
-        output_tokens=get("gen_ai.usage.output_tokens", get("gen_ai.usage.completion_tokens")),
-        finish=get("gen_ai.response.finish_reasons"),
-        inputs=get("gen_ai.input.messages") or get("gen_ai.prompt"),
-        outputs=get("gen_ai.output.messages") or get("gen_ai.completion"),
-        system=get("gen_ai.system_instructions"),
-        tools=get("gen_ai.tool.definitions"),
-        cache_write_tokens=get(_CACHE_WRITES, get("gen_ai.usage.cache_creation_input_tokens")),
-        provider=get("gen_ai.provider.name") or get("gen_ai.system"),
-        first_token_seconds=get("gen_ai.response.time_to_first_chunk"),
-    )
+    fields = _read_call(role, attributes)
     if role is AGENT:
         fields.name = get("gen_ai.agent.name") or get("gen_ai.workflow.name") or _name_after_operation(span.name)
         fields.nested = fields.led_by_model = "openai_agents" in span.scope and "gen_ai.agent.name" in attributes
@@ -72,19 +92,66 @@ def read_as(role: Role, span: Span) -> SpanFields:
         fields.inputs = partial(_flattened, attributes, "gen_ai.prompt")
     for event in span.events:
         _read_event(fields, event.name, event.attributes)
+    if fields.outputs is None and fields.finish is not None:
+        fields.hides_calls = _may_hide_calls(attributes)
     if fields.requested == fields.resolved and span.scope == "opentelemetry.instrumentation.openai_agents":
         fields.requested = None  # This library records the resolved id as the requested one.
     return fields
 
 
+def _read_call(role: Role, attributes: Attributes) -> SpanFields:
+    get = attributes.get
+    provider = get("gen_ai.provider.name") or get("gen_ai.system")
+    finish = get("gen_ai.response.finish_reasons") or get("gen_ai.response.finish_reason")
+    return SpanFields(
+        role,
+        requested=get("gen_ai.request.model"),
+        resolved=get("gen_ai.response.model"),
+        response_id=get("gen_ai.response.id"),
+        input_tokens=get("gen_ai.usage.input_tokens", get("gen_ai.usage.prompt_tokens")),
+        cached_tokens=first(attributes, *_CACHE_READS),
+        cache_write_tokens=first(attributes, *_CACHE_WRITES),
+        output_tokens=get("gen_ai.usage.output_tokens", get("gen_ai.usage.completion_tokens")),
+        total_tokens=get("gen_ai.usage.total_tokens"),
+        finish=finish,
+        inputs=get("gen_ai.input.messages") or get("gen_ai.prompt"),
+        outputs=get("gen_ai.output.messages") or get("gen_ai.completion"),
+        has_choices=role is not AGENT and _has_choices(attributes, finish),
+        system=get("gen_ai.system_instructions"),
+        tools=get("gen_ai.tool.definitions"),
+        provider=None if provider in _FRAMEWORKS else provider,
+        first_token_seconds=get("gen_ai.response.time_to_first_chunk"),
+    )
+
+
 def read_log(record: LogRecord) -> SpanFields | None:
     if record.name == _EVALUATION_EVENT:
         return SpanFields(evaluations=_evaluation_of(record.attributes))
+    get = record.attributes.get
+    if (kind := get("exception.type")) or get("exception.message"):
+        return SpanFields(NOTE, kind, failed=True, error_text=get("exception.message"))
     if not record.name.startswith("gen_ai."):
         return None
-    fields = SpanFields(NOTE)
-    _read_event(fields, record.name, {**record.attributes, **members(record.body)})
-    return fields if fields.inputs or fields.outputs or fields.system or fields.finish else None
+    said = {**record.attributes, **members(record.body)}
+    is_call = record.name == _DETAILS_EVENT and said.get("gen_ai.operation.name") != "embeddings"
+    fields = _read_call(NOTE, said) if is_call else SpanFields(NOTE)
+    _read_event(fields, record.name, said)
+    return fields if is_call or fields.inputs or fields.outputs or fields.system or fields.finish else None
+
+
+def _may_hide_calls(attributes: Attributes) -> bool:
+    keys = ("gen_ai.operation.name", "gen_ai.provider.name", "gen_ai.system", "gen_ai.request.model")
+    return _ALWAYS_STOP.search(" ".join([as_text(attributes.get(key))[:100] for key in keys])) is not None
+
+
+def _has_choices(attributes: Attributes, finish: Any) -> bool:
+    """The Responses API has no choices. Its instrumentations write each item of one output as a message."""
+    if (count := attributes.get("gen_ai.request.choice.count")) is not None:
+        return (as_count(count) or 0) > 1
+    if type(finish) is not list or len(finish) < 2:
+        return False
+    is_response = as_text(attributes.get("gen_ai.response.id")).startswith("resp")
+    return not is_response and attributes.get("openai.api.type") != "responses"
 
 
 def _evaluation_of(attributes: Attributes) -> tuple[Evaluation, ...]:
@@ -117,7 +184,7 @@ def _role_by_attributes(span: Span) -> Role:
     if span.name.startswith(("invoke_agent", "invoke_workflow")):
         return AGENT
     if "gen_ai.request.model" in attributes or "gen_ai.response.model" in attributes:
-        return PLAIN if "embed" in span.name.lower() else MODEL
+        return MODEL
     return PLAIN
 
 
@@ -136,12 +203,14 @@ def _read_event(fields: SpanFields, name: str, said: Attributes) -> None:
         fields.inputs.append(partial(_event_message, _MESSAGE_EVENTS[name], said))
     elif name == "gen_ai.choice":
         said = members(said.get("gen_ai.event.content")) or said
+        if type(said.get("content")) is dict:
+            said = {"message": said["content"], **said}
         if not said.get("index") and "message" in said:
             message = parsed(said["message"])
             whole = message if type(message) is dict else {"content": _parts_or_text(said["message"])}
             fields.finish = said.get("finish_reason", fields.finish)
             # With content capture off the event is still sent, holding a role alone.
-            if whole.get("content") is not None or whole.get("tool_calls"):
+            if whole.get("content") is not None or whole.get("tool_calls") or whole.get("parts"):
                 fields.outputs = [{"role": "assistant", **whole}]
     elif name in (_DETAILS_EVENT, "gen_ai.content.prompt", "gen_ai.content.completion"):
         fields.inputs = first(said, "gen_ai.input.messages", "gen_ai.prompt") or fields.inputs

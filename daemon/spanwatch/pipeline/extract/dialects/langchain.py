@@ -7,9 +7,12 @@ from typing import Any
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
 from spanwatch.pipeline.extract.messages import MessageReader, MessageShape
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, Role
-from spanwatch.pipeline.extract.values import first, parsed
+from spanwatch.pipeline.extract.replies import read_reply, read_usage
+from spanwatch.pipeline.extract.values import at_path, first, members, parsed
+from spanwatch.pipeline.otlp.model import Attributes
 
 _ANSWER_KEYS = ("final_output", "answer", "output", "response", "reply")
+_GRAPH_NAMES = ("LangGraph", "AgentExecutor")
 _RESUME_MARKS = ("Command(resume=", '"resume":')
 _SHAPE = MessageShape(roles={"human": "user", "ai": "assistant"}, wrapper_keys=("kwargs", "data"), message_keys=("lc",))
 _MESSAGES = MessageReader(_SHAPE)
@@ -18,6 +21,27 @@ _MESSAGES = MessageReader(_SHAPE)
 def role_in_graph(name: Any, agent_name: Any) -> Role:
     """Some libraries type any node whose name has "agent" in it as an agent; only a graph of its own is one."""
     return AGENT if name == agent_name else CHAIN
+
+
+def read_graph_span(fields: SpanFields, name: str, metadata: Attributes) -> None:
+    """Tell a graph from its nodes by LangChain's metadata."""
+    if "langgraph_node" in metadata:
+        fields.role, fields.nested = role_in_graph(name, metadata.get("lc_agent_name")), True
+    elif name in _GRAPH_NAMES or "ls_integration" in metadata or "thread_id" in metadata:
+        fields.role = AGENT
+
+
+def read_generations(fields: SpanFields, result: dict[str, Any]) -> None:
+    """Read an `LLMResult`. Its first generation is the one that the agent uses."""
+    generation = members(at_path(result, "generations.0.0"))
+    message = members(generation.get("message"))
+    message = members(message.get("kwargs")) or message
+    fields.outputs = [generation if message else {"role": "assistant", "content": generation.get("text")}]
+    if not generation:
+        fields.outputs = None
+    read_usage(fields, members(message.get("usage_metadata")))
+    for reply in (result.get("llm_output"), generation.get("generation_info"), message.get("response_metadata")):
+        read_reply(fields, members(reply))
 
 
 def read_ends(fields: SpanFields, given: Any, returned: Any) -> None:

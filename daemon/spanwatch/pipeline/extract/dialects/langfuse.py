@@ -6,8 +6,10 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
 from spanwatch.pipeline.extract.dialects.langchain import read_ends, role_in_graph
+from spanwatch.pipeline.extract.dialects.operations import embedding, guardrail, has_tripped, lookup
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, EVALUATOR, MODEL, PLAIN, TOOL
-from spanwatch.pipeline.extract.values import as_count, as_text, first, is_true, members, parsed
+from spanwatch.pipeline.extract.replies import read_usage
+from spanwatch.pipeline.extract.values import as_count, as_text, first, is_true, members, parsed, seconds_until
 from spanwatch.pipeline.otlp.model import Attributes, Span
 from spanwatch_detectors.needs import Need
 
@@ -24,17 +26,28 @@ _METADATA = "langfuse.observation.metadata."
 def read(span: Span) -> SpanFields:
     attributes = span.attributes
     get = attributes.get
-    fields = SpanFields(_TYPES.get(as_text(get("langfuse.observation.type")).lower(), PLAIN), span.name)
+    kind = as_text(get("langfuse.observation.type")).lower()
     given, returned = get("langfuse.observation.input"), get("langfuse.observation.output")
+    failed = get("langfuse.observation.level") == "ERROR"
+    if kind == "retriever":
+        fields = lookup(span.name, given, returned)
+    elif kind == "embedding":
+        fields = embedding(span, failed)
+    elif kind == "guardrail" and span.parent_id:
+        fields = guardrail(span, has_tripped(returned))
+    else:
+        fields = SpanFields(_TYPES.get(kind, PLAIN), span.name)
     fields.entry = is_true(get("langfuse.internal.is_app_root"))
-    fields.failed = get("langfuse.observation.level") == "ERROR"
+    fields.failed = failed
     fields.error_text = get("langfuse.observation.status_message")
+    if fields.lookup or kind == "embedding":
+        return fields
     if fields.role is TOOL:
         fields.call_id = parsed(get(f"{_METADATA}tool_call_id"))
         fields.arguments, fields.result = given, returned
     elif fields.role is MODEL:
         _read_model(fields, span, given, returned)
-    elif f"{_METADATA}langgraph_node" in attributes:
+    elif f"{_METADATA}langgraph_node" in attributes and kind != "guardrail":
         fields.role, fields.nested = role_in_graph(span.name, parsed(get(f"{_METADATA}lc_agent_name"))), True
     elif fields.role is not EVALUATOR:
         if is_true(get(f"{_METADATA}is_langchain_root")):
@@ -56,6 +69,8 @@ def _read_model(fields: SpanFields, span: Span, given: Any, returned: Any) -> No
     else:
         fields.resolved = model
     _read_usage(fields, members(attributes.get("langfuse.observation.usage_details")))
+    fields.provider = parsed(attributes.get(f"{_METADATA}ls_provider"))
+    fields.first_token_seconds = seconds_until(attributes.get("langfuse.observation.completion_start_time"), span.start)
     fields.outputs = returned
     fields.inputs = request = parsed(given)
     if type(request) is dict:
@@ -77,15 +92,13 @@ def _is_definition(item: Any) -> bool:
 
 def _read_usage(fields: SpanFields, usage: Attributes) -> None:
     if "prompt_tokens" in usage or "input_tokens" in usage:
-        details = members(first(usage, "prompt_tokens_details", "input_tokens_details"))
-        fields.input_tokens = first(usage, "prompt_tokens", "input_tokens")
-        fields.output_tokens = first(usage, "completion_tokens", "output_tokens")
-        fields.cached_tokens = details.get("cached_tokens")
+        read_usage(fields, usage)
     else:
         # Each key counts tokens that no other key does.
         fields.input_tokens = _total(usage, "input")
         fields.output_tokens = _total(usage, "output")
         fields.cached_tokens = first(usage, "input_cache_read", "input_cached_tokens", "cache_read_input_tokens")
+        fields.cache_write_tokens = first(usage, "input_cache_creation", "cache_creation_input_tokens")
 
 
 def _total(usage: Attributes, side: str) -> int | None:

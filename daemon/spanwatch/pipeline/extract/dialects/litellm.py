@@ -1,12 +1,75 @@
-"""LiteLLM."""
+"""LiteLLM's `otel` callback. By default it writes each call's attributes over those of the application's own span."""
 
 from __future__ import annotations
 
-from spanwatch.pipeline.extract.dialects import genai
-from spanwatch.pipeline.extract.dialects.dialect import Dialect
+from functools import partial
+from typing import Any
+
+from spanwatch.pipeline.extract.dialects import genai, operations
+from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.reduced_span import MODEL
+from spanwatch.pipeline.extract.replies import read_reply, read_usage
+from spanwatch.pipeline.extract.reprs import fields_of, loaded
+from spanwatch.pipeline.extract.values import as_text, first, numbered
+from spanwatch.pipeline.otlp.model import Span
+
+_RAW_SPAN = "raw_gen_ai_request"
+_REPLY_KEYS = ("choices", "candidates", "content", "output", "usage", "usageMetadata", "incomplete_details")
+
+
+def read(span: Span) -> SpanFields:
+    attributes = span.attributes
+    get = attributes.get
+    if "gen_ai.request.model" not in attributes:
+        if "guardrail_name" in attributes:
+            return operations.guardrail(span, get("guardrail_status") == "guardrail_intervened")
+        return _read_raw(span) or genai.read(span)
+    kind = as_text(get("llm.request.type") or get("gen_ai.operation.name"))
+    if "embed" in kind or "rerank" in kind:
+        return operations.embedding(span)
+    if kind in ("execute_tool", "invoke_agent"):
+        return genai.read(span)
+    fields = genai.read_as(MODEL, span)
+    read_usage(fields, fields_of(get("metadata.usage_object")))
+    fields.tools = fields.tools or numbered(attributes, "llm.request.functions")
+    if "tool" in as_text(fields.finish) and '"arguments"' not in as_text(fields.outputs):
+        fields.outputs = _requests(span)
+    if not span.scope.startswith("litellm") and not span.name.startswith(("litellm_request", "chat ")):
+        # This span shows only the last of the calls that were made in it.
+        fields.host_span, fields.hides_calls = span.name, True
+    return fields
+
+
+def _requests(span: Span) -> list[dict[str, Any]] | None:
+    """The output messages leave out tool calls, which are numbered under the older names and have no ids."""
+    calls = numbered(span.attributes, "gen_ai.completion", ("function_call.",))
+    calls = [call for call in calls if "name" in call]
+    return [{"role": "assistant", "content": None, "tool_calls": calls}] if calls else None
+
+
+def _read_raw(span: Span) -> SpanFields | None:
+    """The provider's request and reply, with each member as a repr under `llm.PROVIDER.`."""
+    said = {key.split(".", 2)[-1]: value for key, value in span.attributes.items() if key.startswith("llm.")}
+    if not said and span.name != _RAW_SPAN:
+        return None
+    provider = next((key.split(".")[1] for key in span.attributes if key.startswith("llm.")), None)
+    fields = SpanFields(MODEL, provider=provider, system=said.get("system"), tools=loaded(said.get("tools")))
+    fields.inputs = partial(loaded, first(said, "messages", "contents", "input"))
+    if parts := {key: loaded(said[key]) for key in _REPLY_KEYS if key in said}:
+        read_reply(fields, said | parts)
+        fields.outputs = parts | {"role": "assistant"} if parts.keys() - {"usage", "usageMetadata"} else None
+        if type(output := parts.get("output")) is dict:
+            fields.outputs = [output]
+    else:
+        fields.requested = said.get("model")
+    return fields
+
 
 DIALECT = Dialect(
     "litellm",
-    genai.read,
+    read,
     libraries=("litellm",),
+    markers=("litellm.call_id", "hidden_params"),
+    unscoped_names=(_RAW_SPAN,),
+    own_attributes=("litellm.*", "hidden_params", "user_api_key_*"),
 )

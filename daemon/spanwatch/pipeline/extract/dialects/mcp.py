@@ -11,7 +11,7 @@ from spanwatch.pipeline.extract.values import first
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
-_RESULT_KEYS = ("content", "isError", "is_error", "structuredContent", "_meta", "meta")
+_RESULT_KEYS = ("content", "isError", "is_error", "structuredContent", "structured_content", "_meta", "meta")
 
 
 def read(span: Span) -> SpanFields:
@@ -20,7 +20,7 @@ def read(span: Span) -> SpanFields:
         return SpanFields()
     fields = genai.read_as(TOOL, span)
     fields.name = first(attributes, "gen_ai.tool.name", "mcp.tool.name") or span.name.rpartition(" ")[2]
-    fields.failed = "rpc.response.status_code" in attributes
+    fields.failed = first(attributes, "rpc.status_code", "rpc.response.status_code") not in (None, 0, "0", "OK")
     return fields
 
 

@@ -1,12 +1,72 @@
-"""MLflow Tracing."""
+"""MLflow Tracing. Every value is JSON, unless the export is translated to the GenAI conventions."""
 
 from __future__ import annotations
 
-from spanwatch.pipeline.extract.dialects import genai
-from spanwatch.pipeline.extract.dialects.dialect import Dialect
+import re
+
+from spanwatch.pipeline.extract.dialects import genai, operations
+from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.langchain import read_ends, read_generations, read_graph_span
+from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, EVALUATOR, MODEL, PLAIN, TOOL
+from spanwatch.pipeline.extract.replies import read_reply, read_usage
+from spanwatch.pipeline.extract.values import as_text, first, members, parsed
+from spanwatch.pipeline.otlp.model import Span
+
+_TYPES = {"AGENT": AGENT, "WORKFLOW": CHAIN, "CHAIN": CHAIN, "TASK": CHAIN, "EVALUATOR": EVALUATOR}
+_REPLY = re.compile(r'"model_name": "([^"\\]{1,200})".*?"output_tokens": (\d{1,9})', re.DOTALL)
+
+
+def read(span: Span) -> SpanFields:
+    attributes = span.attributes
+    get = attributes.get
+    kind = as_text(parsed(first(attributes, "mlflow.spanType", "gen_ai.operation.name")))
+    given, returned = get("mlflow.spanInputs"), get("mlflow.spanOutputs")
+    match kind:
+        case "CHAT_MODEL" | "LLM":
+            return _read_model(span)
+        case "TOOL":
+            return SpanFields(TOOL, span.name, call_id=parsed(get("tool_call_id")), arguments=given, result=returned)
+        case "RETRIEVER":
+            return operations.lookup(span.name, given, returned)
+        case "MEMORY":
+            return operations.lookup(span.name, given)
+        case "EMBEDDING" | "RERANKER":
+            return operations.embedding(span)
+        case "GUARDRAIL":
+            return operations.guardrail(span, operations.has_tripped(returned))
+    if not kind.isupper():
+        return genai.read(span)
+    fields = SpanFields(_TYPES.get(kind, PLAIN))
+    if fields.role is CHAIN:
+        read_graph_span(fields, span.name, members(get("metadata")))
+    if not fields.nested and (fields.role is AGENT or not span.parent_id):
+        read_ends(fields, given, returned)
+    elif fields.role is CHAIN and type(returned) is str and (found := _last_reply(returned)):
+        # Under LangChain the model's span has only the alias. The steps round it return the whole message.
+        fields.resolved, fields.output_tokens = found.groups()
+    return fields
+
+
+def _last_reply(output: str) -> re.Match[str] | None:
+    start = output.rfind('"model_name": "')
+    return _REPLY.match(output, start) if start >= 0 else None
+
+
+def _read_model(span: Span) -> SpanFields:
+    get = span.attributes.get
+    request, reply = members(get("mlflow.spanInputs")), members(get("mlflow.spanOutputs"))
+    fields = SpanFields(MODEL, inputs=request, outputs=get("mlflow.spanOutputs"), tools=get("mlflow.chat.tools"))
+    fields.requested = request.get("model") or parsed(get("mlflow.llm.model"))
+    fields.system, fields.provider = first(request, "system", "instructions"), parsed(get("mlflow.llm.provider"))
+    fields.first_token_seconds = operations.seconds_until_event(span, "mlflow.chunk.item.0")
+    read_usage(fields, members(get("mlflow.chat.tokenUsage")))
+    if "generations" in reply:
+        read_generations(fields, reply)
+    elif "usage" in reply or "usage_metadata" in reply or "choices" in reply:
+        read_reply(fields, reply)
+    return fields
+
 
 DIALECT = Dialect(
-    "mlflow",
-    genai.read,
-    libraries=("mlflow",),
+    "mlflow", read, libraries=("mlflow",), unscoped_markers=("mlflow.spanType",), own_attributes=("mlflow.*",)
 )

@@ -7,12 +7,14 @@ from typing import Any
 from spanwatch.pipeline.extract.dialects import genai
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
 from spanwatch.pipeline.extract.dialects.langchain import read_ends, role_in_graph
+from spanwatch.pipeline.extract.dialects.operations import embedding, guardrail
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, PLAIN, TOOL
 from spanwatch.pipeline.extract.values import as_text, first, numbered, parsed
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
 _KINDS = {"workflow": AGENT, "agent": AGENT, "task": CHAIN, "tool": TOOL}
+_CREW = "crewai.workflow"
 _PROPERTY = "traceloop.association.properties."
 
 
@@ -21,7 +23,11 @@ def read(span: Span) -> SpanFields:
     get = attributes.get
     role = _KINDS.get(as_text(get("traceloop.span.kind")))
     if role is None:
-        return _read_model(span)
+        if get("traceloop.span.kind") == "guardrail":
+            return guardrail(span)
+        return SpanFields(AGENT) if span.name == _CREW else _read_model(span)
+    if role is CHAIN and "crewai" in span.scope:
+        return SpanFields(CHAIN, "task", nested=True)  # Its own name is the task's prompt.
     fields = genai.read_as(role, span)
     fields.name = get("traceloop.entity.name") or fields.name or span.name
     if role is TOOL:
@@ -44,10 +50,13 @@ def _read_model(span: Span) -> SpanFields:
     request_type = attributes.get("llm.request.type")
     if request_type is None:
         fields = genai.read(span)
+    elif request_type in ("embedding", "rerank"):
+        return embedding(span)
     else:
         fields = genai.read_as(MODEL if request_type in ("chat", "completion") else PLAIN, span)
     if "llm.request.functions.0.name" in attributes:
         fields.tools = numbered(attributes, "llm.request.functions")
+    fields.total_tokens = fields.total_tokens or attributes.get("llm.usage.total_tokens")
     fields.finish = fields.finish or attributes.get("gen_ai.completion.0.finish_reason")
     return fields
 
@@ -67,6 +76,7 @@ DIALECT = Dialect(
     "openllmetry",
     read,
     markers=("traceloop.span.kind", "traceloop.workflow.name", "llm.request.type", "gen_ai.workflow.nodes"),
+    span_names=(_CREW,),
     metadata_prefixes=(_PROPERTY,),
     own_attributes=("traceloop.*", "llm.*"),
     argument_envelopes=(Envelope(("input_str",), _unwrap_arguments),),

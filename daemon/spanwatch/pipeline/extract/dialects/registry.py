@@ -7,11 +7,11 @@ from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
-from spanwatch.pipeline.extract.dialects import custom, genai
+from spanwatch.pipeline.extract.dialects import conventional, custom, genai
 from spanwatch.pipeline.extract.dialects.dialect import Dialect
 from spanwatch.pipeline.extract.messages import MessageReader
 from spanwatch.pipeline.otlp.model import Span
-from spanwatch.privacy import digest
+from spanwatch.privacy import NAME_LENGTH, digest
 from spanwatch.rules.base import matches
 
 T = TypeVar("T")
@@ -27,13 +27,10 @@ _MODULES = (
     "vercel",
     "google_adk",
     "crewai",
-    "agent_framework",
     "semantic_kernel",
-    "autogen",
     "llamaindex",
     "smolagents",
     "dspy",
-    "agno",
     "haystack",
     "langsmith",
     "litellm",
@@ -48,7 +45,10 @@ _MODULES = (
     "langchain",
     "genai",
 )
-DIALECTS: tuple[Dialect, ...] = tuple(import_module(f"{__package__}.{module}").DIALECT for module in _MODULES)
+DIALECTS: tuple[Dialect, ...] = (
+    *(import_module(f"{__package__}.{module}").DIALECT for module in _MODULES),
+    *conventional.DIALECTS,
+)
 
 
 def declared(part: Callable[[Dialect], Iterable[T]]) -> tuple[T, ...]:
@@ -57,9 +57,11 @@ def declared(part: Callable[[Dialect], Iterable[T]]) -> tuple[T, ...]:
 
 
 MESSAGES = MessageReader(*(dialect.messages for dialect in DIALECTS))
+ANSWER_TOOLS = declared(lambda dialect: dialect.answer_tools)
 LOG_READERS = tuple(dialect.read_log for dialect in DIALECTS if dialect.read_log)
 WITH_SERVER_SPANS = frozenset(dialect.name for dialect in DIALECTS if dialect.has_server_spans)
 _BY_MARKER = {marker: dialect for dialect in DIALECTS for marker in dialect.markers}
+_BY_UNSCOPED_MARKER = {marker: dialect for dialect in DIALECTS for marker in dialect.unscoped_markers}
 _SPAN_NAMES = declared(lambda dialect: dialect.span_names)
 
 # The user's own mapping, and these two parts of the GenAI conventions, apply to spans from any library.
@@ -84,9 +86,22 @@ def library_named(name: str) -> Library:
 def dialect_of(span: Span) -> Dialect | None:
     """The dialect of a span whose library has none."""
     attributes = span.attributes
+    if not span.scope and (dialect := _dialect_without_scope(span)):
+        return dialect
     for marker in _BY_MARKER:
         if marker in attributes:
             return _BY_MARKER[marker]
     if span.name.startswith(_SPAN_NAMES):
         return next(dialect for dialect in DIALECTS if span.name.startswith(dialect.span_names))
     return None
+
+
+def _dialect_without_scope(span: Span) -> Dialect | None:
+    if markers := _BY_UNSCOPED_MARKER.keys() & span.attributes.keys():
+        return _BY_UNSCOPED_MARKER[min(markers)]
+    return _dialect_named(span.name[:NAME_LENGTH]) if span.attributes else None
+
+
+@lru_cache(maxsize=1024)
+def _dialect_named(name: str) -> Dialect | None:
+    return next((dialect for dialect in DIALECTS if matches(name, dialect.unscoped_names)), None)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from spanwatch.pipeline.extract.dialects import genai
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
 from spanwatch.pipeline.extract.messages import MessageReader
-from spanwatch.pipeline.extract.reduced_span import AGENT, TOOL
+from spanwatch.pipeline.extract.reduced_span import AGENT, MODEL, TOOL
+from spanwatch.pipeline.extract.values import from_milliseconds
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
@@ -21,6 +22,8 @@ def read(span: Span) -> SpanFields:
     if fields.role is TOOL:
         fields.failed = get("gen_ai.tool.status") == "error"
         _read_tool_events(fields, span)
+    elif fields.role is MODEL:
+        fields.first_token_seconds = from_milliseconds(get("gen_ai.server.time_to_first_token") or None)
     elif fields.role is AGENT:
         fields.tools = fields.tools or get("gen_ai.agent.tools")
         fields.system = fields.system or get("system_prompt")

@@ -6,9 +6,11 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects import genai
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
-from spanwatch.pipeline.extract.messages import MessageShape
+from spanwatch.pipeline.extract.dialects.operations import embedding
+from spanwatch.pipeline.extract.messages import MAX_PARTS, MessageShape
+from spanwatch.pipeline.extract.provider_tools import FinishedCall
 from spanwatch.pipeline.extract.reduced_span import AGENT, MODEL, TOOL
-from spanwatch.pipeline.extract.values import as_text, first, parsed
+from spanwatch.pipeline.extract.values import as_text, first, from_milliseconds, members, parsed
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
@@ -31,9 +33,11 @@ def read(span: Span) -> SpanFields:
             result=first(attributes, "ai.toolCall.result", "ai.toolCall.output"),
         )
     if not operation.startswith(_GENERATIONS):
-        return SpanFields()
+        return embedding(span) if operation.startswith(("ai.embed", "ai.rerank")) else SpanFields()
     text = first(attributes, "ai.response.text", "ai.response.object")
     calls = parsed(get("ai.response.toolCalls"))
+    if finished := _run_by_provider(calls):
+        calls = [call for call in calls if not members(call).get("providerExecuted")]
     return SpanFields(
         AGENT if operation in _GENERATIONS else MODEL,
         get("ai.telemetry.functionId", operation),
@@ -45,11 +49,24 @@ def read(span: Span) -> SpanFields:
             attributes, "ai.usage.outputTokens", "ai.usage.completionTokens", "gen_ai.usage.output_tokens"
         ),
         cached_tokens=first(attributes, "ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"),
+        cache_write_tokens=get("ai.usage.inputTokenDetails.cacheWriteTokens"),
+        total_tokens=get("ai.usage.totalTokens"),
+        provider=get("ai.model.provider"),
+        first_token_seconds=from_milliseconds(get("ai.response.msToFirstChunk")),
+        finished_calls=finished,
         finish=get("ai.response.finishReason"),
         inputs=get("ai.prompt.messages"),
         outputs=[{"role": "assistant", "content": text, "tool_calls": calls}] if text is not None or calls else None,
         tools=get("ai.prompt.tools"),
         has_tool_spans=True,
+    )
+
+
+def _run_by_provider(calls: Any) -> tuple[FinishedCall, ...]:
+    return tuple(
+        FinishedCall(as_text(call.get("toolCallId")), as_text(call.get("toolName")), call.get("input"))
+        for call in map(members, calls[:MAX_PARTS] if type(calls) is list else ())
+        if call.get("providerExecuted")
     )
 
 
