@@ -20,7 +20,7 @@ from spanwatch.runtime.embedded.store import Store
 from spanwatch.state.export import decode_backup
 from spanwatch.tools.rule_tests.recording import encode_recording, read_recording
 from spanwatch_detectors import arrays
-from spanwatch_detectors.registry import detectors, sentinel_of
+from spanwatch_detectors.registry import GIVE_WAY, detectors, sentinel_of
 from tests.runtime.embedded.harness import SETTINGS
 from tests.state.make_release_fixture import FIXTURES, Traffic, refund, summary
 from tests.support.daemon import Daemon
@@ -144,6 +144,19 @@ async def test_healthy_traffic_pages_nobody_and_ends_the_shift(traffic, expected
     resolved = {event.alert.id for event in events if event.alert.resolution == "recovered"}
     assert {"token_usage", "silence"} <= {expected["firing"][alert_id] for alert_id in resolved}
     assert traffic.total("runs") == expected["runs"] + expected["open_traces"] + 3 * 150
+
+
+async def test_new_detectors_warm_up_quietly_beside_the_old_baselines(traffic):
+    def states():
+        view = next(view for view in traffic.judge.agents() if view.agent.name == "nightly")
+        return [next(rule.state for rule in view.rules if rule.rule == name) for name in ("tool_calls", "failed_runs")]
+
+    await traffic.play(traffic.run("get_order", agent="nightly"))
+    assert states() == ["watching", "learning"]
+    for _ in range(35):
+        await traffic.play(traffic.run("get_order", agent="nightly"))
+    assert states() == ["watching", "watching"]
+    assert [alert for alert in traffic.judge.firing() if GIVE_WAY.intersection(alert.detectors)] == []
 
 
 async def test_what_was_learnt_still_catches_faults(traffic):
