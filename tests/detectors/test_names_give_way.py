@@ -24,7 +24,7 @@ def test_such_a_rule_leads_its_alert_as_any_of_the_users_own_does():
 
 @pytest.mark.parametrize("keys", ["", ", detector: cost"])
 def test_the_default_rule_can_still_be_changed(keys):
-    rules = by_name(rules_of(f"name: cost, min_change: 2{keys}"))
+    rules = by_name(rules_of(f"name: cost, min_change: 200%{keys}"))
     assert (rules["cost"].for_, rules["cost"].min_change, "default-cost" in rules) == (150, 2, False)
 
 

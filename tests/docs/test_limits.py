@@ -57,7 +57,7 @@ IN_CODE = {
     "Parts of a message; new tool results in a request": [messages.MAX_PARTS, messages.MAX_TRAILING_MESSAGES],
     "`task.score.*` attributes of a span": [outcomes.MAX_SCORES],
     "Attributes that detectors ask for": [MAX_ATTRIBUTES],
-    "Fields of a tool's result": [results.MAX_RESULT_FIELDS, results.MAX_SHAPED_RESULT],
+    "Fields of a tool's result": [results.MAX_RESULT_FIELDS, results.MAX_SHAPED_RESULT, results.MAX_PRINTED_RESULT],
     "Sets of result fields that are compared": [result_shape.MAX_SHAPES_PER_RUN, result_shape.MAX_SHAPES_READ],
     "System prompt": [MAX_PROMPT_LENGTH],
     "Answer": [MAX_ANSWER_LENGTH],

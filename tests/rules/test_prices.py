@@ -47,6 +47,10 @@ def test_a_model_has_its_list_price_however_it_is_named(model, provider, seller)
     assert run(call(model, provider)).cost == pytest.approx(by_library(model.rpartition("/")[2], seller))
 
 
+def test_a_model_on_ones_own_server_has_no_list_price():
+    assert run(call("deepseek-chat")).cost and run(call("deepseek-chat", "ollama")).cost is None
+
+
 def test_each_call_is_priced_in_its_own_tier():
     sizes = (150_000, 150_000, 250_000)
     expected = [by_library("gemini-2.5-pro", "google", size) for size in sizes]

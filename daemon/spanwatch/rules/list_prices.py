@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -14,6 +15,8 @@ _CACHE_SIZE = 4096
 # Some providers' prices change with the time of day, on the hour or the half hour.
 _PERIOD = 1800
 _LATEST = 2.0**35
+_BEDROCK_ID = re.compile(r"(?:[a-z-]+\.){1,2}[a-z]")
+_OWN_SERVERS = re.compile(r"ollama|vllm|sglang|lm.?studio|llama.?cpp", re.I)
 
 
 class Rates(NamedTuple):
@@ -58,8 +61,12 @@ def _in_tier(price: Any, start: int) -> float:
 def _find(model: str, provider: str | None) -> ModelInfo | None:
     """Try the span's provider, then one that the id names as `openai/gpt-5` does, then the model's maker.
 
+    A model on one's own server does not cost what its maker charges.
+
     The library's own lookup remembers every name that it is asked for, without a limit, so it is not used.
     """
+    if _OWN_SERVERS.search(f"{provider} {model.rpartition('/')[0]}"):
+        return None
     # The import takes a fifth of a second, which commands that price nothing are spared.
     from genai_prices.data import providers
     from genai_prices.data_snapshot import find_provider_by_id
@@ -68,6 +75,8 @@ def _find(model: str, provider: str | None) -> ModelInfo | None:
     named = (provider, provider and provider.partition(".")[0], prefix.partition("/")[0])
     sellers = [find_provider_by_id(providers, name) for name in named if name]
     sellers += [each for each in providers if each.model_match and each.model_match.is_match(bare)]
+    if _BEDROCK_ID.match(bare):
+        sellers.append(find_provider_by_id(providers, "aws"))
     for seller in filter(None, sellers):
         for name in dict.fromkeys((model, model.partition("/")[2] or model, bare)):
             if found := seller.find_model(name, all_providers=providers):

@@ -37,7 +37,7 @@ def _is_new(usual: Usual, model: str) -> bool:
     p, tally = active(), usual.agent
     if (entered := tally.entered.get(model)) is None:
         return model not in tally.counts
-    return tally.runs - entered < p.warm_up_runs or tally.counts[model] > (tally.runs - entered) * p.common_share
+    return tally.runs - entered < p.warm_up_runs or tally.counts[model] > (tally.runs - entered) * 2 * p.rare_share
 
 
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:

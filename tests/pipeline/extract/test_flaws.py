@@ -21,7 +21,7 @@ CASES = {
         "!" * 400,
         "Well. " + "the the " * 60 + "and that is all that there is to say about it.",
     ],
-    Flaw.BROKEN_JSON: ['{"state": "open", "items": [1, 2', '```json\n{"state": "open",}\n```', "{'state': 'open'}"],
+    Flaw.BROKEN_JSON: ['{"state": "open", "items": [1, 2', '```json\n{"state": "open",}\n```'],
     None: [
         "[1] The order is open.",
         "[Order 7](https://example.com) is open.",

@@ -34,7 +34,10 @@ _MODEL_ERRORS = {
         r"context[ _]?(?:length|window|limit|size)|(?:prompt|input) (?:is |was )?too (?:long|large)|request_too_large"
         r"|input token count.{0,40}exceeds|too many (?:input|total text) (?:tokens|bytes)|max(?:imum)? prompt length"
     ),
-    ModelError.QUOTA: r"insufficient[ _](?:quota|credit|balance|funds)|credit balance|billing|budget.{0,20}exceeded",
+    ModelError.QUOTA: (
+        r"insufficient[ _](?:quota|credit|balance|funds)|credit balance|billing.(?:hard|not.active)"
+        r"|budget.{0,20}exceeded"
+    ),
     ModelError.RATE_LIMIT: r"\b429\b|rate[ _-]?limit|too ?many ?requests|throttl|resource[ _]?exhausted",
     ModelError.TIMEOUT: r"timed[ _-]?out|timeout|deadline[ _]?exceeded",
 }
@@ -42,8 +45,9 @@ _MODEL_ERROR_PATTERNS = [(kind, re.compile(pattern, re.I)) for kind, pattern in 
 _BY_GENERAL_KIND = {ErrorKind.PERMISSION: ModelError.DENIED, ErrorKind.TRANSIENT: ModelError.UNAVAILABLE}
 
 _CANCELLED = re.compile(
-    r"^\W*(?:(?:the |this )?(?:context|request|operation|run|task|stream|user|rpc) (?:was )?)?cancell?ed\b"
-    r"|cancell?ed(?:error|exception| by (?:the )?(?:user|client))|cancellation(?:error|exception)|generatorexit"
+    r"^\W*(?:(?:the |this )?(?:context|request|operation|run|task|stream|user|rpc) (?:was )?)?cancell?ed"
+    r"(?! ?\w)|\b(?:operation|task|request)?cancell?ed(?:error|exception| by (?:the )?(?:user|client)| via )"
+    r"|cancellation(?:error|exception)|generatorexit"
     r"|keyboardinterrupt|abort_?error|user_?abort|(?:operation|request) was aborted|aborted by (?:the )?(?:user|client)"
     r"|client(?: has)?[ _]?(?:disconnect|closed (?:the )?(?:request|connection)|abort)|responseaborted",
     re.I,

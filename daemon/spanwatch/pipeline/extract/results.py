@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from functools import lru_cache
 from typing import Any
@@ -11,13 +12,15 @@ from spanwatch.privacy import redact
 
 MAX_SHAPED_RESULT = 256 * 2**10
 MAX_RESULT_FIELDS = 64
+MAX_PRINTED_RESULT = 32 * 2**10
 _MAX_DEPTH = 3
 _MAX_KEYS_LENGTH = 2000
 _SHORT_RESULT = 200
 
 _NOTHING = re.compile(
     r"(?:|\[\s*\]|\{\s*\}|\(\)|\"\"|''|null|none|nil|undefined)$"
-    r"|(?:sorry, )?(?:(?:there (?:are|were|is|was)|found|\w+ returned) )?(?:no|0|zero) (?:[\w-]+ ){0,3}?"
+    r"|(?:sorry, )?(?:(?:there (?:are|were|is|was)|found|\w+ returned) )?(?:no|0|zero) (?!error|problem|conflict)"
+    r"(?:[\w-]+ ){0,3}?"
     r"(?:(?:results?|match(?:es)?|hits|documents?|records?|rows|items|entries|data)\b|found\b)"
     r"|nothing (?:was )?(?:found|matched)|(?:could not|couldn't|did not|didn't) find any"
 )
@@ -29,27 +32,27 @@ _ABOUT_THE_QUERY = re.compile(
     r"|request|^object$|^type$|^kind$|time|score",
     re.I,
 )
+_NOT_CONTENT = re.compile(r"error|warning|meta|links|headers", re.I)
 # A key that holds a number or a space is more likely data, such as an id or a name, than a field.
 _FIELD = re.compile(r"(?!.*\d{3})[^\W\d][\w-]{0,39}")
-_PYTHON_KEY = re.compile(r"(?:\{|, )'(\w{1,40})': ")
-_PYTHON_WORDS = {"'": '"', "None": "null", "True": "true", "False": "false"}
-_PYTHON_WORD = re.compile("|".join(_PYTHON_WORDS))
+_PYTHON_KEY = re.compile(r"\{'\w{1,40}': ")
+_PYTHON_WORDS = {"None": "null", "True": "true", "False": "false"}
+_PYTHON_TOKEN = re.compile(r"""'(?:[^'\\]++|\\.?)*+(?:'|\Z)|"(?:[^"\\]++|\\.?)*+(?:"|\Z)|None|True|False""", re.S)
 
 
 def shape_of(text: str) -> tuple[bool, str | None]:
     """Whether the result is empty, and its fields: none for plain text, and None where they cannot be told."""
-    is_short = len(text) <= _SHORT_RESULT
     opening = text[:_SHORT_RESULT].lstrip()
-    if is_short and _NOTHING.match(opening.rstrip().lower()):
+    if _says_nothing(text):
         return True, None
     if opening[:1] not in ("{", "["):
         return False, ""
     if len(text) > MAX_SHAPED_RESULT:
         return False, None
     value = parsed(text)
-    if value is text and _PYTHON_KEY.search(opening):
-        # Many frameworks print a Python dict. One with an apostrophe in a value does not parse, and has no fields.
-        value = parsed(_PYTHON_WORD.sub(lambda word: _PYTHON_WORDS[word[0]], text))
+    if value is text and len(text) <= MAX_PRINTED_RESULT and _PYTHON_KEY.search(opening):
+        # Many frameworks print a Python dict. `ast.literal_eval` would take ten times as long.
+        value = parsed(_PYTHON_TOKEN.sub(_as_json, text))
     if type(value) is dict and _holds_nothing(value):
         return True, None
     paths: list[str] = []
@@ -57,13 +60,25 @@ def shape_of(text: str) -> tuple[bool, str | None]:
     return False, " ".join(sorted(paths)) if 0 < len(paths) <= MAX_RESULT_FIELDS else None
 
 
+def _as_json(token: re.Match[str]) -> str:
+    return _PYTHON_WORDS.get(token[0]) or json.dumps(token[0][1:-1])
+
+
+def _says_nothing(text: str) -> bool:
+    return len(text) <= _SHORT_RESULT and bool(_NOTHING.match(text.strip().lower()))
+
+
 def _holds_nothing(value: dict[str, Any], depth: int = _MAX_DEPTH) -> bool:
     """Whether an object is an empty collection, with at most some words about the query."""
     found = False
     for key, item in value.items():
-        if not item and (type(item) in (list, dict) or key in _COLLECTIONS):
-            found = found or item is None or type(item) in (list, dict, str)
-        elif key in _COLLECTIONS and type(item) is dict and depth and _holds_nothing(item, depth - 1):
+        if item in ([], {}, [[]]):
+            found = found or not _NOT_CONTENT.search(key[:40])
+        elif key in _COLLECTIONS and (
+            item is None
+            or (type(item) is str and _says_nothing(item))
+            or (type(item) is dict and depth and _holds_nothing(item, depth - 1))
+        ):
             found = True
         elif item and (type(item) is list or not _ABOUT_THE_QUERY.search(key[:40])):
             return False

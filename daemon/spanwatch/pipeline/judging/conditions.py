@@ -118,7 +118,7 @@ def condition_of(
     detectors: DetectorSet, rule: Rule, key: str, evidence: Evidence, deploy: str | None, at: float
 ) -> Condition:
     # Of two rules on one detector, the user's own is the more telling.
-    rank = 2 * detectors.order[rule.detector] + (rule.name in default_rule_names())
+    rank = 2 * detectors.order[rule.detector] + (rule.name == rule.detector and rule.name in default_rule_names())
     return Condition(
         key=key,
         evidence=evidence,
