@@ -61,7 +61,7 @@ def false_alarm(alert: Json) -> Iterator[str]:
     if alert["status"] == "firing":
         yield "It keeps firing until it recovers or is accepted."
     if not alert["suggestion"]:
-        yield "No setting of the rule would have avoided it."
+        yield "Its rules are no longer in force, so there is nothing to change."
     yield from _suggestion(alert)
 
 
@@ -116,4 +116,5 @@ def _evidence(evidence: Json, alert: Json) -> Iterator[str]:
 
 def _suggestion(alert: Json) -> Iterator[str]:
     if suggestion := alert["suggestion"]:
-        yield from ("", *paragraph(suggestion["text"], indent=0), "", *suggestion["yaml"].splitlines())
+        yield from ("", "This rule file would have avoided it:", "", *suggestion["yaml"].splitlines(), "")
+        yield from paragraph(suggestion["text"], indent=0)

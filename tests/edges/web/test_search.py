@@ -42,6 +42,6 @@ def test_each_active_filter_is_shown_kept_by_a_search_and_can_be_removed(port):
 def test_the_rules_view_leads_to_every_agent_in_a_state(port, runtime):
     runtime.views += [view(AgentKey(f"more-{number}")) for number in range(4)]
     row = next(row for row in port.get("/rules").text.split("<tr>") if "<b>retry_storm</b>" in row)
-    assert re.findall(r"agent\?agent=([\w-]+)", row) == ["support", "billing", "more-0", "more-1"]
-    rest = port.get(html.unescape(re.search(r'href="\.([^"]+)">and 2 more', row)[1])).text
+    assert re.findall(r"agent\?agent=([\w-]+)", row) == ["support"]
+    rest = port.get(html.unescape(re.search(r'href="\.([^"]+)">5 watching', row)[1])).text
     assert re.findall(r"agent\?agent=([\w-]+)", rest) == ["billing", "more-0", "more-1", "more-2", "more-3"]

@@ -51,7 +51,10 @@ class Panel:
 
 
 def by_urgency(alerts: Iterable[Alert]) -> list[Alert]:
-    return sorted(alerts, key=lambda a: (a.shadow, a.drill is not None, -SEVERITY_RANK[a.severity], -a.fired_at))
+    def urgency(a: Alert) -> tuple[Any, ...]:
+        return a.shadow, a.drill is not None, -SEVERITY_RANK[a.severity], a.muted, a.acknowledged, -a.fired_at
+
+    return sorted(alerts, key=urgency)
 
 
 def agents_by_urgency(views: Iterable[AgentView]) -> list[AgentView]:
