@@ -9,6 +9,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace.export import SpanExportResult
 
+from spanwatch.edges.web.client import ApiClient
 from spanwatch.tools.demo.agents import FLEET
 from spanwatch.tools.demo.simulation import Simulation
 from tests.support.alertmanager import alertmanager
@@ -72,6 +73,19 @@ def test_spans_from_an_sdk_reach_alertmanager_through_a_collector_kafka_and_two_
     for worker in workers:
         assert {alert["id"] for alert in worker.json("/api/v1/alerts")["alerts"]} == published
         assert all(agent.name in worker.get("/") for agent in agents)
+
+    # Only one of the workers owns the agent, and a person may act through either.
+    clients = [ApiClient(worker.web_url) for worker in workers]
+    (first, *_), (second, *_) = (clients[0].alerts(agent=agent.name) for agent in agents)
+    for client, name in zip(clients, ("kim", "lee"), strict=True):
+        client.act(first["id"], "ack", by=name)
+    mute = clients[0].add_mute({"agent": first["agent"], "for": "1h"})
+    assert [client.alert(first["id"])["muted"] for client in clients] == [True, True]
+    clients[1].remove_mute(mute["id"])
+    clients[1].act(second["id"], "accept")
+    cluster.wait(lambda: clients[0].alert(second["id"])["resolution"] == "accepted", "the accepted alert to end")
+    cluster.wait(lambda: len(clients[0].alert(first["id"])["actions"]) == 2, "both acknowledgements")
+    assert [clients[0].alert(first["id"])[name] for name in ("status", "muted")] == ["firing", False]
 
 
 def incidents(alerts):

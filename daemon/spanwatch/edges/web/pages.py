@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from asyncio import gather
 from collections.abc import Callable, Iterable
 from functools import partial
 from urllib.parse import urlencode
@@ -68,13 +69,16 @@ class Pages:
         return response
 
     async def _overview(self, request: web.Request) -> web.Response:
-        views, alerts = await self._runtime.agents(), await self._runtime.alerts()
+        runtime = self._runtime
+        # On Kafka each of these is a question to every worker.
+        views, alerts, incidents, in_force = await gather(
+            runtime.agents(), runtime.alerts(), runtime.fleet_incidents(), self._quiet()
+        )
         rule, state = request.query.get("rule"), request.query.get("state")
-        incidents = await self._runtime.fleet_incidents()
         shown = page_models.overview(
             views, alerts, ROWS_PER_PAGE, _offset(request), _search(request), rule, state, incidents
         )
-        shown["quiet"] = await self._quiet()
+        shown["quiet"] = in_force
         # A reload would wipe what is being typed, so the overview has either a reload or a search box.
         shown["searching"] = any(name in request.query for name in _OVERVIEW_FILTERS)
         shown["filters"] = _filters(request, _OVERVIEW_FILTERS)
@@ -100,11 +104,15 @@ class Pages:
 
     async def _alert(self, request: web.Request) -> web.Response:
         alert = await lookup.find_alert(self._runtime, request.match_info["id"])
-        view = await self._runtime.agent(alert.agent, alert.task_types[:ROWS_PER_PAGE])
+        view, incidents, in_force = await gather(
+            self._runtime.agent(alert.agent, alert.task_types[:ROWS_PER_PAGE]),
+            self._incidents_of({alert.id}),
+            self._quiet(),
+        )
         url = self._external_url or f"{request.scheme}://{request.host}"
         shown = alert_page.content(alert, view, self._rules()) | {
-            "incident": next(iter(await self._incidents_of({alert.id})), None),
-            "quiet": (await self._quiet()).of_alert(alert),
+            "incident": incidents[0] if incidents else None,
+            "quiet": in_force.of_alert(alert),
             "accept_command": shlex.join(["spanwatch", "alerts", "accept", alert.id, "--url", url]),
         }
         return self._page(request, "alert", f"{alert.rule} on {alert.agent}", shown)
