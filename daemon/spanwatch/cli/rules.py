@@ -31,6 +31,7 @@ def check(
     from spanwatch.rules.loader import combine, rule_files
     from spanwatch.tools.rule_tests.check import LintWarning, lint
     from spanwatch.tools.rule_tests.clashes import clashes
+    from spanwatch_detectors.registry import GIVE_WAY
 
     path = path or core_settings().rules
     documents = [Document.read(file) for file in rule_files(path)]
@@ -45,7 +46,14 @@ def check(
         from spanwatch.tools.rule_tests.traffic import Traffic
 
         traffic = Traffic(whole_runs(batches_in(spans, problems), SpanReader(rules, excerpts=False), rules))
-        warnings += traffic.lint(rules)
+        # A default rule that came with an upgrade, and that the files do not name, must not fail a check that passed.
+        unnamed = {*GIVE_WAY, *(f"default-{name}" for name in GIVE_WAY)}
+        unnamed -= {rule["name"] for document in documents for rule in document.data.get("rules") or ()}
+        for found in traffic.lint(rules):
+            if found.rule in unnamed:
+                print(printable(f"note: rule {found.rule!r} {found.text}"))
+            else:
+                warnings.append(found)
         against = f", checked against {counted(traffic.runs, 'run')}"
     for warning in warnings:
         print(printable(warning.located(documents)))

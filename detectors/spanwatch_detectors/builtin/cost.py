@@ -74,7 +74,7 @@ def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
 DETECTOR = ShiftDetector(
     name="cost",
     signals=(EVERY_RUN, WHOLE_TASKS),
-    needs=(Need.TOKENS,),
+    needs=(Need.TOKENS, Need.PRICES),
     measure=measure,
     traits=traits,
     traits_by_task=True,

@@ -8,12 +8,14 @@ from statistics import median_high
 
 from msgspec import Struct, field
 
-from spanwatch_detectors.api import Alarm, Options, Properties
+from spanwatch_detectors.api import Alarm, Idle, Options, Properties
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.parameters import active
 
 SLOT = 600
+_EASED = 2 / 3
+"""A surge is over below this fraction of the runs that begin one."""
 # These are in slots.
 _HOUR, _DAY, _WEEK = 6, 144, 7 * 144
 _KEPT = 2 * _WEEK + 3 * _HOUR
@@ -30,15 +32,14 @@ class Volume(Struct):
     """The slots between the earliest and the latest."""
     usual: float | None = None
     """The runs that are usual in the hour up to the latest slot, once it has been worked out."""
-    alarmed: int = 0
-    """The latest slot in which it raised or extended an alarm."""
+    alarmed: bool = False
 
     def progress(self) -> float:
         return min(1.0, self.history / _LEARNING)
 
     def rewind(self, now: float) -> None:
         self.slots = {slot: runs for slot, runs in self.slots.items() if slot * SLOT <= now}
-        self.latest = self.alarmed = 0
+        self.latest = 0
 
     def hour_to(self, slot: int) -> int:
         return sum([self.slots.get(slot - back, 0) for back in range(_HOUR)])
@@ -69,11 +70,22 @@ class Volume(Struct):
         return max([median_high(days), *earlier(_WEEK, _KEPT)]) if days else inf
 
 
+def _end(state: Volume, at: float) -> Sequence[Alarm]:
+    was_alarmed, state.alarmed = state.alarmed, False
+    return [Alarm(key="surge", text="", at=at, until=at)] if was_alarmed else ()
+
+
+def _on_idle(state: Volume, idle: Idle, options: Options) -> Sequence[Alarm]:
+    return _end(state, state.latest * SLOT + idle.seconds) if idle.seconds >= _HOUR * SLOT else ()
+
+
 class Traffic:
     name = "traffic"
     needs: tuple[Need, ...] = ()
     state_type = Volume
-    properties = Properties(standalone=True, uses_tools=False, progress=Volume.progress, rewind=Volume.rewind)
+    properties = Properties(
+        standalone=True, uses_tools=False, on_idle=_on_idle, progress=Volume.progress, rewind=Volume.rewind
+    )
 
     def observe(self, state: Volume, event: RunFacts | OpenRun | LateOutcome, options: Options) -> Sequence[Alarm]:
         if not isinstance(event, RunFacts) or event.continued:
@@ -84,17 +96,20 @@ class Traffic:
         elif slot not in state.slots and slot < state.latest - _HOUR:
             return ()
         state.slots[slot] = state.slots.get(slot, 0) + 1
-        if state.history < _LEARNING or slot < state.latest or slot == state.alarmed:
-            return ()
-        if (runs := state.hour_to(slot)) < p.surge_min_runs:
-            return ()
+        if state.history < _LEARNING or slot < state.latest:
+            return _end(state, event.ended) if state.history < _LEARNING else ()
+        if (runs := state.hour_to(slot)) < p.surge_min_runs * _EASED:
+            return _end(state, event.ended)
         usual = state.usual = state.find_usual() if state.usual is None else state.usual
-        if runs < max(usual * p.surge_factor, usual + p.surge_min_runs + p.surge_deviations * sqrt(usual)):
+        limit = max(usual * p.surge_factor, usual + p.surge_min_runs + p.surge_deviations * sqrt(usual))
+        if runs < limit * _EASED:
+            return _end(state, event.ended)
+        if runs < limit or state.alarmed:
             return ()
-        state.alarmed, is_young = slot, state.history < _DAY + _HOUR
+        state.alarmed, is_young = True, state.history < _DAY + _HOUR
         text = f"{runs:,} runs have arrived within an hour, where up to {usual:,.0f} are usual"
         text += "; the agent is too new to tell a surge from its busy hours" if is_young else " at this time of day"
-        return [Alarm(key="surge", text=text, at=event.ended, until=(slot + 3) * SLOT, informational=is_young)]
+        return [Alarm(key="surge", text=text, at=event.ended, informational=is_young)]
 
 
 DETECTOR = Traffic()

@@ -16,6 +16,7 @@ from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.parameters import active
 
+_KEY = "unfinished"
 _MINUTE = 60
 _MAX_MINUTES = 480
 _MAX_WINDOW = 120
@@ -60,24 +61,26 @@ class UnfinishedRuns:
         if not isinstance(event, RunFacts) or event.continued or event.paused:
             return ()
         minute, minutes = int(event.ended // _MINUTE), state.minutes
+        over: list[Alarm] = []
         if state.since is not None and event.ended > state.until:
             # The fault is over, and must count neither as normal nor as evidence of the next one.
             minutes = state.minutes = {each: count for each, count in minutes.items() if each < state.since}
-            state.since = None
+            state.since, over = None, [Alarm(key=_KEY, text="", at=event.ended, until=event.ended)]
         if (count := minutes.get(minute)) is None:
             if len(minutes) >= _MAX_MINUTES:
                 del minutes[min(minutes)]
             count = minutes[minute] = Count()
         count.runs += 1
         if event.complete or event.cancelled:
-            return ()
+            return over
         count.unfinished += 1
-        return _judge(state, event, minute) if count.unfinished == 1 else ()
+        return _judge(state, event, minute) if count.unfinished == 1 and not over else over
 
 
 def _judge(state: Endings, run: RunFacts, minute: int) -> Sequence[Alarm]:
     # Later minutes are left out, as their unfinished runs have yet to arrive.
     past = [(each, state.minutes[each]) for each in sorted(state.minutes, reverse=True) if each <= minute]
+    is_new = state.since is None
     if state.since is None:
         if (found := _rise(past)) is None:
             return ()
@@ -85,14 +88,17 @@ def _judge(state: Endings, run: RunFacts, minute: int) -> Sequence[Alarm]:
     recent = [(each, count) for each, count in past[:_MAX_WINDOW] if each >= state.since]
     hit = [each for each, count in recent if count.unfinished][: active().unfinished_minutes]
     latest = _total([count for each, count in recent if each >= hit[-1]]) if hit else None
-    if latest is None or not _is_large(latest.share, state.usual):
+    if latest is None or not (is_new or _is_large(latest.share, state.usual)):
         return ()
-    # It lapses after a pause that is long beside the gaps between these runs.
+    # It is over after a pause that is long beside the gaps between these runs.
     state.until = max(state.until, max(state.minutes) * _MINUTE + max(1800, 2 * (hit[0] - hit[-1]) * _MINUTE))
+    # It is raised only once, so that accepting it ends it.
+    if not is_new:
+        return ()
     text = f"Runs that never end rose from {state.usual:.0%} to {_total([count for _, count in recent]).share:.0%}"
     if run.calls:
         text += f"; the latest got as far as calling {run.calls[-1].scope}"
-    return [Alarm(key="unfinished", text=text, at=run.ended, until=state.until, trace_id=run.trace_id)]
+    return [Alarm(key=_KEY, text=text, at=run.ended, trace_id=run.trace_id)]
 
 
 def _rise(past: Sequence[tuple[int, Count]]) -> tuple[int, float] | None:

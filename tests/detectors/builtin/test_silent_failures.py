@@ -4,10 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from spanwatch.pipeline.assembly.model_calls import uses
+from spanwatch.pipeline.judging.inputs import Accept
 from spanwatch.rules.prices import priced
 from spanwatch_detectors.facts import Answer, Finish, Flaw, ModelCall, ModelError
 from spanwatch_detectors.features.answer_style import form_of
-from tests.support.judging import DAY, HOUR, World, changed, only, sometimes, together
+from tests.support.judging import AGENT, DAY, HOUR, World, changed, only, sometimes, together
 
 HAIKU, OPUS = "claude-haiku-4-5-20251001", "claude-opus-4-1-20250805"
 
@@ -178,6 +179,11 @@ def test_runs_that_never_end_page_once_and_resolve():
     assert (len(world.play(150, sometimes(0.02, UNFINISHED)).pages), world.firing) == (1, [])
 
 
+def test_accepting_runs_that_never_end_ends_the_alert_for_good():
+    world = alone("failed_runs").play(100).play(20, UNFINISHED).send(Accept(agent=AGENT)).play(60, UNFINISHED)
+    assert (len(world.pages), world.resolutions) == (1, ["accepted"])
+
+
 def test_a_restart_or_a_steady_loss_of_roots_is_no_rise():
     world = alone("failed_runs").play(300, sometimes(0.03, UNFINISHED), every=20)
     assert world.play(100, UNFINISHED, every=0.3).play(300, sometimes(0.03, UNFINISHED), every=20).pages == []
@@ -193,3 +199,4 @@ def test_a_daily_peak_is_no_surge_and_the_same_at_night_is():
     assert day(day(world)).pages == []
     (alert,) = world.play(10, every=HOUR).play(60, every=60).pages
     assert "at this time of day" in alert.summary
+    assert world.wait(2 * HOUR).firing == []

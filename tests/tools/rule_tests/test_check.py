@@ -103,3 +103,13 @@ def test_spans_takes_every_file_up_to_the_rules(rules, write):
     result = rules("check", "--spans", SPANS, CAPTURES / "strands", write("r.yaml", ""))
     assert "r.yaml: valid" in result.stdout
     assert "checked against 2 runs" in result.stdout
+
+
+def test_default_rules_that_came_with_an_upgrade_fail_no_strict_check(rules, tmp_path):
+    spans = ROOT / "tests/fixtures/captures/otel-openai-v2-latest/traces.otlp.jsonl"
+    path = tmp_path / "mine.yaml"
+    off = "{name: outcome, enabled: false}, {name: tool_latency, enabled: false}"
+    path.write_text(f"version: 1\nrules: [{off}, {{name: cost, detector: token_usage, match: {{agent: s*}}}}]")
+    result = rules("check", "--strict", path, "--spans", spans)
+    assert result.exit_code == 0, result.stdout
+    assert "note: rule 'cache_misses' is blind" in result.stdout

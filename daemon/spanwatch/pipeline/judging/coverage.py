@@ -56,7 +56,8 @@ def gaps(state: AgentState, plan: Plan) -> dict[str, Gap]:
         if bound.properties.gap and bound.rule.detector not in plan.detectors.of_runs:
             # The sentinel knows better which of its needs this rule has.
             found.pop(bound.rule.name, None)
-        if bound.rule.name not in found and (own := run_sentinels.gap(state, bound)):
+        # Where both lack the same input, the sentinel knows the more exact cure.
+        if (own := run_sentinels.gap(state, bound)) and found.get(bound.rule.name, own).need is own.need:
             found[bound.rule.name] = Gap(own.need, own.cure or cure(state.learned.dialects, own.need))
     return found
 

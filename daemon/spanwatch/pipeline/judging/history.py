@@ -68,14 +68,19 @@ def note_swap(learned: LearnedState, swap: Swap, at: float, text: str) -> None:
 def keep_run(state: AgentState, run: RunFacts) -> None:
     examples = state.examples
     examples.recent.append(run)
-    examples.calls += len(run.calls)
+    examples.calls += _size(run)
     while len(examples.recent) > RECENT_RUNS or (examples.calls > RECENT_CALLS and len(examples.recent) > 10):
         oldest = examples.recent.pop(0)
-        examples.calls -= len(oldest.calls)
+        examples.calls -= _size(oldest)
         examples.retired += 1
-        if not state.incidents.open and examples.retired % 4 == 0 and len(oldest.calls) <= RECENT_CALLS / RECENT_RUNS:
+        if not state.incidents.open and examples.retired % 4 == 0 and _size(oldest) <= RECENT_CALLS / RECENT_RUNS:
             examples.earlier.append(oldest)
             del examples.earlier[:-EARLIER_RUNS]
+
+
+def _size(run: RunFacts) -> int:
+    """Most runs have a model call for each tool call, and one for the answer."""
+    return max(len(run.calls), len(run.model_calls) - 1)
 
 
 def note_finding(examples: ExampleRuns, detector: str, text: str, run: RunFacts) -> None:

@@ -11,6 +11,7 @@ from spanwatch.rules.document import Document, Location
 from spanwatch.rules.loader import default_rule_names, uses_defaults
 from spanwatch.rules.model import Match, Override, RuleSet
 from spanwatch.tools.rule_tests.check import LintWarning
+from spanwatch_detectors.registry import GIVE_WAY, replaced_by_plugins
 
 
 class _Entry(NamedTuple):
@@ -29,6 +30,7 @@ class _Entry(NamedTuple):
 
 def clashes(documents: Sequence[Document], rules: RuleSet) -> Iterator[LintWarning]:
     defaults = default_rule_names() if uses_defaults(documents) else frozenset()
+    defaults -= replaced_by_plugins() | {rule.name for rule in rules.rules if rule.name in GIVE_WAY - {rule.detector}}
     by_name: dict[str, list[_Entry]] = {}
     for entry in _entries(documents, "rules"):
         by_name.setdefault(entry.keys["name"], []).append(entry)
