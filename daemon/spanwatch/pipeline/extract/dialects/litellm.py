@@ -21,8 +21,9 @@ def read(span: Span) -> SpanFields:
     attributes = span.attributes
     get = attributes.get
     if "gen_ai.request.model" not in attributes:
-        if "guardrail_name" in attributes:
-            return operations.guardrail(span, get("guardrail_status") == "guardrail_intervened")
+        if first(attributes, "guardrail_name", "litellm.guardrail.name"):
+            status = first(attributes, "guardrail_status", "litellm.guardrail.status")
+            return operations.guardrail(span, status == "guardrail_intervened")
         return _read_raw(span) or genai.read(span)
     kind = as_text(get("llm.request.type") or get("gen_ai.operation.name"))
     if "embed" in kind or "rerank" in kind:
