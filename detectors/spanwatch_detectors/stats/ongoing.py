@@ -26,7 +26,7 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
     if shift.is_fixed_limit:
         rule = group.rules[shift.detector]
         window = state.windows.get(rule.window)
-        if window is None or not window.samples:
+        if window is None or not window.outside:
             return None
         return replace(window.as_shift(rule, shift.detector, shift.signal, shift.up), since=shift.since)
     if runs is None:
@@ -61,7 +61,12 @@ def _steady_runs(excess: Array) -> int:
     return p.present_runs[-1]
 
 
-def began_after(state: MonitorState, group: RuleGroup, shift: Shift, at: float) -> float:
+def began_after(state: MonitorState, group: RuleGroup, shift: Shift, at: float, is_symptom: bool) -> bool:
+    p = active()
+    return _nats_for_later(state, group, shift, at) >= (p.later_symptom_nats if is_symptom else p.later_fault_nats)
+
+
+def _nats_for_later(state: MonitorState, group: RuleGroup, shift: Shift, at: float) -> float:
     """The evidence, in nats, that the shift began after this time and was not merely found late.
 
     It is the log likelihood ratio of the best change point after that time to the best one before it.

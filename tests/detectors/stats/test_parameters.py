@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spanwatch.pipeline.alerts.incidents import JOIN_SECONDS
+from spanwatch.pipeline.alerts.grouping import JOIN_SECONDS
 from spanwatch_detectors import parameters
 from spanwatch_detectors.features import nearest
 from spanwatch_detectors.parameters import Parameters, using

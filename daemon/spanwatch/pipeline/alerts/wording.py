@@ -31,6 +31,14 @@ def sentence(statement: str, since: float, task_types: Sequence[str], detail: st
     return f"{statement}{',' if word == 'at' else ''}{where} {word} {moment(since, ALERT_TIME)}. {detail}".strip()
 
 
+def at_firing(value: float, unit: str) -> str:
+    return f"When the alert fired it was {figure(value, unit)}."
+
+
+def eased(text: str, now: float, unit: str) -> str:
+    return f"{text} In the latest runs it is {figure(now, unit)}."
+
+
 def spread(text: str, task_types: Sequence[str]) -> str:
     return f"{text.partition(_SPREAD)[0]}{_SPREAD}{listed(task_types)}."
 
@@ -49,18 +57,32 @@ def _quoted(title: str, quote: str) -> str:
     return f'{title}: "{quote}"' + ("" if quote.endswith((".", "!", "?")) else ".")
 
 
-def summary(evidence: Sequence[Evidence], changes: Sequence[Change], quoted: Collection[str] = ()) -> str:
+def _examples(lead: Evidence) -> list[str]:
+    if lead.answers:
+        return [_quoted("An earlier answer", lead.answers.earlier), _quoted("A recent one", lead.answers.recent)]
+    return [_quoted("For example", quote) for quote in lead.quotes[:1]]
+
+
+def summary(
+    evidence: Sequence[Evidence],
+    changes: Sequence[Change],
+    quoted: Collection[str] = (),
+    held_since: float | None = None,
+) -> str:
     """`evidence` has the likeliest cause first. The detectors in `quoted` are quoted even when they do not lead."""
     # Of a detector's shifts one is enough, whereas each alarm is a fact of its own.
     distinct: dict[str, Evidence] = {}
     for item in evidence:
         distinct.setdefault(item.statement if item.current is None else item.detector, item)
     lead, *others = distinct.values()
-    firing = [item for item in others if not item.recovered]
-    parts = [lead.text, *(_quoted("For example", quote) for quote in lead.quotes[:1])]
+    firing = [item for item in others if not item.is_over]
+    parts = [lead.text, *_examples(lead)]
+    if held_since is not None:
+        parts.append(f"It stopped at {moment(held_since, ALERT_TIME)}, and the alert stays up in case it returns.")
     parts += _clauses("Also", firing, _MAX_OTHERS)
     parts += [_quoted("The agent said", item.quotes[0]) for item in firing if item.detector in quoted and item.quotes]
     parts += _clauses("Now over", [item for item in others if item.recovered], 1)
+    parts += _clauses("Accepted as normal", [item for item in others if item.resolution == "accepted"], 1)
     for change in changes:
         if not any(change.text in item.text for item in evidence):
             kind = _CHANGE_NAMES.get(change.kind, "A deploy")

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from spanwatch.pipeline.alerts.incidents import AlertContext, Condition
+from spanwatch.pipeline.alerts.condition import AlertContext, Condition
 from spanwatch.pipeline.alerts.model import AlertEvent, Resolution
-from spanwatch.pipeline.judging import conditions, history
+from spanwatch.pipeline.judging import conditions, history, holds, illustrations
 from spanwatch.pipeline.judging.plan import RUNS, BaselineKey, Plan
 from spanwatch.pipeline.judging.state import AgentState, RunRecord, Stream, TaskRecord
 from spanwatch_detectors.facts import RunFacts
@@ -45,15 +45,30 @@ class AgentJudge:
     task_types: TaskTypeCount
     found: list[Condition] = field(default_factory=list)
     """New conditions wait here for `announce`, so that all that one run raises makes one event."""
+    damps_flapping: bool = True
 
     def announce(self, at: float) -> None:
         if not self.found:
             return
         found, self.found, incidents = self.found, [], self.state.incidents
-        for event in incidents.report(found, self._context(at + self.delay)):
+        events = incidents.report(found, self._context(at + self.delay))
+        for event in events:
             history.cite(self.state.examples, event.alert)
-            self.events.append(event)
+        self.events += events
+        self.illustrate()
         self.count_overflow()
+
+    def retell(self, at: float) -> None:
+        self.events += self.state.incidents.retell(self._context(at + self.delay))
+
+    def illustrate(self) -> None:
+        state, shifts = self.state, self.shifts()
+        for incident in state.incidents.open:
+            if incident.alert.id in state.examples.cited:
+                history.cite(state.examples, incident.alert)
+            illustrations.illustrate(
+                state, incident.alert, [shifts[c.key] for c in incident.active() if c.key in shifts]
+            )
 
     def count_overflow(self) -> None:
         incidents = self.state.incidents
@@ -61,13 +76,28 @@ class AgentJudge:
         self.counters["history_overflow"] += incidents.rolled_over
         incidents.overflow = incidents.rolled_over = 0
 
+    def recover(self, keys: Collection[str], at: float, is_lapse: bool = False) -> None:
+        """These conditions' rules have stopped firing at this event time. Each ends now, or after its rule's hold."""
+        if not keys:
+            return
+        self.illustrate()
+        self._close_shifts(keys)
+        over = set()
+        for condition in [each for each in self.state.incidents.conditions() if each.key in keys]:
+            rule, recent = self.plan.rules[condition.evidence.rule], self.state.examples.recent
+            if condition.is_held:
+                over |= {condition.key} if is_lapse else set()
+            elif hold := holds.hold_seconds(rule, condition, recent, self.damps_flapping):
+                condition.stopped_at, condition.until = at, at + hold
+            else:
+                over.add(condition.key)
+        self.clear(over, "recovered", at + self.delay)
+
     def clear(self, keys: Collection[str], resolution: Resolution, at: float) -> None:
         """End conditions, and with them the shifts behind them. `at` is the time that alerts will show."""
         if not keys:
             return
-        for key, (stream, shift) in self.shifts().items():
-            if key in keys:
-                self.state.learned.monitors[stream].close(shift)
+        self._close_shifts(keys)
         self.events += self.state.incidents.clear(keys, resolution, self._context(at))
         self.count_overflow()
 
@@ -78,6 +108,28 @@ class AgentJudge:
         """The shifts in force, by the key of their condition."""
         pairs = ((stream, shift) for stream, m in self.state.learned.monitors.items() for shift in m.shifts)
         return {conditions.shift_key(stream, shift): (stream, shift) for stream, shift in pairs}
+
+    def group_of(self, stream: Stream, shift: Shift) -> RuleGroup | None:
+        by_baseline = self.plan.run_groups if stream.channel == RUNS else self.plan.outcome_groups
+        groups = (each for each in by_baseline.get(stream.baseline_key, ()) if shift.detector in each.rules)
+        own = [group for group in groups if group.rules[shift.detector].name == shift.rule]
+        return max(own, key=lambda group: any(map(group.covers, shift.task_types)), default=None)
+
+    def began_after(self, condition: Condition, at: float) -> bool | None:
+        if (source := self._source_of(condition)) is None:
+            return None
+        monitor, group, shift = source
+        return monitor.began_after(group, shift, at, self.plan.detectors.properties[shift.detector].is_symptom)
+
+    def has_grown(self, condition: Condition, at: float) -> bool | None:
+        if (source := self._source_of(condition)) is None:
+            return None
+        monitor, group, shift = source
+        return monitor.has_grown(group, shift, at)
+
+    def in_maintenance(self, at: float, task_type: str) -> bool:
+        windows = self.plan.maintenance
+        return bool(windows) and any(window.covers(self.state.agent, at, task_type) for window in windows)
 
     def task(self, name: str) -> tuple[str, TaskRecord]:
         """A task type's name and record. Those past the limit share one."""
@@ -119,6 +171,7 @@ class AgentJudge:
         learned = self.state.learned
         if trial := learned.rollouts.trials.get(deploy or ""):
             run.deploy, run.canary = deploy, trial.is_canary
+        run.in_maintenance = self.in_maintenance(run.at, run.task_type)
         result = learned.monitors[stream].observe(run, groups, self._budget(stream))
         self.counters["tools_overflow"] += result.traits_dropped
         self._report(stream, result, at)
@@ -130,9 +183,20 @@ class AgentJudge:
 
     def _report(self, stream: Stream, result: MonitorResult, at: float) -> None:
         if result.closed:
-            self.clear({conditions.shift_key(stream, shift) for shift in result.closed}, "recovered", at + self.delay)
+            self.recover({conditions.shift_key(stream, shift) for shift in result.closed}, at)
         for shift in result.opened:
             self.found.append(conditions.from_shift(self.state, self.plan, stream, shift, at))
+
+    def _close_shifts(self, keys: Collection[str]) -> None:
+        for key, (stream, shift) in self.shifts().items():
+            if key in keys:
+                self.state.learned.monitors[stream].close(shift)
+
+    def _source_of(self, condition: Condition) -> tuple[Monitor, RuleGroup, Shift] | None:
+        stream, shift = self.shifts().get(condition.key, (None, None))
+        if stream is None or shift is None or (group := self.group_of(stream, shift)) is None:
+            return None
+        return self.state.learned.monitors[stream], group, shift
 
     def _budget(self, stream: Stream) -> float:
         """A rule group's false pages a year are shared by its streams: one for each split value, verdict and score."""
@@ -141,12 +205,12 @@ class AgentJudge:
         peers = (
             other.baseline_key == stream.baseline_key and other.baseline_version == stream.baseline_version
             for other in self.state.learned.monitors
-            if (other.channel == RUNS) == (stream.channel == RUNS)
+            if (other.channel == RUNS) == (stream.channel == RUNS) and not other.rule
         )
-        return self.plan.budget_per_group / sum(peers)
+        return self.plan.budget_per_group / max(sum(peers), 1)
 
     def _context(self, at: float) -> AlertContext:
         state = self.state
         return AlertContext(
-            state.agent, state.drill, at, state.runs, state.learned.changes, self.plan.detectors.properties
+            state.agent, state.drill, at, state.runs, state.learned.changes, self.plan.detectors.properties, self
         )

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence, Set
 
 from msgspec.structs import replace
 
-from spanwatch.pipeline.alerts.incidents import Condition, Incident, with_action
+from spanwatch.pipeline.alerts.condition import Condition, Incident
+from spanwatch.pipeline.alerts.incidents import with_action
 from spanwatch.pipeline.alerts.model import Action
 from spanwatch.pipeline.judging import rule_reload
 from spanwatch.pipeline.judging.agent import AgentJudge

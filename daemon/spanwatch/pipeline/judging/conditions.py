@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from spanwatch.pipeline.alerts import wording
-from spanwatch.pipeline.alerts.incidents import MAX_TASK_TYPES, MAX_TRACES, Condition
+from spanwatch.pipeline.alerts.condition import MAX_TASK_TYPES, MAX_TRACES, Condition, united
 from spanwatch.pipeline.alerts.model import Evidence
+from spanwatch.pipeline.judging import blame, illustrations
 from spanwatch.pipeline.judging.plan import LOW_SCORE, DetectorSet, Plan, score_name
 from spanwatch.pipeline.judging.run_detectors import checked, failure, without_tools
 from spanwatch.pipeline.judging.state import AgentState, Stream
@@ -16,19 +18,34 @@ from spanwatch.rules.loader import default_rule_names
 from spanwatch.rules.model import Rule
 from spanwatch_detectors.api import Alarm, Explanation, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
+from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats import Monitor, Shift
+
+_ANSWERS = "answers"
+"""A shift in a signal of this aspect is shown by two answers."""
+_NOTABLE = 0.25
+"""The text gives the figure at firing too, once its distance from the baseline has changed by this fraction."""
+_LARGEST_RATIO = 1000.0
 
 
 def shift_key(stream: Stream, shift: Shift) -> str:
     runs = [stream.split, stream.baseline_version, stream.channel, shift.subset.task_type, shift.subset.deploy]
-    return json.dumps([shift.rule, *runs, *filter(None, [shift.found_in])])
+    return json.dumps([shift.rule, *runs, *filter(None, [shift.found_in]), *stream.without])
+
+
+def as_shown(stream: Stream, value: float) -> float:
+    return -value if stream.channel.startswith(LOW_SCORE) else value
 
 
 def alarm_key(rule: Rule, alarm: Alarm) -> str:
     return f"{rule.name} {alarm.key}"
 
 
-def from_alarm(detectors: DetectorSet, rule: Rule, alarm: Alarm, deploy: str | None) -> Condition:
+def from_alarm(
+    detectors: DetectorSet, rule: Rule, alarm: Alarm, deploy: str | None, run: RunFacts | None = None
+) -> Condition:
+    # Only the provider can change the model behind an alias, and does so for all agents at once.
+    is_upstream = alarm.swap is not None and alarm.swap.kind == "model"
     task_types = (alarm.task_type,) if alarm.task_type else ()
     statement = alarm.text[:1].upper() + alarm.text[1:].removesuffix(".")
     evidence = Evidence(
@@ -41,26 +58,44 @@ def from_alarm(detectors: DetectorSet, rule: Rule, alarm: Alarm, deploy: str | N
         runs=1,
         task_types=task_types,
         trace_ids=(alarm.trace_id,) if alarm.trace_id else (),
+        dependency=blame.dependency_of(alarm.subject, [run]) if run and is_upstream else None,
     )
     condition = condition_of(detectors, rule, alarm_key(rule, alarm), evidence, deploy, alarm.at)
     condition.until, condition.severity = alarm.until, "info" if alarm.informational else condition.severity
     return condition
 
 
-def from_shift(state: AgentState, plan: Plan, stream: Stream, shift: Shift, at: float) -> Condition:
-    rule, detectors, monitor = (
-        plan.rule_for(shift.rule, shift.task_types),
-        plan.detectors,
-        state.learned.monitors[stream],
-    )
+def from_shift(
+    state: AgentState,
+    plan: Plan,
+    stream: Stream,
+    shift: Shift,
+    at: float,
+    known: Condition | None = None,
+    others: Collection[str] = (),
+) -> Condition:
+    """With `known`, it is that condition as it stands now. `others` are the tools that other conditions blame."""
+    rule, detectors, monitor = plan.rule_for(shift.rule, shift.task_types), plan.detectors, state.learned.monitors[stream]
     signal = monitor.layout.signal(shift.signal)
     by_trace = {run.trace_id: run for run in state.examples.recent}
     runs = [by_trace[trace_id] for trace_id in shift.trace_ids if trace_id in by_trace]
-    seen = [without_tools(run, stream.baseline_key.exempt_tools) for run in runs]
+    hidden = {*stream.without, *others}
+    seen = [blame.without_culprits(without_tools(run, stream.baseline_key.exempt_tools), hidden) for run in runs]
     explanation = explain(detectors.of_runs.get(shift.detector), monitor, shift.up, signal, seen)
     label, unit, before, now, rose = signal.label, signal.unit, shift.baseline, shift.current, shift.up
-    if signal.features:
+    since, old = (known.evidence.since, known.evidence) if known else (shift.since, None)
+    onset = min(since, illustrations.onset_of(shift))
+    answers = illustrations.answer_pair(state.examples, runs, onset) if signal.aspect == _ANSWERS else None
+    dependency, culprits = _blamed(detectors, shift, signal, explanation.subject, seen)
+    if signal.features and not answers:
         explanation = replace(explanation, detail=f"{_moved_features(monitor, shift)} {explanation.detail}".strip())
+    if known and old and not runs:
+        # The runs that were tested are no longer kept, so the last explanation stands.
+        explanation, dependency, answers = (
+            Explanation(old.subject, known.detail, old.quotes),
+            old.dependency,
+            old.answers,
+        )
     if (name := score_name(stream.channel)) is not None:
         label, explanation = f"the score {name}", Explanation(name)
         if stream.channel.startswith(LOW_SCORE):
@@ -69,12 +104,17 @@ def from_shift(state: AgentState, plan: Plan, stream: Stream, shift: Shift, at: 
         label, unit = statistic_of(rule.threshold.of, signal)
     split = f"{rule.split_by}={stream.split}" if rule.split_by else ""
     statement = wording.movement(label, unit, before, now, rose) + _which_runs(rule, shift, split)
+    task_types = _task_types_now(old, explanation.subject, shift, runs) if old else shift.task_types
+    text = wording.sentence(statement, since, task_types, explanation.detail)
+    first = now if old is None else old.current if old.at_firing is None else old.at_firing
+    if first is not None and abs(now - first) > _NOTABLE * abs(first - (before or 0.0)):
+        text += f" {wording.at_firing(first, unit)}"
     evidence = Evidence(
         rule=rule.name,
         detector=rule.detector,
         statement=statement.removesuffix(","),
-        text=wording.sentence(statement, shift.since, shift.task_types, explanation.detail),
-        since=shift.since,
+        text=text,
+        since=since,
         subject=explanation.subject,
         baseline=before,
         current=now,
@@ -82,9 +122,15 @@ def from_shift(state: AgentState, plan: Plan, stream: Stream, shift: Shift, at: 
         nats=shift.nats,
         threshold=shift.threshold,
         runs=shift.runs,
-        task_types=shift.task_types[:MAX_TASK_TYPES],
+        task_types=task_types[:MAX_TASK_TYPES],
         trace_ids=shift.trace_ids[:MAX_TRACES],
         quotes=explanation.quotes,
+        signal=signal.name if name is None else f"score:{name}",
+        at_firing=first,
+        measured_at=at,
+        largest_change=_largest_change(shift, known),
+        dependency=dependency,
+        answers=answers,
     )
     condition = condition_of(
         detectors, rule, shift_key(stream, shift), evidence, _deploy_before(state, shift, runs), at
@@ -93,6 +139,7 @@ def from_shift(state: AgentState, plan: Plan, stream: Stream, shift: Shift, at: 
     explained = (2 * detectors.order[name] - 1 for name in explanation.explains if name in detectors.order)
     condition.rank, condition.split = min([condition.rank, *explained]), split
     condition.fault_key = json.dumps([rule.name, stream.channel, shift.subset.deploy, rose])
+    condition.detail, condition.culprits, condition.blamed_at = explanation.detail, culprits, at
     return condition
 
 
@@ -105,6 +152,30 @@ def statistic_of(of: str, signal: Signal) -> tuple[str, str]:
         word, unit = ("number", "") if signal.unit == "share" else ("sum", signal.unit)
         return f"the {word} of {label.removesuffix(' per run')}", unit
     return f"the {'maximum' if of == 'max' else of} of {label}", signal.unit
+
+
+def _blamed(
+    detectors: DetectorSet, shift: Shift, signal: Signal, subject: str | None, runs: Sequence[RunFacts]
+) -> tuple[str | None, tuple[str, ...]]:
+    """The dependency, and what a side stream must leave out to see a second fault."""
+    if not blame.can_blame(detectors.properties[shift.detector], signal):
+        return None, ()
+    culprits = () if subject is None or not shift.up else (subject if blame.is_tool(subject, runs) else shift.signal,)
+    return blame.dependency_of(subject, runs), culprits
+
+
+def _task_types_now(old: Evidence, subject: str | None, shift: Shift, runs: Sequence[RunFacts]) -> tuple[str, ...]:
+    """One or two odd runs of another task type are not yet a spread."""
+    counts = Counter(run.task_type for run in runs)
+    clear = tuple(name for name in shift.task_types if counts[name] >= active().culprit_min_runs)
+    return clear if clear and subject != old.subject else united(old.task_types, clear)
+
+
+def _largest_change(shift: Shift, known: Condition | None) -> float | None:
+    earlier = known and known.evidence.largest_change
+    # Beside a baseline of almost nothing, no `min_change` is a fair description.
+    change = shift.step / abs(shift.typical) if abs(shift.typical) > shift.step / _LARGEST_RATIO > 0 else None
+    return None if change is None or (known and earlier is None) else max(change, earlier or 0.0)
 
 
 def _which_runs(rule: Rule, shift: Shift, split: str) -> str:

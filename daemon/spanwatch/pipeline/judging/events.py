@@ -5,7 +5,17 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from spanwatch.formatting import figure
-from spanwatch.pipeline.judging import coverage, history, outcomes, rereading, run_sentinels, time_limits
+from spanwatch.pipeline.judging import (
+    coverage,
+    history,
+    illustrations,
+    outcomes,
+    present,
+    rereading,
+    run_sentinels,
+    side_streams,
+    time_limits,
+)
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN
 from spanwatch.pipeline.judging.run_detectors import measure, measure_limited, without_tools
@@ -28,6 +38,8 @@ def judge_event(judge: AgentJudge, event: RunFacts | OpenRun | LateOutcome, at: 
             outcomes.judge_late(judge, event, record)
     rereading.excuse(judge, at)
     judge.announce(at)
+    if state.incidents.open:
+        present.refresh_if_due(judge, at)
 
 
 def _judge_run(judge: AgentJudge, run: RunFacts) -> None:
@@ -50,6 +62,8 @@ def _judge_run(judge: AgentJudge, run: RunFacts) -> None:
     if not run.trap:
         _compare(judge, run, deploy)
         time_limits.observe_run(judge, run)
+    if not judge.in_maintenance(run.ended, run.task_type):
+        illustrations.keep_healthy(state, run)
     if run.outcomes or state.run_records is not None:
         outcomes.judge_run(judge, run, deploy)
 
@@ -70,6 +84,8 @@ def _compare(judge: AgentJudge, run: RunFacts, deploy: str | None) -> None:
             judge.plan.detectors, without_tools(run, baseline_key.exempt_tools), monitor, state.failures
         )
         result = judge.observe(stream, observation, groups, deploy, run.ended)
+        if state.incidents.open:
+            side_streams.observe(judge, stream, run, deploy)
         if baseline_key == PLAIN:
             coverage.note_run(state.learned, judge.plan, run)
             for outlier in result.outliers:

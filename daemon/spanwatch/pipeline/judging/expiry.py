@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from spanwatch.pipeline.alerts.incidents import Condition
-from spanwatch.pipeline.judging import baseline_commands, run_sentinels, time_limits
+from spanwatch.pipeline.alerts.condition import Condition
+from spanwatch.pipeline.judging import baseline_commands, present, run_sentinels, side_streams, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.state import Stream
 
@@ -17,13 +17,14 @@ def lapse(judge: AgentJudge, at: float) -> None:
     """End the conditions that have run out by this event time."""
     incidents, rollouts = judge.state.incidents, judge.state.learned.rollouts
     for condition in incidents.conditions():
-        if condition.until is not None and condition.until <= at:
-            judge.clear({condition.key}, "recovered", condition.until + judge.delay)
+        # The first lapse may only start a hold.
+        while not condition.evidence.is_over and condition.until is not None and condition.until <= at:
+            judge.recover({condition.key}, condition.until, is_lapse=True)
     baseline_commands.accept_overdue(judge, at)
     if any(condition.deploy for condition in incidents.conditions()):
         deploys = {key: shift.subset.deploy for key, (_, shift) in judge.shifts().items()}
         gone = {key for key, deploy in deploys.items() if deploy and rollouts.is_withdrawn(deploy, at)}
-        judge.clear(gone, "recovered", at + judge.delay)
+        judge.recover(gone, at)
 
 
 def end_trials(judge: AgentJudge, at: float) -> None:
@@ -43,12 +44,16 @@ def sweep(judge: AgentJudge, uptime: float) -> None:
         at = min(at, state.waiting[0][0])
     if state.incidents.open:
         lapse(judge, at)
+        if state.refreshed_runs != state.runs:
+            present.refresh(judge, state.event_at)
+        judge.retell(at)
     time_limits.pass_time(judge, at, EVICT_SECONDS)
     if state.drill is None:
         run_sentinels.check_idle(judge, uptime, at)
     if uptime - state.last_cleanup >= HOUR:
         state.last_cleanup = uptime
         _expire_abandoned(judge, uptime, at)
+        side_streams.follow_conditions(judge)
         _evict_idle(judge, uptime, at)
 
 

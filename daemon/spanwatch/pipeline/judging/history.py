@@ -97,9 +97,8 @@ def cite(examples: ExampleRuns, alert: Alert) -> None:
         before = [run for run in (*examples.earlier, *examples.recent) if run.ended < alert.since]
         before.sort(key=lambda run: run.task_type in alert.task_types)
         runs = before[-EARLIER_RUNS:] + [run for run in examples.recent if run.ended >= alert.since][-15:]
-    examples.cited[alert.id] = distinct([*runs, *(run for run in examples.recent if run.trace_id in named)])[
-        : 3 * EARLIER_RUNS
-    ]
+    later = [run for run in (*runs[2 * EARLIER_RUNS :], *examples.recent) if run.trace_id in named]
+    examples.cited[alert.id] = distinct([*runs[: 2 * EARLIER_RUNS], *later])[: 3 * EARLIER_RUNS]
     while len(examples.cited) > MAX_CITING_ALERTS:
         del examples.cited[next(iter(examples.cited))]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spanwatch.pipeline.alerts.incidents import Condition
+from spanwatch.pipeline.alerts.condition import Condition
 from spanwatch.pipeline.judging import time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN, RUNS, BaselineKey, Plan, score_name
@@ -29,7 +29,7 @@ def follow_rules(judge: AgentJudge, at: float) -> None:
 
 def _is_orphan(judge: AgentJudge, condition: Condition, source: tuple[Stream, Shift] | None) -> bool:
     plan, evidence = judge.plan, condition.evidence
-    if evidence.rule not in plan.rules or (condition.is_shift and source is None):
+    if evidence.rule not in plan.rules or (condition.is_shift and source is None and not condition.is_held):
         return True
 
     def holds(rule: Rule) -> bool:

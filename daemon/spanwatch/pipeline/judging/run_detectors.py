@@ -71,15 +71,17 @@ def measure_limited(plan: Plan, run: RunFacts, monitor: Monitor, failures: dict[
     return Observation(run.ended, run.task_type, run.trace_id, layout.vector(values))
 
 
-def measure(detectors: DetectorSet, run: RunFacts, monitor: Monitor, failures: dict[str, str]) -> Observation:
-    """Skips the detectors in `failures`, and adds to it those that fail now."""
+def measure(
+    detectors: DetectorSet, run: RunFacts, monitor: Monitor, failures: dict[str, str], only: str | None = None
+) -> Observation:
+    """Skips the detectors in `failures`, and adds to it those that fail now. With `only`, skips all others too."""
     layout = detectors.layout(RUNS)
     features = layout.no_features.copy()
     values: list[float | None] = []
     traits: dict[str, dict[str, float]] = {}
     specimens: dict[str, Specimen] = {}
     for name, detector in detectors.of_runs.items():
-        if name not in failures:
+        if name not in failures and only in (None, name):
             try:
                 usual = monitor.usual(name, run.task_type) if detector.traits or detector.specimen else UNKNOWN
                 if detector.traits:

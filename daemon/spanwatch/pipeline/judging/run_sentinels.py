@@ -68,7 +68,7 @@ def observe(judge: AgentJudge, event: RunFacts | OpenRun | LateOutcome, deploy: 
                 state.downtime.pop(rule.name, None)
                 seen = without_tools(event, rule.exempt_tools)
             if alarms := bound.sentinel.observe(state_of(state, bound), seen, bound.options):
-                _apply(judge, bound, [checked(alarm, Alarm) for alarm in alarms], deploy)
+                _apply(judge, bound, [checked(alarm, Alarm) for alarm in alarms], deploy, event)
         except Exception as error:
             state.failures[rule.detector] = failure(error)
 
@@ -120,15 +120,22 @@ def _disabled_on_error(state: AgentState, bound: SentinelRule) -> Iterator[None]
         state.failures[bound.rule.detector] = failure(error)
 
 
-def _apply(judge: AgentJudge, bound: SentinelRule, alarms: Sequence[Alarm], deploy: str | None = None) -> None:
+def _apply(
+    judge: AgentJudge,
+    bound: SentinelRule,
+    alarms: Sequence[Alarm],
+    deploy: str | None = None,
+    event: RunFacts | OpenRun | LateOutcome | None = None,
+) -> None:
     learned = judge.state.learned
     trial = learned.rollouts.trials.get(deploy or "")
     for alarm in alarms:
         if alarm.until is not None and alarm.until <= alarm.at:
-            judge.clear({conditions.alarm_key(bound.rule, alarm)}, "recovered", alarm.at + judge.delay)
+            judge.recover({conditions.alarm_key(bound.rule, alarm)}, alarm.at)
             continue
         # A deploy can ask for another model, but cannot change what an alias resolves to.
         deployed = alarm.swap and alarm.swap.kind == "requested_model" and trial and trial.settled_at is None
-        judge.found.append(conditions.from_alarm(judge.plan.detectors, bound.rule, alarm, deploy if deployed else None))
+        blamed, run = deploy if deployed else None, event if isinstance(event, RunFacts) else None
+        judge.found.append(conditions.from_alarm(judge.plan.detectors, bound.rule, alarm, blamed, run))
         if alarm.swap:
             history.note_swap(learned, alarm.swap, alarm.at, alarm.text)

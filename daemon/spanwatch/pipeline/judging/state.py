@@ -12,7 +12,7 @@ from spanwatch.pipeline.alerts.model import Change
 from spanwatch.pipeline.judging.plan import PLAIN, RUNS, BaselineKey
 from spanwatch.pipeline.judging.rollouts import Rollouts
 from spanwatch.pipeline.judging.usage import Usage
-from spanwatch.pipeline.judging.views import FindingView, ModelView, Totals
+from spanwatch.pipeline.judging.views import AlertDetail, FindingView, ModelView, Totals
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, Outcome, RunFacts
 from spanwatch_detectors.stats import Monitor, TimeWindow
 
@@ -24,6 +24,14 @@ class Stream(Struct, frozen=True, array_like=True):
     split: str = ""
     baseline_version: str = field(default="", name="lineage")
     channel: str = RUNS
+    rule: str = ""
+    """Only a side stream has one: the firing rule that it watches for a second fault."""
+    without: tuple[str, ...] = ()
+    """The tools and signals that a side stream leaves out."""
+
+    @property
+    def main(self) -> Stream:
+        return replace(self, rule="", without=()) if self.rule else self
 
     def in_other_mode(self) -> Stream:
         """The same runs, as shadow rules see them if this is the stream of notifying rules, and the reverse."""
@@ -117,6 +125,10 @@ class ExampleRuns(Struct):
     """The tool calls in `recent`."""
     retired: int = 0
     """How many runs have left `recent`."""
+    healthy: dict[str, list[RunFacts]] = field(default_factory=dict)
+    """By task type, up to two runs without errors from times when nothing was firing on it."""
+    details: dict[str, AlertDetail] = field(default_factory=dict)
+    """By alert id."""
 
 
 class TimeLimit(Struct):
@@ -161,6 +173,9 @@ class AgentState(Struct):
     usage: Usage = field(default_factory=Usage)
     time_limits: dict[str, dict[str, TimeLimit]] = field(default_factory=dict)
     """By the key of a rule with a threshold over time, then by split value."""
+    refreshed_at: float = 0.0
+    refreshed_runs: int = 0
+    """The event time, and the count of runs, at which its alerts were last brought up to date."""
 
 
 class Backup(Struct):

@@ -7,13 +7,14 @@ from itertools import product
 
 from spanwatch.pipeline.judging import coverage, history, run_sentinels, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
-from spanwatch.pipeline.judging.plan import LOW_SCORE, PLAIN, RUNS, VERDICTS, score_name
+from spanwatch.pipeline.judging.illustrations import as_level
+from spanwatch.pipeline.judging.plan import PLAIN, RUNS, VERDICTS
 from spanwatch.pipeline.judging.run_detectors import unit_error_key
 from spanwatch.pipeline.judging.state import AgentState, Stream
-from spanwatch.pipeline.judging.views import AgentView, Level, RuleState, RuleView, TaskTypeView
+from spanwatch.pipeline.judging.views import AgentView, RuleState, RuleView, TaskTypeView
 from spanwatch.rules.model import Rule
 from spanwatch_detectors.needs import Gap
-from spanwatch_detectors.stats import Monitor, SignalLevel
+from spanwatch_detectors.stats import Monitor
 
 _RECENT_EXAMPLES = 20
 
@@ -35,7 +36,7 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
         if has_levels(name):
             for channel, monitor, signals in plotted:
                 found = monitor.levels(name, signals, detailed)
-                levels += [_level(channel, level) for level in found if level.detector not in blind]
+                levels += [as_level(channel, level) for level in found if level.detector not in blind]
         runs = round(main.baseline_runs(name)) if main else 0
         tasks.append(
             TaskTypeView(
@@ -57,6 +58,7 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
     if detailed:
         cited = [run for runs in reversed(state.examples.cited.values()) for run in runs]
         view.findings = state.examples.findings[::-1]
+        view.alert_details = dict(state.examples.details)
         view.examples = history.distinct([*cited, *state.examples.recent[: -_RECENT_EXAMPLES - 1 : -1]])
     return view
 
@@ -73,23 +75,6 @@ def _plotted(state: AgentState) -> list[tuple[str, Monitor, list[str]]]:
             signals = dict.fromkeys((*firing.get(channel, ()), *main.layout.main_signals.values()))
             plotted.append((channel, main, list(signals)))
     return plotted
-
-
-def _level(channel: str, level: SignalLevel) -> Level:
-    score, sign = score_name(channel), -1 if channel.startswith(LOW_SCORE) else 1
-    # Most signals cannot be negative.
-    low = level.low if score or level.signal.features or level.baseline < 0 else max(level.low, 0.0)
-    bounds = sign * low, sign * level.high, sign * level.baseline
-    return Level(
-        signal=f"score:{score}" if score else level.signal.name,
-        detector=level.detector,
-        unit=level.signal.unit,
-        baseline=sign * level.baseline,
-        low=min(bounds),
-        high=max(bounds),
-        current=None if level.current is None else sign * level.current,
-        points=[(at, sign * value) for at, value in level.points],
-    )
 
 
 def _rule_view(judge: AgentJudge, rule: Rule, gap: Gap | None, cache: _EvidenceCache) -> RuleView:

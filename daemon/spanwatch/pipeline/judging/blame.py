@@ -1,0 +1,73 @@
+"""Find what lies behind the tool or model that a detector blames, in terms that all agents share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from spanwatch_detectors.api import Properties, Signal
+from spanwatch_detectors.facts import ErrorKind, ModelUse, RunFacts, ToolCall
+
+_ERROR_NAMES = {ErrorKind.TRANSIENT: "transient error", ErrorKind.PERMISSION: "denied", ErrorKind.OTHER: "error"}
+
+
+def can_blame(properties: Properties, signal: Signal) -> bool:
+    """Whether the subject of a shift is at fault. That of a change in habits is only used more, or less."""
+    return not (properties.is_symptom or signal.novelty or signal.features)
+
+
+def is_tool(subject: str, runs: Iterable[RunFacts]) -> bool:
+    return any(subject in (call.scope, call.tool) for run in runs for call in run.calls)
+
+
+def without_culprits(run: RunFacts, culprits: Collection[str]) -> RunFacts:
+    calls = tuple(call for call in run.calls if call.scope not in culprits and call.tool not in culprits)
+    return replace(run, calls=calls)
+
+
+def dependency_of(subject: str | None, runs: Sequence[RunFacts]) -> str | None:
+    """The host or MCP server, else the provider and model, else the tool and its error. `runs` show the fault."""
+    subject = subject or _failing_in_most(runs)
+    if subject is None:
+        return None
+    if is_tool(subject, runs):
+        return _behind_tool(subject, [[c for c in run.calls if subject in (c.scope, c.tool)] for run in runs])
+    uses = [use for run in runs for use in run.models if subject in (use.requested, use.resolved)]
+    return _behind_model(subject, uses) if uses else None
+
+
+def _behind_tool(tool: str, calls_by_run: list[list[ToolCall]]) -> str:
+    calls = [call for own in calls_by_run for call in own]
+    failing_runs = sum(any(call.error for call in own) for own in calls_by_run)
+    failed = [call for call in calls if call.error] if failing_runs * 2 > sum(map(bool, calls_by_run)) else []
+    # One tool may reach many hosts, and a call that fails early may name none.
+    for suspects in (failed, [call for call in calls if call.empty], calls):
+        seconds: dict[str, float] = {}
+        for call in suspects:
+            if call.dependency:
+                weight = 1.0 if suspects is not calls else call.seconds or 0.0
+                seconds[call.dependency] = seconds.get(call.dependency, 0.0) + weight
+        if seconds:
+            return max(seconds, key=seconds.__getitem__)
+    kind = _commonest(_ERROR_NAMES[call.error] for call in failed if call.error)
+    return f"{tool} ({kind})" if kind else tool
+
+
+def _behind_model(model: str, uses: Sequence[ModelUse]) -> str:
+    provider = _commonest(use.provider for use in uses)
+    return f"{provider}/{model}" if provider and not model.startswith(f"{provider}/") else model
+
+
+def _failing_in_most(runs: Sequence[RunFacts]) -> str | None:
+    """The model or tool that fails in most of the runs, for a detector that names none."""
+    counts: Counter[str | None] = Counter()
+    for run in runs:
+        models = (call.requested or call.resolved for call in run.model_calls if call.error)
+        counts.update(list(dict.fromkeys((*models, *(call.scope for call in run.calls if call.error)))))
+    return next((name for name, count in counts.most_common(1) if count * 2 > len(runs)), None)
+
+
+def _commonest(names: Iterable[str | None]) -> str | None:
+    return next((name for name, _ in Counter(filter(None, names)).most_common(1)), None)

@@ -1,0 +1,77 @@
+"""Keep firing alerts true: their figures, culprit and examples follow the latest runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from spanwatch.pipeline.alerts import wording
+from spanwatch.pipeline.alerts.condition import Condition
+from spanwatch.pipeline.alerts.model import Evidence
+from spanwatch.pipeline.judging import conditions, side_streams
+from spanwatch.pipeline.judging.agent import AgentJudge
+from spanwatch.pipeline.judging.state import Stream
+from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats import Observation, Shift
+
+REFRESH_SECONDS = 30.0
+REFRESH_RUNS = 20
+"""Alerts are brought up to date after this many seconds of event time, or after this many runs and a second."""
+
+
+def refresh_if_due(judge: AgentJudge, at: float) -> None:
+    state = judge.state
+    seconds = abs(at - state.refreshed_at)
+    if seconds >= REFRESH_SECONDS or (seconds >= 1 and state.runs - state.refreshed_runs >= REFRESH_RUNS):
+        refresh(judge, at)
+
+
+def refresh(judge: AgentJudge, at: float) -> None:
+    state, shifts = judge.state, judge.shifts()
+    state.refreshed_at, state.refreshed_runs = at, state.runs
+    firing = [each for each in state.incidents.conditions() if each.key in shifts]
+    gone = {each.key for each in firing if not _follow(judge, each, *shifts[each.key], at)}
+    judge.recover(gone, at)
+    judge.retell(at)
+    judge.illustrate()
+
+
+def _follow(judge: AgentJudge, condition: Condition, stream: Stream, shift: Shift, at: float) -> bool:
+    """Returns False if nothing is left of the shift but the faults that other conditions report."""
+    p, group = active(), judge.group_of(stream, shift)
+    others = side_streams.blamed_by_others(judge, stream, condition) if condition.culprits else set()
+    runs = _remeasured(judge, stream, shift, others | set(stream.without)) if others else None
+    now = group and judge.state.learned.monitors[stream].present(group, shift, runs)
+    if not now:
+        return True
+    old = condition.evidence
+    at_firing = old.current if old.at_firing is None else old.at_firing
+    condition.is_easing = not shift.is_fixed_limit and now.step < p.fading_size * shift.step
+    if condition.is_easing:
+        worst = condition.worst = condition.worst or old
+        current = conditions.as_shown(stream, now.current)
+        text = wording.eased(worst.text, current, worst.unit)
+        condition.evidence = replace(worst, text=text, current=current, at_firing=at_firing, measured_at=at)
+        return not (others and now.runs >= p.recovery_runs and now.step < p.rare_fault_remainder * shift.step)
+    fresh = conditions.from_shift(judge.state, judge.plan, stream, now, at, condition, others)
+    worst = condition.worst or old
+    condition.worst = worst if _distance(worst) > _distance(fresh.evidence) else None
+    condition.evidence, condition.runbook, condition.advice = fresh.evidence, fresh.runbook, fresh.advice
+    condition.detail, condition.rank = fresh.detail, fresh.rank
+    if not condition.culprits:
+        condition.culprits, condition.blamed_at = fresh.culprits, at
+    return True
+
+
+def _distance(evidence: Evidence) -> float:
+    return abs((evidence.current or 0.0) - (evidence.baseline or 0.0))
+
+
+def _remeasured(judge: AgentJudge, stream: Stream, shift: Shift, culprits: Collection[str]) -> list[Observation]:
+    state, found = judge.state, []
+    for run in state.examples.recent[-active().present_runs[-1] :]:
+        if not run.trap and judge.stream_of(stream.baseline_key, run) == stream.main:
+            found.append(side_streams.measure_without(judge, stream, shift.detector, run, culprits))
+            found[-1].deploy = state.learned.rollouts.trial_of(run)
+    return found
