@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -61,17 +61,20 @@ def _steady_runs(excess: Array) -> int:
     return p.present_runs[-1]
 
 
-def began_after(state: MonitorState, group: RuleGroup, shift: Shift, at: float, is_symptom: bool) -> bool:
+def began_after(
+    state: MonitorState, group: RuleGroup, shift: Shift, at: float, is_symptom: bool, ignored: Collection[str]
+) -> bool:
     p = active()
-    return _nats_for_later(state, group, shift, at) >= (p.later_symptom_nats if is_symptom else p.later_fault_nats)
+    times, excess = _in_order(_kept(state, group, shift), ignored)
+    needed = p.later_symptom_nats if is_symptom else p.later_fault_nats
+    return _nats_for_later(times, excess, shift, at, group.must_last) >= needed
 
 
-def _nats_for_later(state: MonitorState, group: RuleGroup, shift: Shift, at: float) -> float:
+def _nats_for_later(times: Array, excess: Array, shift: Shift, at: float, must_last: float) -> float:
     """The evidence, in nats, that the shift began after this time and was not merely found late.
 
     It is the log likelihood ratio of the best change point after that time to the best one before it.
     """
-    times, excess = _in_order(_kept(state, group, shift))
     before = int(np.searchsorted(times, at, side="right"))
     between = int(np.searchsorted(times, shift.since)) - before
     nats = _change_point_nats(excess, before)
@@ -79,7 +82,7 @@ def _nats_for_later(state: MonitorState, group: RuleGroup, shift: Shift, at: flo
         return nats
     # The runs between are gone, or there were none. A shift that was proved quickly would not have hidden for long.
     pace = float(times[-1] - times[0]) / len(times) if len(times) else 0.0
-    took = max(shift.lasted, shift.runs * pace, group.must_last, 1.0)
+    took = max(shift.lasted, shift.runs * pace, must_last, 1.0)
     found_at = max(shift.seen_at, shift.since)
     return max(nats, active().later_nats_per_wait * (found_at - took - at) / took)
 
@@ -117,10 +120,10 @@ def _sized(state: MonitorState, shift: Shift, rows: Sequence[Row]) -> EffectSize
     return effect_size(state.layout, state.baseline, rows, state.layout.index[shift.signal], shift.up, 1.0)
 
 
-def _in_order(size: EffectSize | None) -> tuple[Array, Array]:
+def _in_order(size: EffectSize | None, ignored: Collection[str] = ()) -> tuple[Array, Array]:
     """The time and excess of each run. Outcomes arrive in any order."""
     if size is None:
         return np.zeros(0), np.zeros(0)
     times = np.array([row.at for row in size.rows])
-    order = times.argsort(kind="stable")
+    order = [place for place in times.argsort(kind="stable") if size.rows[place].trace_id not in ignored]
     return times[order], size.excess[order]

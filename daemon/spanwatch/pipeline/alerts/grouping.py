@@ -20,7 +20,8 @@ def related(incidents: Sequence[Incident], condition: Condition, context: AlertC
     """The incidents that a condition may join, the closest first."""
     peers = [each for each in incidents if each.first.group_key() == condition.group_key()]
     ties = [(tie, each) for each in peers if (tie := _tie(each, condition, context)) is not None]
-    return [incident for _, incident in sorted(ties, key=lambda pair: pair[0])]
+    ties.sort(key=lambda pair: (pair[0], abs(pair[1].alert.since - condition.evidence.since)))
+    return [incident for _, incident in ties]
 
 
 def _tie(incident: Incident, condition: Condition, context: AlertContext) -> int | None:

@@ -144,7 +144,8 @@ def _tell(incident: Incident, status: Status, at: float) -> AlertEvent:
 
 def _is_news(told: Evidence, lead: Evidence) -> bool:
     # A fault that is spread over several tools has a different leader by chance, while its text names them all.
-    if told.rule != lead.rule or ((told.subject or "") not in lead.text and told.subject != lead.subject):
+    is_cleared = told.dependency and told.subject != lead.subject and (told.subject or "") not in lead.text
+    if told.rule != lead.rule or is_cleared:
         return True
     if told.current is None or lead.current is None:
         return False

@@ -32,11 +32,13 @@ def sentence(statement: str, since: float, task_types: Sequence[str], detail: st
 
 
 def at_firing(value: float, unit: str) -> str:
-    return f"When the alert fired it was {figure(value, unit)}."
+    return f"When the rule fired it was {figure(value, unit)}."
 
 
-def eased(text: str, now: float, unit: str) -> str:
-    return f"{text} In the latest runs it is {figure(now, unit)}."
+def eased(worst: Evidence, now: float) -> tuple[str, str]:
+    """The statement and text of evidence whose figure has come most of the way back."""
+    value = figure(now, worst.unit)
+    return f"{worst.statement}, and is now {value}", f"{worst.text} In the latest runs it is {value}."
 
 
 def spread(text: str, task_types: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.condition import AlertContext, Condition
 from spanwatch.pipeline.alerts.model import AlertEvent, Resolution
-from spanwatch.pipeline.judging import conditions, history, holds, illustrations
+from spanwatch.pipeline.judging import blame, conditions, history, holds, illustrations
 from spanwatch.pipeline.judging.plan import RUNS, BaselineKey, Plan
 from spanwatch.pipeline.judging.state import AgentState, RunRecord, Stream, TaskRecord
 from spanwatch_detectors.facts import RunFacts
@@ -119,7 +119,8 @@ class AgentJudge:
         if (source := self._source_of(condition)) is None:
             return None
         monitor, group, shift = source
-        return monitor.began_after(group, shift, at, self.plan.detectors.properties[shift.detector].is_symptom)
+        ignored = blame.traces_without(condition.culprits, self.state.examples.recent)
+        return monitor.began_after(group, shift, at, self.plan.detectors.properties[shift.detector].is_symptom, ignored)
 
     def has_grown(self, condition: Condition, at: float) -> bool | None:
         if (source := self._source_of(condition)) is None:

@@ -27,6 +27,12 @@ def without_culprits(run: RunFacts, culprits: Collection[str]) -> RunFacts:
     return replace(run, calls=calls)
 
 
+def traces_without(culprits: Collection[str], runs: Sequence[RunFacts]) -> set[str]:
+    """The runs that call none of the blamed tools, and so cannot say whether those were healthy."""
+    tools = [name for name in culprits if is_tool(name, runs)]
+    return {run.trace_id for run in runs if not any(is_tool(name, [run]) for name in tools)} if tools else set()
+
+
 def dependency_of(subject: str | None, runs: Sequence[RunFacts]) -> str | None:
     """The host or MCP server, else the provider and model, else the tool and its error. `runs` show the fault."""
     subject = subject or _failing_in_most(runs)

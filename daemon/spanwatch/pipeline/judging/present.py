@@ -51,8 +51,10 @@ def _follow(judge: AgentJudge, condition: Condition, stream: Stream, shift: Shif
     if condition.is_easing:
         worst = condition.worst = condition.worst or old
         current = conditions.as_shown(stream, now.current)
-        text = wording.eased(worst.text, current, worst.unit)
-        condition.evidence = replace(worst, text=text, current=current, at_firing=at_firing, measured_at=at)
+        statement, text = wording.eased(worst, current)
+        condition.evidence = replace(
+            worst, statement=statement, text=text, current=current, at_firing=at_firing, measured_at=at
+        )
         return not (others and now.runs >= p.recovery_runs and now.step < p.rare_fault_remainder * shift.step)
     fresh = conditions.from_shift(judge.state, judge.plan, stream, now, at, condition, others)
     worst = condition.worst or old

@@ -50,7 +50,7 @@ def observe(judge: AgentJudge, main: Stream, run: RunFacts, deploy: str | None) 
         alone = RuleGroup(group.key, {shift.detector: group.rules[shift.detector]}, group.covers, group.must_last)
         seen = measure_without(judge, side, shift.detector, run, side.without)
         for opened in judge.observe(side, seen, [alone], deploy, run.ended).opened:
-            _absorb(judge, side, alone, opened)
+            _absorb(judge, side, opened)
 
 
 def measure_without(
@@ -72,14 +72,14 @@ def blamed_by_others(judge: AgentJudge, stream: Stream, condition: Condition) ->
     return culprits - {*condition.culprits, *stream.without}
 
 
-def _absorb(judge: AgentJudge, side: Stream, group: RuleGroup, shift: Shift) -> None:
+def _absorb(judge: AgentJudge, side: Stream, shift: Shift) -> None:
     """Take a new shift as one more tool of a known fault, if it was there all along or has the same dependency."""
     monitor, new = judge.state.learned.monitors[side], judge.found[-1]
     known = _by_rule(judge).get((side.main, side.rule), [])
     dependency = new.evidence.dependency
     owner = next((each for each in known if dependency and each.evidence.dependency == dependency), None)
     latest = max(known, key=lambda each: each.blamed_at, default=None)
-    if owner is None and latest and not monitor.began_after(group, shift, latest.blamed_at, is_symptom=False):
+    if owner is None and latest and not judge.began_after(new, latest.blamed_at):
         owner = latest
     if owner:
         judge.found.pop()
