@@ -84,12 +84,12 @@ class Monitor(MonitorState):
         """A copy of a shift with the figures of the latest runs, or of these. None if they do not carry its signal."""
         return ongoing.present(self, group, shift, runs)
 
-    def began_after(self, group: RuleGroup, shift: Shift, at: float, is_symptom: bool, ignored: Set[str]) -> bool:
-        """Whether a shift began after this time, and was not merely found late. A symptom needs more evidence.
+    def began_after(self, group: RuleGroup, shift: Shift, at: float, is_fault: bool, ignored: Set[str]) -> bool:
+        """Whether a shift began after this time, and was not merely found late. A plain fault needs less evidence.
 
         `ignored` has the traces of runs that could not have shown it.
         """
-        return ongoing.began_after(self, group, shift, at, is_symptom, ignored)
+        return ongoing.began_after(self, group, shift, at, is_fault, ignored)
 
     def has_grown(self, group: RuleGroup, shift: Shift, at: float) -> bool:
         """Whether a shift has been clearly larger since this time than it was before."""

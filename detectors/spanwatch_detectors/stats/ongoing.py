@@ -62,11 +62,11 @@ def _steady_runs(excess: Array) -> int:
 
 
 def began_after(
-    state: MonitorState, group: RuleGroup, shift: Shift, at: float, is_symptom: bool, ignored: Collection[str]
+    state: MonitorState, group: RuleGroup, shift: Shift, at: float, is_fault: bool, ignored: Collection[str]
 ) -> bool:
     p = active()
     times, excess = _in_order(_kept(state, group, shift), ignored)
-    needed = p.later_symptom_nats if is_symptom else p.later_fault_nats
+    needed = p.later_fault_nats if is_fault else p.later_other_nats
     return _nats_for_later(times, excess, shift, at, group.must_last) >= needed
 
 
@@ -77,27 +77,36 @@ def _nats_for_later(times: Array, excess: Array, shift: Shift, at: float, must_l
     """
     before = int(np.searchsorted(times, at, side="right"))
     between = int(np.searchsorted(times, shift.since)) - before
-    nats = _change_point_nats(excess, before)
+    during = excess[times >= shift.since]
+    nats = _change_point_nats((excess > during.mean() / 2).astype(np.float64), before) if len(during) else 0.0
     if between >= _FEWEST_RUNS:
         return nats
     # The runs between are gone, or there were none. A shift that was proved quickly would not have hidden for long.
     pace = float(times[-1] - times[0]) / len(times) if len(times) else 0.0
-    took = max(shift.lasted, shift.runs * pace, must_last, 1.0)
+    gathered = shift.runs * pace if shift.is_fixed_limit else shift.seen_at - shift.since
+    took = max(shift.lasted, gathered, must_last, 1.0)
     found_at = max(shift.seen_at, shift.since)
     return max(nats, active().later_nats_per_wait * (found_at - took - at) / took)
 
 
-def _change_point_nats(excess: Array, before: int) -> float:
-    last = len(excess) - _FEWEST_RUNS
+def _change_point_nats(shows: Array, before: int) -> float:
+    """`shows` is 1 for each run that shows the shift. Counting runs keeps a few wild ones from passing for an onset."""
+    last = len(shows) - _FEWEST_RUNS
     if last <= before:
         return 0.0
-    # One or two wild runs must not pass for an onset.
-    most = np.sort(excess)[-_FEWEST_RUNS]
-    excess = excess.clip(-abs(most), most)
-    sums = np.cumsum(excess[::-1])[::-1].clip(0)
-    fits = (sums**2 / np.arange(len(excess), 0, -1))[: last + 1]
-    early = int(fits[: before + 1].argmax())
-    return float(fits[before + 1 :].max() - fits[early]) / (2 * float(excess[early:].var()) + 1e-12)
+    runs = np.arange(last + 1)
+    hits = np.concatenate([[0], shows.cumsum()])[: last + 1]
+    later_runs, later_hits = len(shows) - runs, shows.sum() - hits
+    rises = later_hits * runs >= hits * later_runs
+    fits = _log_likelihood(hits, runs) + _log_likelihood(later_hits, later_runs)
+    fits = np.where(rises, fits, fits[0])
+    return float(fits[before + 1 :].max() - fits[: before + 1].max())
+
+
+def _log_likelihood(hits: Array, runs: Array) -> Array:
+    rate = (hits / np.maximum(runs, 1)).clip(1e-9, 1 - 1e-9)
+    nats: Array = hits * np.log(rate) + (runs - hits) * np.log(1 - rate)
+    return nats
 
 
 def has_grown(state: MonitorState, group: RuleGroup, shift: Shift, at: float) -> bool:

@@ -108,13 +108,13 @@ def test_accepting_one_task_type_leaves_another_with_the_same_shift_firing():
     both = only("refund", more_tokens(3)), only("faq", more_tokens(3))
     world.play(100, *both).send(Accept(agent=AGENT, task_type="refund")).play(150, *both)
     (alert,) = world.firing
-    assert {name for item in alert.evidence if not item.recovered for name in item.task_types} == {"faq"}
+    assert {name for item in alert.evidence if not item.is_over for name in item.task_types} == {"faq"}
 
 
 def test_accepting_one_rule_leaves_the_others_firing():
     both = more_tokens(3), slower(4)
     world = warm().play(60, *both).send(Accept(agent=AGENT, rule="token_usage")).play(200, *both)
-    assert [item.rule for item in world.firing[0].evidence if not item.recovered] == ["run_duration"]
+    assert [item.rule for item in world.firing[0].evidence if not item.is_over] == ["run_duration"]
     assert len(world.play(100, more_tokens(3)).pages) == 1
     assert world.firing == []
 
@@ -147,7 +147,7 @@ def test_a_rule_accepts_by_itself_after_the_stated_time():
 def test_accept_after_gives_each_change_its_own_time():
     world = warm(NO_SILENCE).play(23, on_model("large-2026-02"), every=HOUR)
     world.play(3, on_model("large-2026-03"), every=HOUR)
-    assert [item.subject for item in world.firing[0].evidence if not item.recovered] == ["large-2026-03"]
+    assert [item.subject for item in world.firing[0].evidence if not item.is_over] == ["large-2026-03"]
 
 
 def test_accept_after_waits_while_a_rule_without_it_fires_on_the_same_signal():

@@ -94,7 +94,7 @@ def test_a_plain_accept_of_a_canarys_alert_holds_through_the_rollout():
 def test_accepting_a_version_does_not_accept_a_fault_that_came_before_it():
     world = warm().play(40, slower(4)).send(Accept(agent=AGENT, version="2.0"))
     world.play(200, V2, more_tokens(3), slower(4))
-    assert [item.rule for item in world.firing[0].evidence if not item.recovered] == ["run_duration"]
+    assert [item.rule for item in world.firing[0].evidence if not item.is_over] == ["run_duration"]
     world.play(100, V2, more_tokens(3))
     assert (len(world.pages), world.firing) == (1, [])
 

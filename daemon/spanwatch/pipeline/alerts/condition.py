@@ -57,6 +57,8 @@ class Condition(Struct, kw_only=True):
     """The tools, or else the signal, that it accounts for. A side stream watches the rest of its rule."""
     blamed_at: float = 0.0
     """When `culprits` last grew."""
+    excused: tuple[str, ...] = ()
+    """The culprits of its rule's other faults that were accepted while it kept the baseline from learning them."""
 
     @property
     def is_shift(self) -> bool:

@@ -55,7 +55,8 @@ class AgentJudge:
         for event in events:
             history.cite(self.state.examples, event.alert)
         self.events += events
-        self.illustrate()
+        if events:
+            self.illustrate()
         self.count_overflow()
 
     def retell(self, at: float) -> None:
@@ -76,18 +77,19 @@ class AgentJudge:
         self.counters["history_overflow"] += incidents.rolled_over
         incidents.overflow = incidents.rolled_over = 0
 
-    def recover(self, keys: Collection[str], at: float, is_lapse: bool = False) -> None:
+    def recover(self, keys: Collection[str], at: float, is_lapse: bool = False, may_flap: bool = True) -> None:
         """These conditions' rules have stopped firing at this event time. Each ends now, or after its rule's hold."""
         if not keys:
             return
-        self.illustrate()
         self._close_shifts(keys)
         over = set()
         for condition in [each for each in self.state.incidents.conditions() if each.key in keys]:
-            rule, recent = self.plan.rules[condition.evidence.rule], self.state.examples.recent
+            rule = self.plan.rule_for(condition.evidence.rule, condition.evidence.task_types)
             if condition.is_held:
                 over |= {condition.key} if is_lapse else set()
-            elif hold := holds.hold_seconds(rule, condition, recent, self.damps_flapping):
+            elif hold := holds.hold_seconds(
+                rule, condition, self.state.examples.recent, may_flap and self.damps_flapping
+            ):
                 condition.stopped_at, condition.until = at, at + hold
             else:
                 over.add(condition.key)
@@ -111,16 +113,19 @@ class AgentJudge:
 
     def group_of(self, stream: Stream, shift: Shift) -> RuleGroup | None:
         by_baseline = self.plan.run_groups if stream.channel == RUNS else self.plan.outcome_groups
-        groups = (each for each in by_baseline.get(stream.baseline_key, ()) if shift.detector in each.rules)
-        own = [group for group in groups if group.rules[shift.detector].name == shift.rule]
-        return max(own, key=lambda group: any(map(group.covers, shift.task_types)), default=None)
+        return next((group for group in by_baseline.get(stream.baseline_key, ()) if group.owns(shift)), None)
 
     def began_after(self, condition: Condition, at: float) -> bool | None:
         if (source := self._source_of(condition)) is None:
             return None
         monitor, group, shift = source
-        ignored = blame.traces_without(condition.culprits, self.state.examples.recent)
-        return monitor.began_after(group, shift, at, self.plan.detectors.properties[shift.detector].is_symptom, ignored)
+        recent, firing = self.state.examples.recent, self.state.incidents.conditions()
+        # A fault that is everywhere shows in each tool only when that tool is next called.
+        is_next_tool = any(each.evidence.detector == shift.detector for each in firing)
+        is_narrow = is_next_tool and blame.is_narrow(condition.culprits, shift.trace_ids, recent)
+        ignored = blame.traces_without(condition.culprits, recent) if is_narrow else set()
+        is_fault = bool(condition.culprits) or monitor.layout.signal(shift.signal).fault
+        return monitor.began_after(group, shift, at, is_fault, ignored)
 
     def has_grown(self, condition: Condition, at: float) -> bool | None:
         if (source := self._source_of(condition)) is None:

@@ -2,27 +2,47 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from spanwatch.pipeline.alerts.condition import Condition, Incident
+from spanwatch.pipeline.alerts.condition import Condition, Incident, united
 from spanwatch.pipeline.alerts.incidents import with_action
 from spanwatch.pipeline.alerts.model import Action
 from spanwatch.pipeline.judging import rule_reload
 from spanwatch.pipeline.judging.agent import AgentJudge
+from spanwatch.pipeline.judging.blame import can_blame, without_culprits
 from spanwatch.pipeline.judging.inputs import Accept
 from spanwatch.pipeline.judging.plan import RUNS, BaselineKey
 from spanwatch.pipeline.judging.run_detectors import measure, without_tools
 from spanwatch.pipeline.judging.state import LearnedState, Stream, TaskRecord
 from spanwatch.rules.model import Rule
 from spanwatch_detectors.facts import RunFacts
+from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats import Shift
 
 _RUNS_WITHOUT_ONSET = 50
 """How many of the latest runs are relearnt when nothing is firing that could date the change."""
 
 _Shifts = Sequence[tuple[Stream, Shift]]
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """What is relearnt when only one alert is accepted."""
+
+    detectors: Set[str]
+    faults: Sequence[Condition]
+    """These go on firing, and must not be learnt."""
+
+    def cleaned(self, runs: Sequence[RunFacts]) -> list[RunFacts]:
+        onset = min((each.evidence.since for each in self.faults), default=math.inf)
+        before = [run for run in runs if run.ended < onset]
+        culprits = united(*(each.culprits for each in self.faults))
+        enough = len(before) * 2 >= active().warm_up_runs
+        return before if enough else [without_culprits(run, culprits) for run in runs]
 
 
 def reset(judge: AgentJudge, task_type: str | None, at: float) -> None:
@@ -56,7 +76,9 @@ def import_baseline(judge: AgentJudge, learned: LearnedState, at: float) -> None
 
 def accept(judge: AgentJudge, command: Accept, at: float) -> None:
     """Adopt what the agent does now as normal: all of it, or that of one rule, task type or version."""
+    action = Action(kind="accept", by=command.by, at=at)
     if command.version is not None:
+        _note(judge, [each for each in judge.state.incidents.conditions() if each.deploy == command.version], action)
         _accept_version(judge, command.version, at)
         return
     rule = judge.plan.rules.get(command.rule or "")
@@ -67,7 +89,8 @@ def accept(judge: AgentJudge, command: Accept, at: float) -> None:
         for each in judge.state.incidents.conditions()
         if command.rule in (None, each.evidence.rule) and command.task_type in (None, *each.evidence.task_types)
     ]
-    if rule is None and command.task_type is None and _accept_canaries(judge, at):
+    _note(judge, chosen, action)
+    if rule is None and command.task_type is None and _accept_canaries(judge, chosen, at):
         chosen = judge.state.incidents.conditions()
         if not judge.shifts():
             judge.clear_all("accepted", at)
@@ -77,9 +100,37 @@ def accept(judge: AgentJudge, command: Accept, at: float) -> None:
 
 def accept_incident(judge: AgentJudge, incident: Incident, action: Action) -> None:
     """Adopt what one alert reports as normal, and leave the agent's other faults firing."""
-    incident.alert = with_action(incident.alert, action)
     chosen = incident.active()
-    _accept_conditions(judge, chosen + _sharing_a_baseline(judge, chosen), None, None, action.at)
+    chosen += _sharing_a_baseline(judge, chosen)
+    keys = {each.key for each in chosen}
+    others = [each for each in judge.state.incidents.conditions() if each.key not in keys and not each.shadow]
+    faults = [each for each in others if each.severity != "info"]
+    _note(judge, chosen, action)
+    if _accept_canaries(judge, chosen, action.at, {each.deploy for each in faults}):
+        chosen = [each for each in chosen if not each.evidence.is_over]
+    for other in faults:
+        same_rule = (each for each in chosen if (each.evidence.rule, each.split) == (other.evidence.rule, other.split))
+        other.excused = united(other.excused, *(each.culprits for each in same_rule)) if other.culprits else ()
+    # Faint side effects are accepted too. A detector that could name a fault keeps its baseline, and so its watch.
+    known = judge.plan.detectors
+    habits = (name for name, each in known.of_runs.items() if not can_blame(known.properties[name], each.signals[0]))
+    detectors = {each.evidence.detector for each in chosen} | set(() if faults else habits)
+    if chosen:
+        _accept_conditions(judge, chosen, None, None, action.at, _Lesson(detectors, faults))
+
+
+def relearn_latest(judge: AgentJudge, stream: Stream, shift: Shift) -> None:
+    """Learn a detector again from the runs that have just shown the end of its shift."""
+    judge.state.learned.monitors[stream].forget({shift.detector}, shift.subset.task_type)
+    runs = _runs_since(judge, stream, shift.subset.task_type, None)
+    _learn(judge, stream, runs[-active().recovery_runs :], {shift.detector})
+
+
+def _note(judge: AgentJudge, chosen: Sequence[Condition], action: Action) -> None:
+    keys = {each.key for each in chosen}
+    for incident in judge.state.incidents.open:
+        if any(each.key in keys for each in incident.active()):
+            incident.alert = with_action(incident.alert, action)
 
 
 def accept_overdue(judge: AgentJudge, at: float) -> None:
@@ -113,7 +164,12 @@ def _sharing_a_baseline(judge: AgentJudge, chosen: Sequence[Condition]) -> list[
 
 
 def _accept_conditions(
-    judge: AgentJudge, chosen: Sequence[Condition], rule: Rule | None, task_type: str | None, at: float
+    judge: AgentJudge,
+    chosen: Sequence[Condition],
+    rule: Rule | None,
+    task_type: str | None,
+    at: float,
+    lesson: _Lesson | None = None,
 ) -> None:
     keys, shifts = {each.key for each in chosen}, []
     for key, (stream, shift) in judge.shifts().items():
@@ -126,7 +182,7 @@ def _accept_conditions(
     _end_trials(judge, (shift.subset.deploy for _, shift in shifts))
     onset = _onset(judge, shifts, chosen if rule is None else ())
     if onset is not None or not chosen:
-        _relearn(judge, shifts, rule, task_type, onset)
+        _relearn(judge, shifts, rule, task_type, onset, lesson)
 
 
 def _onset(judge: AgentJudge, shifts: _Shifts, chosen: Sequence[Condition]) -> float | None:
@@ -136,21 +192,38 @@ def _onset(judge: AgentJudge, shifts: _Shifts, chosen: Sequence[Condition]) -> f
     return max([shift.since for _, shift in shifts] or changes, default=None)
 
 
-def _relearn(judge: AgentJudge, shifts: _Shifts, rule: Rule | None, task_type: str | None, onset: float | None) -> None:
+def _relearn(
+    judge: AgentJudge,
+    shifts: _Shifts,
+    rule: Rule | None,
+    task_type: str | None,
+    onset: float | None,
+    lesson: _Lesson | None,
+) -> None:
     moved = {shift.subset.task_type for _, shift in shifts}
     # When each shift lies in one task type, the other task types keep their baselines.
     is_narrow = task_type is None and moved and None not in moved
     task_types: Sequence[str | None] = sorted(filter(None, moved)) if is_narrow else [task_type]
+    if (
+        lesson
+        and shifts
+        and not is_narrow
+        and any(each.evidence.detector in lesson.detectors for each in lesson.faults)
+    ):
+        # The same detector still fires on other task types.
+        task_types = united(*(shift.task_types for _, shift in shifts))
     for stream, monitor in list(judge.state.learned.monitors.items()):
         if not _is_affected(stream, shifts, rule):
             continue
         wanted = monitor.layout.detectors if rule is None else monitor.layout.detectors & {rule.detector}
+        wanted = wanted & lesson.detectors if lesson else wanted
         for name in task_types:
             # A detector that still fires on these runs under another rule must not learn them.
             others = (shift for shift in monitor.shifts if shift.holds_baseline and (stream, shift) not in shifts)
             if detectors := wanted - {shift.detector for shift in others if name in (None, *shift.task_types)}:
                 monitor.forget(detectors, name)
-                _learn(judge, stream, _runs_since(judge, stream, name, onset), detectors)
+                runs = _runs_since(judge, stream, name, onset)
+                _learn(judge, stream, lesson.cleaned(runs) if lesson else runs, detectors)
 
 
 def _is_affected(stream: Stream, shifts: _Shifts, rule: Rule | None) -> bool:
@@ -174,7 +247,7 @@ def _runs_since(judge: AgentJudge, stream: Stream, task_type: str | None, onset:
     runs = [
         run
         for run in judge.state.examples.recent
-        if task_type in (None, run.task_type) and judge.stream_of(stream.baseline_key, run) == stream
+        if task_type in (None, run.task_type) and judge.stream_of(stream.baseline_key, run) == stream.main
     ]
     return runs[-_RUNS_WITHOUT_ONSET:] if onset is None else [run for run in runs if run.ended >= onset]
 
@@ -182,15 +255,17 @@ def _runs_since(judge: AgentJudge, stream: Stream, task_type: str | None, onset:
 def _learn(judge: AgentJudge, stream: Stream, runs: Iterable[RunFacts], detectors: Set[str]) -> None:
     _, monitor = judge.monitor(stream)
     for run in runs:
-        if stream.channel == RUNS and not run.trap:
-            seen = without_tools(run, stream.baseline_key.exempt_tools)
+        if stream.channel == RUNS and not run.trap and not judge.in_maintenance(run.ended, run.task_type):
+            seen = without_culprits(without_tools(run, stream.baseline_key.exempt_tools), stream.without)
             monitor.learn(measure(judge.plan.detectors, seen, monitor, judge.state.failures), detectors)
 
 
-def _accept_canaries(judge: AgentJudge, at: float) -> bool:
+def _accept_canaries(
+    judge: AgentJudge, chosen: Sequence[Condition], at: float, spared: Set[str | None] = frozenset()
+) -> bool:
     """A baseline of its own keeps a canary from firing again as its share of the runs grows."""
     trials = judge.state.learned.rollouts.trials
-    blamed = {each.deploy for each in judge.state.incidents.conditions() if each.evidence.nats is not None}
+    blamed = {each.deploy for each in chosen if each.evidence.nats is not None} - spared
     versions = [name for name, trial in trials.items() if name in blamed and trial.version and trial.is_canary]
     for version in versions:
         _accept_version(judge, version, at)

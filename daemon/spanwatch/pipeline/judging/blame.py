@@ -11,6 +11,7 @@ from spanwatch_detectors.api import Properties, Signal
 from spanwatch_detectors.facts import ErrorKind, ModelUse, RunFacts, ToolCall
 
 _ERROR_NAMES = {ErrorKind.TRANSIENT: "transient error", ErrorKind.PERMISSION: "denied", ErrorKind.OTHER: "error"}
+_MOST_WITHOUT = 0.2
 
 
 def can_blame(properties: Properties, signal: Signal) -> bool:
@@ -31,6 +32,12 @@ def traces_without(culprits: Collection[str], runs: Sequence[RunFacts]) -> set[s
     """The runs that call none of the blamed tools, and so cannot say whether those were healthy."""
     tools = [name for name in culprits if is_tool(name, runs)]
     return {run.trace_id for run in runs if not any(is_tool(name, [run]) for name in tools)} if tools else set()
+
+
+def is_narrow(culprits: Collection[str], trace_ids: Collection[str], runs: Sequence[RunFacts]) -> bool:
+    """Whether nearly all the runs that show a fault call the blamed tool, so that it is more than the first of many."""
+    examples = [run for run in runs if run.trace_id in trace_ids]
+    return len(traces_without(culprits, examples)) <= _MOST_WITHOUT * len(examples)
 
 
 def dependency_of(subject: str | None, runs: Sequence[RunFacts]) -> str | None:

@@ -75,7 +75,11 @@ def from_shift(
     others: Collection[str] = (),
 ) -> Condition:
     """With `known`, it is that condition as it stands now. `others` are the tools that other conditions blame."""
-    rule, detectors, monitor = plan.rule_for(shift.rule, shift.task_types), plan.detectors, state.learned.monitors[stream]
+    rule, detectors, monitor = (
+        plan.rule_for(shift.rule, shift.task_types),
+        plan.detectors,
+        state.learned.monitors[stream],
+    )
     signal = monitor.layout.signal(shift.signal)
     by_trace = {run.trace_id: run for run in state.examples.recent}
     runs = [by_trace[trace_id] for trace_id in shift.trace_ids if trace_id in by_trace]

@@ -76,6 +76,7 @@ class Judge:
         self._window = reorder_window
         self._delay = grace + reorder_window
         self._clock = Clock()
+        self._damps_flapping = True
         self._task_types = TaskTypeCount()
         self._agents: dict[Place, AgentJudge] = {}
         self._due: deque[tuple[float, Place, float]] = deque()
@@ -124,6 +125,16 @@ class Judge:
             judge.plan = plan_for(rules, self._detectors, judge.state.agent)
             judge.state.failures.clear()
             rule_reload.follow_rules(judge, self._clock.now or 0.0)
+
+    def damp_flapping(self, is_on: bool) -> None:
+        """Turned off, a threshold without `keep_firing_for` resolves as soon as the runs are within it."""
+        self._damps_flapping = is_on
+        for judge in self._agents.values():
+            judge.damps_flapping = is_on
+            for each in judge.state.incidents.conditions():
+                rule = judge.plan.rule_for(each.evidence.rule, each.evidence.task_types)
+                if each.is_held and not is_on and rule.keep_firing_for is None:
+                    judge.recover({each.key}, self._clock.now or 0.0, is_lapse=True)
 
     def snapshot(self) -> bytes:
         return b"".join(self.snapshot_pieces())
@@ -212,6 +223,7 @@ class Judge:
     def _register(self, state: AgentState) -> AgentJudge:
         plan = plan_for(self._rules, self._detectors, state.agent)
         judge = AgentJudge(state, plan, self.counters, self._events, self._delay, self._task_types)
+        judge.damps_flapping = self._damps_flapping
         self._agents[state.agent, state.drill or ""] = judge
         return judge
 

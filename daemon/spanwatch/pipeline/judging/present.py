@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from spanwatch.pipeline.alerts import wording
 from spanwatch.pipeline.alerts.condition import Condition
 from spanwatch.pipeline.alerts.model import Evidence
-from spanwatch.pipeline.judging import conditions, side_streams
+from spanwatch.pipeline.judging import baseline_commands, conditions, side_streams
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.state import Stream
 from spanwatch_detectors.parameters import active
@@ -31,8 +31,10 @@ def refresh(judge: AgentJudge, at: float) -> None:
     state, shifts = judge.state, judge.shifts()
     state.refreshed_at, state.refreshed_runs = at, state.runs
     firing = [each for each in state.incidents.conditions() if each.key in shifts]
-    gone = {each.key for each in firing if not _follow(judge, each, *shifts[each.key], at)}
-    judge.recover(gone, at)
+    gone = [each for each in firing if not _follow(judge, each, *shifts[each.key], at)]
+    judge.recover({each.key for each in gone}, at)
+    for stream, shift in (shifts[each.key] for each in gone if each.excused):
+        baseline_commands.relearn_latest(judge, stream, shift)
     judge.retell(at)
     judge.illustrate()
 
@@ -41,6 +43,7 @@ def _follow(judge: AgentJudge, condition: Condition, stream: Stream, shift: Shif
     """Returns False if nothing is left of the shift but the faults that other conditions report."""
     p, group = active(), judge.group_of(stream, shift)
     others = side_streams.blamed_by_others(judge, stream, condition) if condition.culprits else set()
+    others.update(condition.excused)
     runs = _remeasured(judge, stream, shift, others | set(stream.without)) if others else None
     now = group and judge.state.learned.monitors[stream].present(group, shift, runs)
     if not now:

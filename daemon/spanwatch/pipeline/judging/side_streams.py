@@ -6,6 +6,7 @@ same runs without the tools already blamed, so that another tool's fault is foun
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Collection
 
@@ -13,12 +14,12 @@ from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.condition import Condition, united
 from spanwatch.pipeline.judging.agent import AgentJudge
-from spanwatch.pipeline.judging.blame import without_culprits
+from spanwatch.pipeline.judging.blame import is_narrow, without_culprits
 from spanwatch.pipeline.judging.plan import RUNS
 from spanwatch.pipeline.judging.run_detectors import measure, without_tools
 from spanwatch.pipeline.judging.state import Stream
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.stats import Observation, RuleGroup, Shift
+from spanwatch_detectors.stats import Observation, Shift
 
 MAX_CULPRITS = 6
 """A rule that blames more tools than this has a fault that is everywhere, and is not watched for another."""
@@ -47,7 +48,7 @@ def observe(judge: AgentJudge, main: Stream, run: RunFacts, deploy: str | None) 
         shift = next((s for s in shifts if s.rule == side.rule and s.subset.holds(run.task_type, deploy)), None)
         if shift is None or (group := judge.group_of(main, shift)) is None:
             continue
-        alone = RuleGroup(group.key, {shift.detector: group.rules[shift.detector]}, group.covers, group.must_last)
+        alone = dataclasses.replace(group, rules={shift.detector: group.rules[shift.detector]})
         seen = measure_without(judge, side, shift.detector, run, side.without)
         for opened in judge.observe(side, seen, [alone], deploy, run.ended).opened:
             _absorb(judge, side, opened)
@@ -79,8 +80,10 @@ def _absorb(judge: AgentJudge, side: Stream, shift: Shift) -> None:
     dependency = new.evidence.dependency
     owner = next((each for each in known if dependency and each.evidence.dependency == dependency), None)
     latest = max(known, key=lambda each: each.blamed_at, default=None)
-    if owner is None and latest and not judge.began_after(new, latest.blamed_at):
-        owner = latest
+    if owner is None and latest:
+        recent = judge.state.examples.recent
+        is_broad = len(latest.culprits) > 1 and not is_narrow(new.culprits, shift.trace_ids, recent)
+        owner = latest if is_broad or not judge.began_after(new, latest.blamed_at) else None
     if owner:
         judge.found.pop()
         monitor.close(shift)

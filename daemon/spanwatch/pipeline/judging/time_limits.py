@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from spanwatch.formatting import figure
 from spanwatch.pipeline.alerts import wording
-from spanwatch.pipeline.alerts.incidents import MAX_TASK_TYPES, MAX_TRACES, Condition
+from spanwatch.pipeline.alerts.condition import MAX_TASK_TYPES, MAX_TRACES, Condition
 from spanwatch.pipeline.alerts.model import Evidence
 from spanwatch.pipeline.judging import conditions
 from spanwatch.pipeline.judging.agent import MAX_SPLIT_VALUES, OTHER, AgentJudge
@@ -116,7 +116,7 @@ def _check(judge: AgentJudge, timed: TimeRule, split: str, limit: TimeLimit, now
     limit.window.expire(now, timed.limits)
     if (side := limit.window.side(now, timed.limits)) != limit.side:
         if limit.is_firing:
-            judge.clear({_key(timed.key, split)}, "recovered", now + judge.delay)
+            judge.recover({_key(timed.key, split)}, now, may_flap=limit.window.runs > 0)
         limit.side, limit.since, limit.is_firing = side, now, False
     if side is not None and not limit.is_firing and now - limit.since >= timed.rule.for_:
         limit.is_firing = True

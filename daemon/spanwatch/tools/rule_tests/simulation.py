@@ -49,6 +49,8 @@ class CaseRunner:
 
     def play(self, step: Step) -> list[Transition]:
         seen: list[Transition] = []
+        # A step that waits for a threshold to resolve need not also wait out the hold that keeps it from flapping.
+        self._judge.damp_flapping(all(each.status != "resolved" for each in step.expect))
         if step.accept:
             for key in self._judge.keys():  # noqa: SIM118 - not a dict
                 self._judge.add(Accept(agent=key), self._now)
