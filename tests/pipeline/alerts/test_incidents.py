@@ -89,8 +89,8 @@ def test_detectors_that_move_together_are_one_page_led_by_the_cause():
     assert alert.headline.startswith("Denied tool calls")
 
 
-def test_a_detector_that_joins_later_updates_the_alert_and_keeps_its_labels():
-    world = warm().play(30, more_tokens(3)).play(30, more_tokens(3), DENIED)
+def test_a_detector_that_is_found_later_updates_the_alert_and_keeps_its_labels():
+    world = warm("name: permission_denied, for: 20m").play(40, more_tokens(3), DENIED)
     first, *later = world.events
     assert {event.status for event in later} == {"updated"}
     assert later[-1].alert.labels == first.alert.labels
@@ -98,8 +98,7 @@ def test_a_detector_that_joins_later_updates_the_alert_and_keeps_its_labels():
 
 
 def test_a_more_severe_rule_pages_again_and_replaces_the_alert():
-    world = warm("name: permission_denied, severity: critical")
-    world.play(30, more_tokens(3)).play(30, more_tokens(3), DENIED)
+    world = warm("name: permission_denied, severity: critical, for: 20m").play(40, more_tokens(3), DENIED)
     assert [alert.severity for alert in world.pages] == ["warning", "critical"]
     assert world.resolutions == ["escalated"]
     assert "token_usage" in world.firing[0].detectors
@@ -147,14 +146,17 @@ def test_a_side_effect_that_returns_days_into_an_incident_does_not_page():
 )
 def test_what_returns_days_into_an_incident_pages_unless_its_cause_explains_it(earlier, later, rule):
     cause = only("faq", DENIED)
-    world = warm().play(40, cause).play(40, cause, earlier).play(150, cause, every=HOUR / 4)
-    assert [alert.rule for alert in world.play(40, cause, later).pages] == ["permission_denied", rule]
+    world = warm().play(40, cause, earlier).play(150, cause, every=HOUR / 4)
+    assert len(world.pages) == 1
+    assert [alert.rule for alert in world.play(40, cause, later).pages[1:]] == [rule]
 
 
 def test_a_cause_that_returns_days_into_an_incident_pages():
-    world = warm().play(30, slower(4)).play(30, slower(4), DENIED).play(150, slower(4), every=HOUR / 4)
+    world = warm().play(30, slower(4), DENIED).play(150, slower(4), every=HOUR / 4)
     world.play(30, slower(4), DENIED)
-    assert [alert.rule for alert in world.pages] == ["run_duration", "permission_denied"]
+    first, second = world.pages
+    assert (first.rule, second.rule) == ("permission_denied", "permission_denied")
+    assert first.labels != second.labels
 
 
 def test_a_fault_that_returns_is_a_new_alert():
@@ -233,5 +235,6 @@ def test_a_fault_that_eases_without_ending_stays_one_alert():
 def test_receivers_hear_when_part_of_an_incident_recovers():
     world = warm().play(40, STORM, slower(10)).play(60, slower(10))
     [alert] = world.view.firing
-    assert any(evidence.recovered for evidence in alert.evidence)
-    assert world.events[-1].alert == alert
+    told = world.events[-1].alert
+    assert {item.rule for item in told.evidence if item.recovered} == {i.rule for i in alert.evidence if i.recovered}
+    assert "Now over: " in told.summary

@@ -40,7 +40,7 @@ def _is_orphan(judge: AgentJudge, condition: Condition, source: tuple[Stream, Sh
         return not holds(plan.rules[evidence.rule])
     covered = (name for name in evidence.task_types if plan.variants.covers(evidence.rule, name))
     left = tuple(name for name in covered if holds(plan.variants.of(evidence.rule, name)))
-    if source and left:
+    if source and left and left != evidence.task_types:
         # The form of the rule in a shift's first task type is the one that waits for its end.
         source[1].task_types = left
     return not left
