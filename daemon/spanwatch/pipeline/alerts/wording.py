@@ -45,11 +45,17 @@ def spread(text: str, task_types: Sequence[str]) -> str:
     return f"{text.partition(_SPREAD)[0]}{_SPREAD}{listed(task_types)}."
 
 
-def _clauses(title: str, evidence: Sequence[Evidence], most: int) -> list[str]:
+def _named(item: Evidence, said: str) -> str:
+    """The statement, with the tool or model at fault if the summary has not named it."""
+    is_named = not item.subject or item.subject in said + item.statement
+    return item.statement if is_named else f"{item.statement} for {item.subject}"
+
+
+def _clauses(title: str, evidence: Sequence[Evidence], most: int, said: str) -> list[str]:
     if not evidence:
         return []
     # A statement that opens with an acronym keeps its capital.
-    statements = [item.statement for item in evidence[:most]]
+    statements = [_named(item, said) for item in evidence[:most]]
     clauses = [text if text[:2].isupper() and text[1:2] != " " else text[:1].lower() + text[1:] for text in statements]
     rest = [f"and {len(evidence) - most} more"] if len(evidence) > most else []
     return [f"{title}: {'; '.join(clauses + rest)}."]
@@ -81,10 +87,10 @@ def summary(
     parts = [lead.text, *_examples(lead)]
     if held_since is not None:
         parts.append(f"It stopped at {moment(held_since, ALERT_TIME)}, and the alert stays up in case it returns.")
-    parts += _clauses("Also", firing, _MAX_OTHERS)
+    parts += _clauses("Also", firing, _MAX_OTHERS, lead.text)
     parts += [_quoted("The agent said", item.quotes[0]) for item in firing if item.detector in quoted and item.quotes]
-    parts += _clauses("Now over", [item for item in others if item.recovered], 1)
-    parts += _clauses("Accepted as normal", [item for item in others if item.resolution == "accepted"], 1)
+    parts += _clauses("Now over", [item for item in others if item.recovered], 1, lead.text)
+    parts += _clauses("Accepted as normal", [item for item in others if item.resolution == "accepted"], 1, lead.text)
     for change in changes:
         if not any(change.text in item.text for item in evidence):
             kind = _CHANGE_NAMES.get(change.kind, "A deploy")
