@@ -2,6 +2,7 @@ import pytest
 
 from spanwatch.pipeline.extract.answers import AnswerReader
 from spanwatch.rules.phrases import Phrases
+from tests.pipeline.extract.spans import agent, call_of, chat, run_of, span, tool
 
 
 def read(text):
@@ -16,6 +17,7 @@ def read(text):
         '"__REDACTED__"',
         "REDACTED",
         "****",
+        "redacted-by-litellm",
         "[Scrubbed due to 'password']",
         "<fully masked due to failed mask function>",
         "[content omitted]",
@@ -52,6 +54,7 @@ def test_an_object_is_no_prose(text):
         "The card [REDACTED] was refunded.",
         "[Ticket 12] The duplicate was removed.",
         "Removed",
+        '["item removed"]',
         "Call Refund(amount=3) to see it.",
         "[1] says that it is so.",
         "x=3 and y=4",
@@ -62,3 +65,27 @@ def test_an_object_is_no_prose(text):
 def test_prose_stays_prose(text):
     answer = read(text)
     assert answer.readable and not answer.serialised and not answer.hidden
+
+
+def test_a_run_whose_answer_is_a_marker_has_none_and_has_not_failed():
+    run = run_of(chat(says="[REDACTED]"), agent())
+    assert (run.answer, run.answer_readable, run.failed) == (None, False, False)
+
+
+def test_the_models_words_are_taken_where_the_agents_span_holds_an_object():
+    printed = {"openinference.span.kind": "AGENT", "output.value": "<app.Reply object at 0x7f3a>"}
+    run = run_of(chat(says="Done."), span("root", end=99, attributes=printed))
+    assert (run.answer.excerpt, run.answer_readable) == ("Done.", True)
+
+
+def test_markers_are_not_a_calls_arguments_and_result():
+    call = call_of(arguments="[REDACTED]", result="[REDACTED]")
+    assert (call.arguments, call.result) == (None, None)
+
+
+def test_calls_are_unknown_where_the_model_went_on_after_asking_for_one_that_no_span_shows():
+    asks = [{"type": "tool_call", "id": "1", "name": "pay", "arguments": {}}]
+    scope = "pydantic-ai"
+    spans = chat(1, asks, scope=scope), chat(says="Done.", scope=scope), agent(scope=scope)
+    assert not run_of(*spans).calls_known
+    assert run_of(tool("pay", 3, scope=scope), *spans).calls_known

@@ -8,11 +8,11 @@ from typing import Any
 from spanwatch.pipeline.extract.values import parsed
 
 _LONGEST_PLACEHOLDER = 200
-_HIDING = r"(?:redacted|masked|scrubbed|filtered|omitted|hidden|removed|censored|suppressed|encrypted|not.serializable)"
+_HIDING = "redacted|masked|scrubbed|filtered|omitted|hidden|removed|censored|suppressed|elided|not.serializable"
 _PLACEHOLDER = re.compile(
     rf"""["']?(?:
-        (?:\[|<|__|\*\*\*)[^\]>\n]{{0,60}}?(?<![a-z]){_HIDING}(?![a-z])[^\]>\n]{{0,80}}(?:\]|>|__|\*\*\*)
-        | (?:content.)?(?:redacted|masked|scrubbed)
+        (?:\[(?!["'{{])|<|__|\*\*\*)[^\]>\n]{{0,60}}?(?<![a-z])(?:{_HIDING})(?![a-z])[^\]>\n]{{0,80}}(?:\]|>|__|\*\*\*)
+        | (?:content.)?(?:redacted|masked|scrubbed)(?:.by.\w+)?
         | [*\u2588]{{3,}}
         | <[\w.<> ]+\ at\ 0x[0-9a-f]+> | \[object\ \w+\] | (?:\w+\.)+[\w$]+@[0-9a-f]{{5,8}}
     )["']?""",

@@ -11,7 +11,7 @@ _GENERAL = {
     Need.TOOL_CALLS: "wrap each tool in a span with gen_ai.operation.name=execute_tool and gen_ai.tool.name",
     Need.TOOL_CONTENT: "record gen_ai.tool.call.arguments and gen_ai.tool.call.result on tool spans",
     Need.TOOL_TIMING: "wrap each tool in a span with gen_ai.operation.name=execute_tool and gen_ai.tool.name",
-    Need.RESOLVED_MODEL: "record gen_ai.response.model on model spans",
+    Need.RESOLVED_MODEL: "put the id from the model's reply, and not the alias asked for, in gen_ai.response.model",
     Need.TOKENS: 'have the model report usage; OpenAI streams need stream_options={"include_usage": true}',
     Need.ANSWER: "record gen_ai.output.messages on the last model span",
     Need.KNOWN_LANGUAGE: "the answers are in a language that spanwatch cannot read; see docs/summaries.md",

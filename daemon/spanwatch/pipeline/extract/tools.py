@@ -12,6 +12,7 @@ from spanwatch.pipeline.extract import api_scopes
 from spanwatch.pipeline.extract.call_facts import result_facts
 from spanwatch.pipeline.extract.envelopes import unwrap_arguments, unwrap_result
 from spanwatch.pipeline.extract.failures import is_error, kind_of
+from spanwatch.pipeline.extract.opaque import is_placeholder
 from spanwatch.pipeline.extract.values import as_number, as_text, at_path, canonical_json
 from spanwatch.privacy import NAME_LENGTH, digest, excerpt, fingerprint, safe_name
 from spanwatch.rules.base import matches
@@ -53,7 +54,8 @@ class ToolReader:
         if len(name) > NAME_LENGTH:
             name = safe_name(name)  # Or the cache would hold it whole.
         profile = self._profile(name, "")
-        if arguments is None:
+        # A marker in the place of content would make all calls look alike, and all results look well.
+        if arguments is None or is_placeholder(arguments):
             call = ToolCall(profile.tool, profile.scope)
         else:
             value = unwrap_arguments(arguments)
@@ -66,7 +68,7 @@ class ToolReader:
                 call.values = self._values(value)
         call.effect = profile.effect
         text = ""
-        if result is not None:
+        if result is not None and not is_placeholder(result):
             text, flagged = unwrap_result(result)
             call.result, call.result_length, call.empty, call.result_fields = result_facts(text)
             if failure is None and (flagged or (profile.hidden_errors and is_error(text, profile.quoting))):

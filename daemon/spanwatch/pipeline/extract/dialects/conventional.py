@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from spanwatch.pipeline.extract.dialects import genai, openinference
-from spanwatch.pipeline.extract.dialects.dialect import Dialect
+from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, REPLY_NEEDS, Dialect
+from spanwatch_detectors.needs import Need
 
 DIALECTS = (
     Dialect(
@@ -11,13 +12,23 @@ DIALECTS = (
         genai.read,
         libraries=("agent_framework", "Experimental.Microsoft.Agents"),
         unscoped_markers=("agent_framework.function.invocation.duration",),
+        cures=dict.fromkeys(CONTENT_NEEDS, "set ENABLE_SENSITIVE_DATA=true (in .NET, EnableSensitiveData)"),
     ),
-    Dialect("autogen", genai.read, libraries=("autogen",)),
+    Dialect(
+        "autogen",
+        genai.read,
+        libraries=("autogen",),
+        cures=dict.fromkeys(
+            (*CONTENT_NEEDS, *REPLY_NEEDS, Need.MODEL_CALLS),
+            f"AutoGen records no model calls and no content; {openinference.CLIENT_CURE}",
+        ),
+    ),
     Dialect(
         "agno",
         openinference.read_framework,
         libraries=("openinference.instrumentation.agno",),
         unscoped_markers=("agno.run.id",),
         unscoped_names=("*.invoke", "*.ainvoke", "*.invoke_stream", "*.ainvoke_stream"),
+        cures=openinference.CURES,
     ),
 )

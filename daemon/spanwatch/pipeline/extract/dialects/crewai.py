@@ -5,12 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects import openinference
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
+from spanwatch.pipeline.extract.dialects.dialect import (
+    Dialect,
+    Envelope,
+    SpanFields,
+    Unwrapped,
+)
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN
 from spanwatch.pipeline.extract.replies import read_usage
 from spanwatch.pipeline.extract.reprs import fields_of
 from spanwatch.pipeline.extract.values import as_count, members
 from spanwatch.pipeline.otlp.model import Span
+from spanwatch_detectors.needs import Need
 
 
 def read(span: Span) -> SpanFields:
@@ -53,4 +59,5 @@ DIALECT = Dialect(
     unscoped_names=("*.llm_call",),
     own_attributes=("crew_*",),
     argument_envelopes=(Envelope(("calling",), _unwrap_arguments),),
+    cures=openinference.CURES | dict.fromkeys((Need.FINISH_REASONS, Need.PRICES), openinference.CLIENT_CURE),
 )

@@ -84,6 +84,9 @@ _MAPPED_KEYS = {
     Need.RESOLVED_MODEL: "'resolved_model'",
     Need.TOKENS: "'input_tokens' and 'output_tokens'",
     Need.ANSWER: "'answer'",
+    Need.MODEL_CALLS: "an entry with role: model",
+    Need.FINISH_REASONS: "'finish_reason'",
+    Need.CACHED_TOKENS: "'cached_tokens'",
 }
 DIALECT = Dialect(
     "custom", cures={need: f"add {keys} to mapping.spans in the rules" for need, keys in _MAPPED_KEYS.items()}

@@ -14,6 +14,11 @@ from spanwatch.pipeline.extract.reduced_span import PLAIN, Role
 from spanwatch.pipeline.otlp.model import LogRecord, Span
 from spanwatch_detectors.needs import Need
 
+CONTENT_NEEDS = (Need.TOOL_CALLS, Need.TOOL_CONTENT, Need.ANSWER)
+"""The inputs that a library's switch for content governs."""
+REPLY_NEEDS = (Need.RESOLVED_MODEL, Need.TOKENS, Need.CACHED_TOKENS, Need.FINISH_REASONS)
+"""Those that it also governs where they are found only in the model's raw reply."""
+
 
 class Evaluation(NamedTuple):
     """A score or verdict on a run, as a library wrote it."""

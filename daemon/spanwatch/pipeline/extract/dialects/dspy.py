@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects import openinference
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import REPLY_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
 from spanwatch.pipeline.extract.replies import read_reply
 from spanwatch.pipeline.extract.reprs import loaded
@@ -72,4 +72,6 @@ DIALECT = Dialect(
     read,
     libraries=("openinference.instrumentation.dspy",),
     unscoped_names=("*.__call__", "*.forward", "*.aforward", "LM.acall"),
+    cures=openinference.CURES
+    | dict.fromkeys(REPLY_NEEDS, f"{openinference.CONTENT_CURE}, or {openinference.CLIENT_CURE}"),
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects import genai
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import MODEL, TOOL
 from spanwatch.pipeline.extract.replies import read_reply
 from spanwatch.pipeline.extract.values import as_text, members
@@ -53,6 +53,10 @@ def _read_model(fields: SpanFields, span: Span) -> None:
             fields.outputs, fields.hides_calls = [content], False
 
 
+_CONTENT = (
+    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only, "
+    "and do not set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=false"
+)
 DIALECT = Dialect(
     "google-adk",
     read,
@@ -60,4 +64,5 @@ DIALECT = Dialect(
     unscoped_markers=tuple(_PREFIX + key for key in ("event_id", "invocation_id", "tool_call_args", "llm_response")),
     own_attributes=(f"{_PREFIX}*",),
     answer_tools=("set_model_response",),
+    cures=dict.fromkeys(CONTENT_NEEDS, _CONTENT),
 )

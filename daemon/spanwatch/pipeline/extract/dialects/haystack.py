@@ -6,7 +6,7 @@ from typing import Any
 
 from spanwatch.pipeline.extract import clipping
 from spanwatch.pipeline.extract.dialects import openinference, operations
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, REPLY_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.messages import MAX_TRAILING_MESSAGES
 from spanwatch.pipeline.extract.provider_tools import FinishedCall
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
@@ -14,6 +14,7 @@ from spanwatch.pipeline.extract.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.reprs import fields_of
 from spanwatch.pipeline.extract.values import as_text, at_path, first, is_true, members
 from spanwatch.pipeline.otlp.model import Span
+from spanwatch_detectors.needs import Need
 
 _STEP = "haystack.agent.step."
 
@@ -112,6 +113,10 @@ def _part(part: dict[str, Any]) -> dict[str, Any]:
     return part if "text" in part else {"type": "reasoning"}
 
 
+_OWN_TRACER = (
+    "use Haystack's own OpenTelemetryTracer in place of OpenInference, with HAYSTACK_CONTENT_TRACING_ENABLED=true"
+)
+_CONTENT = "set HAYSTACK_CONTENT_TRACING_ENABLED=true, and use Haystack's own OpenTelemetryTracer"
 DIALECT = Dialect(
     "haystack",
     read,
@@ -121,4 +126,6 @@ DIALECT = Dialect(
     unscoped_names=("Agent.run", "Agent.run_async"),
     metadata_objects=("haystack.pipeline.metadata",),
     own_attributes=("haystack.*",),
+    cures=dict.fromkeys((*CONTENT_NEEDS, *REPLY_NEEDS), _CONTENT)
+    | dict.fromkeys((Need.TOOL_TIMING, Need.MODEL_CALLS), _OWN_TRACER),
 )

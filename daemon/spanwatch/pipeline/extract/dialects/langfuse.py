@@ -124,6 +124,8 @@ DIALECT = Dialect(
         Need.TOOL_TIMING: _TOOLS,
         Need.TOOL_CONTENT: _CONTENT,
         Need.ANSWER: _CONTENT,
+        Need.FINISH_REASONS: "Langfuse records none; put it in the generation's metadata, and name that attribute as "
+        "'finish_reason' in mapping.spans",
         Need.OUTCOMES: "call score_current_trace(), with LANGFUSE_BASE_URL set to spanwatch's OTLP/HTTP address",
     },
 )

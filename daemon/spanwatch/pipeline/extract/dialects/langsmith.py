@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects import genai, operations
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.dialects.langchain import read_ends, read_generations, read_graph_span
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
 from spanwatch.pipeline.extract.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.values import as_text, members
 from spanwatch.pipeline.otlp.model import Span
+from spanwatch_detectors.needs import Need
 
 _METADATA = "langsmith.metadata."
 _GRAPH_KEYS = ("langgraph_node", "lc_agent_name", "ls_integration")
@@ -66,6 +67,7 @@ def _read_model(span: Span, output: dict[str, Any]) -> SpanFields:
     return fields
 
 
+_CONTENT = "unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS, and the client's hide_inputs and hide_outputs"
 DIALECT = Dialect(
     "langsmith",
     read,
@@ -73,4 +75,5 @@ DIALECT = Dialect(
     unscoped_markers=("langsmith.span.kind",),
     metadata_prefixes=(_METADATA,),
     own_attributes=("langsmith.*", "LANGSMITH_*", "LANGCHAIN_*"),
+    cures=dict.fromkeys((*CONTENT_NEEDS, Need.RESOLVED_MODEL, Need.FINISH_REASONS), _CONTENT),
 )

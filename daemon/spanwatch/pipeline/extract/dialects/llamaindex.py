@@ -6,10 +6,16 @@ import re
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects import openinference
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
+from spanwatch.pipeline.extract.dialects.dialect import (
+    Dialect,
+    Envelope,
+    SpanFields,
+    Unwrapped,
+)
 from spanwatch.pipeline.extract.reduced_span import CHAIN, MODEL
 from spanwatch.pipeline.extract.values import as_text, first
 from spanwatch.pipeline.otlp.model import Span
+from spanwatch_detectors.needs import Need
 
 _RAW_REPLY = ", raw={"
 _MODEL_ID = re.compile(r"'(?:model|model_version|modelId)': '([^'\\]{1,200})'")
@@ -38,10 +44,12 @@ def _unwrap_result(value: dict[str, Any]) -> Unwrapped:
     return output if is_plain else first(value, "blocks", "content"), value.get("is_error") is True
 
 
+_USAGE = 'streams report no usage; give the model additional_kwargs={"stream_options": {"include_usage": True}}'
 DIALECT = Dialect(
     "llamaindex",
     read,
     libraries=("openinference.instrumentation.llama_index",),
     unscoped_names=("*._prepare_chat_with_tools", "*.parse_agent_output", "*.achat", "*.astream_chat"),
     result_envelopes=(Envelope(("blocks", "content"), _unwrap_result),),
+    cures=openinference.CURES | dict.fromkeys((Need.TOKENS, Need.CACHED_TOKENS), _USAGE),
 )

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 
 from spanwatch.pipeline.extract.dialects import genai, operations
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import AGENT, MODEL, TOOL
 from spanwatch.pipeline.extract.values import as_text, first, members, seconds_until
 from spanwatch.pipeline.otlp.model import Span
+from spanwatch_detectors.needs import Need
 
 _GUARDS = re.compile(r"moderat|injection|pii|guard|scrubber|language.?detector", re.I)
 
@@ -37,6 +38,11 @@ def read(span: Span) -> SpanFields:
     return fields
 
 
+_CONTENT = "remove hideInput and hideOutput from the call's tracingOptions"
+_MODEL = (
+    "Mastra exports only the alias; copy response.modelId from onStepFinish to the model span's "
+    "attributes.responseModel in a span output processor, as docs/stacks.md shows"
+)
 DIALECT = Dialect(
     "mastra",
     read,
@@ -44,4 +50,5 @@ DIALECT = Dialect(
     unscoped_markers=("mastra.span.type",),
     metadata_prefixes=("mastra.metadata.",),
     own_attributes=("mastra.*", "runId"),
+    cures=dict.fromkeys(CONTENT_NEEDS, _CONTENT) | {Need.RESOLVED_MODEL: _MODEL},
 )

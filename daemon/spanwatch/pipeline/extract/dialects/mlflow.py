@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 
 from spanwatch.pipeline.extract.dialects import genai, operations
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.dialects.langchain import read_ends, read_generations, read_graph_span
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, EVALUATOR, MODEL, PLAIN, TOOL
 from spanwatch.pipeline.extract.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.values import as_text, first, members, parsed
 from spanwatch.pipeline.otlp.model import Span
+from spanwatch_detectors.needs import Need
 
 _TYPES = {"AGENT": AGENT, "WORKFLOW": CHAIN, "CHAIN": CHAIN, "TASK": CHAIN, "EVALUATOR": EVALUATOR}
 _REPLY = re.compile(r'"model_name": "([^"\\]{1,200})".*?"output_tokens": (\d{1,9})', re.DOTALL)
@@ -67,6 +68,14 @@ def _read_model(span: Span) -> SpanFields:
     return fields
 
 
+_CLIENT = "also trace the model's client, as with mlflow.openai.autolog()"
+_CONTENT = "use MLflow's autolog or @mlflow.trace, without a span processor that masks inputs and outputs"
 DIALECT = Dialect(
-    "mlflow", read, libraries=("mlflow",), unscoped_markers=("mlflow.spanType",), own_attributes=("mlflow.*",)
+    "mlflow",
+    read,
+    libraries=("mlflow",),
+    unscoped_markers=("mlflow.spanType",),
+    own_attributes=("mlflow.*",),
+    cures={Need.RESOLVED_MODEL: f"unset MLFLOW_ENABLE_OTEL_GENAI_SEMCONV, or {_CLIENT}", Need.FINISH_REASONS: _CLIENT}
+    | dict.fromkeys(CONTENT_NEEDS, _CONTENT),
 )

@@ -185,7 +185,17 @@ def _after_calls(calls: list[dict[str, Any]], content: Any) -> list[Any]:
     return [*(_part(call) for call in calls if call["id"] not in listed), *parts]
 
 
-_CONTENT = "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_* variables"
+CONTENT_CURE = (
+    "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_* variables"
+)
+CLIENT_CURE = "also instrument the model's client, as with OpenInference's OpenAIInstrumentor().instrument()"
+CURES = {
+    Need.TOOL_CALLS: CONTENT_CURE,
+    Need.TOOL_CONTENT: CONTENT_CURE,
+    Need.ANSWER: f"{CONTENT_CURE}; for long runs set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000",
+    Need.TOOL_TIMING: "decorate each tool with @tracer.tool",
+    **dict.fromkeys((Need.RESOLVED_MODEL, Need.MODEL_CALLS, Need.FINISH_REASONS), CLIENT_CURE),
+}
 DIALECT = Dialect(
     "openinference",
     read,
@@ -193,11 +203,5 @@ DIALECT = Dialect(
     metadata_prefixes=("metadata.",),
     metadata_objects=("metadata",),
     own_attributes=("llm.*", "openinference.*", "input.*", "output.*", "metadata"),
-    cures={
-        Need.TOOL_CALLS: _CONTENT,
-        Need.TOOL_CONTENT: _CONTENT,
-        Need.ANSWER: f"{_CONTENT}; for long runs set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000",
-        Need.RESOLVED_MODEL: "also instrument the model's client, as with OpenAIInstrumentor().instrument()",
-        Need.TOOL_TIMING: "decorate each tool with @tracer.tool",
-    },
+    cures=CURES,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spanwatch.pipeline.extract.dialects import genai, operations
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL
 from spanwatch.pipeline.extract.values import first, is_true
 from spanwatch.pipeline.otlp.model import Span
@@ -29,4 +29,13 @@ def read(span: Span) -> SpanFields:
     return fields
 
 
-DIALECT = Dialect("openlit", read, libraries=("openlit",), unscoped_markers=("gen_ai.sdk.version",))
+_CONTENT = (
+    "pass capture_message_content=True to openlit.init(), and unset OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+)
+DIALECT = Dialect(
+    "openlit",
+    read,
+    libraries=("openlit",),
+    unscoped_markers=("gen_ai.sdk.version",),
+    cures=dict.fromkeys(CONTENT_NEEDS, _CONTENT),
+)

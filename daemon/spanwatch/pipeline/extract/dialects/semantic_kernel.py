@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from spanwatch.pipeline.extract.dialects import genai
+from spanwatch.pipeline.extract.dialects import genai, openinference
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import CHAIN, NOTE, TOOL
 from spanwatch.pipeline.extract.replies import read_usage
 from spanwatch.pipeline.extract.reprs import fields_of
 from spanwatch.pipeline.otlp.model import LogRecord, Span
+from spanwatch_detectors.needs import Need
 
 _USAGE_LINE = "OpenAI usage: "
 
@@ -28,4 +29,15 @@ def read_log(record: LogRecord) -> SpanFields | None:
     return fields
 
 
-DIALECT = Dialect("semantic-kernel", read, read_log, libraries=("semantic_kernel",))
+_CONTENT = "set SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true"
+DIALECT = Dialect(
+    "semantic-kernel",
+    read,
+    read_log,
+    libraries=("semantic_kernel",),
+    cures={
+        Need.TOOL_CONTENT: _CONTENT,
+        Need.ANSWER: f"{_CONTENT}, and export the logger semantic_kernel over OTLP at level INFO",
+        Need.RESOLVED_MODEL: openinference.CLIENT_CURE,
+    },
+)

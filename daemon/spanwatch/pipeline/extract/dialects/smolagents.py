@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects import openinference
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import REPLY_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
 from spanwatch.pipeline.extract.replies import read_reply
 from spanwatch.pipeline.extract.reprs import fields_of
@@ -46,4 +46,6 @@ DIALECT = Dialect(
     unscoped_names=("*Model.generate", "*Model.generate_stream", "SimpleTool"),
     own_attributes=("smolagents.*",),
     answer_tools=("final_answer",),
+    cures=openinference.CURES
+    | dict.fromkeys(REPLY_NEEDS, f"{openinference.CONTENT_CURE}, or {openinference.CLIENT_CURE}"),
 )

@@ -6,6 +6,7 @@ from spanwatch.pipeline.extract.dialects import genai, operations
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import MODEL, TOOL
 from spanwatch.pipeline.otlp.model import Span
+from spanwatch_detectors.needs import Need
 
 
 def read(span: Span) -> SpanFields:
@@ -32,4 +33,8 @@ DIALECT = Dialect(
     read,
     markers=("spring.ai.kind", "spring.ai.model.request.tool.names"),
     own_attributes=("spring.ai.*",),
+    cures={
+        Need.TOOL_CONTENT: "set spring.ai.tools.observations.include-content=true",
+        Need.ANSWER: "Spring AI puts no answer on its spans; add the ObservationFilter that docs/stacks.md shows",
+    },
 )
