@@ -81,3 +81,9 @@ def test_an_optional_argument_and_a_refused_call_do_not_make_a_policy_blind():
     for _ in range(5):
         world.play(12, refund()).play(1, refund(5))
     assert not [event for event in world.events if event.alert.rule == "limit"]
+
+
+def test_a_check_of_every_tool_waits_for_one_that_takes_the_argument():
+    world = World(LIMIT.replace("tool: issue_refund, ", "")).play(3)
+    assert status(world, "limit") == ("watching", None)
+    assert status(world.play(10), "limit") == ("blind", "tool_argument")

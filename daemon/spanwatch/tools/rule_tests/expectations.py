@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from spanwatch.tools.rule_tests.model import Expectation
 from spanwatch.tools.rule_tests.simulation import Transition
+from spanwatch_detectors.builtin.policy.sightings import BLIND
 
 
 def mismatches(expected: Sequence[Expectation], seen: Sequence[Transition]) -> list[str]:
@@ -27,10 +28,16 @@ def mismatches(expected: Sequence[Expectation], seen: Sequence[Transition]) -> l
         return False
 
     missing = [each for index, each in enumerate(expected) if not pair(index, set())]
-    extra = [each for index, each in enumerate(seen) if index not in paired and each.event.status != "updated"]
+    extra = [each for index, each in enumerate(seen) if index not in paired and _must_be_expected(each)]
     return [f"expected, but not seen: {json.dumps(each.model_dump(exclude_unset=True))}" for each in missing] + [
         f"seen, but not expected: {_describe(each)}" for each in extra
     ]
+
+
+def _must_be_expected(seen: Transition) -> bool:
+    """A test's runs leave out the arguments that it is not about, so a note that a policy is blind may be ignored."""
+    is_note = all(evidence.statement.startswith(BLIND) for evidence in seen.event.alert.evidence)
+    return seen.event.status != "updated" and not is_note
 
 
 def with_final_alerts(seen: Sequence[Transition]) -> list[Transition]:

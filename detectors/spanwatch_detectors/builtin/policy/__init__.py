@@ -68,18 +68,18 @@ class PolicyDetector:
 def _lost_inputs(state: Memory, run: RunFacts, terms: Terms, told: bool) -> Iterator[Alarm]:
     """`told` is true if this run's alarms already say that something cannot be checked."""
     if terms.reads_calls and sightings.note_calls(state, run):
-        text = "the policy is blind: the spans do not show which tools are called"
+        text = f"{sightings.BLIND}: the spans do not show which tools are called"
         yield _alarm(Breach("unchecked:calls", "", text, certain=False), run.ended, run.task_type, run.trace_id)
     for wanted, call in sightings.note_run(state, terms, run):
         key = f"unchecked:lost:{wanted.key}"
         if call is None:
             yield Alarm(key=key, text="", at=run.ended, until=run.ended)
         elif not told:
-            text = f"the policy is blind and cannot check {call.tool}: its calls show no argument {wanted.argument}"
+            text = f"{sightings.BLIND} and cannot check {call.tool}: its calls show no argument {wanted.argument}"
             alarm = _alarm(Breach("", call.tool, text, certain=False), run.ended, run.task_type, run.trace_id)
             yield replace(alarm, key=key)
     for attribute, is_lost in sightings.note_attributes(state, terms, run):
-        text = f"the policy is blind and cannot check {attribute.title}: runs show no usable value for it"
+        text = f"{sightings.BLIND} and cannot check {attribute.title}: runs show no usable value for it"
         alarm = _alarm(Breach("unchecked:" + attribute.title, "", text, False), run.ended, run.task_type, run.trace_id)
         yield alarm if is_lost else replace(alarm, until=run.ended)
 

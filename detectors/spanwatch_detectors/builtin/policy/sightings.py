@@ -12,7 +12,10 @@ from spanwatch_detectors.builtin.policy.terms import Terms, Tools
 from spanwatch_detectors.facts import RunFacts, ToolCall
 from spanwatch_detectors.needs import Gap, Need
 
+BLIND = "The policy is blind"
+"""The opening of each alarm about a lost input."""
 _CALLS = "calls"
+_ANY_TOOL_CALLS = 20
 _CHANCE = 1e-4
 """An argument counts as lost once it has been absent for so many calls in a row that chance is this unlikely."""
 
@@ -27,6 +30,11 @@ class Wanted(NamedTuple):
     @property
     def key(self) -> str:
         return f"{self.tools} {self.argument}{' number' * self.as_number}"
+
+    def is_lost(self, seen: Sighting) -> bool:
+        """A check of every tool is meant for those that take the argument, which the first few calls may not."""
+        is_early = self.tools.patterns == ("*",) and seen.has_content and seen.streak < _ANY_TOOL_CALLS
+        return not is_early and _is_lost(seen)
 
     def is_in(self, call: ToolCall) -> bool:
         value = call.values.get(self.argument) if call.values else None
@@ -52,11 +60,11 @@ def note_run(memory: Memory, terms: Terms, run: RunFacts) -> Iterator[tuple[Want
         if not calls:
             continue
         seen = memory.sightings.setdefault(wanted.key, Sighting())
-        was_lost = _is_lost(seen)
+        was_lost = wanted.is_lost(seen)
         for call in calls:
             _count(seen, wanted.is_in(call))
         seen.has_content = calls[-1].arguments is not None
-        if _is_lost(seen):
+        if wanted.is_lost(seen):
             yield wanted, calls[-1]
         elif was_lost:
             yield wanted, None
@@ -100,7 +108,7 @@ def gap(memory: Memory, terms: Terms) -> Gap | None:
     if terms.reads_calls and (seen := memory.sightings.get(_CALLS)) and _is_lost(seen):
         return Gap(Need.TOOL_CALLS)
     for wanted in _wanted(terms):
-        if (seen := memory.sightings.get(wanted.key)) and _is_lost(seen):
+        if (seen := memory.sightings.get(wanted.key)) and wanted.is_lost(seen):
             if not seen.has_content:
                 return Gap(Need.TOOL_CONTENT)
             return Gap(
