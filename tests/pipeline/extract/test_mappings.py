@@ -81,12 +81,32 @@ def test_an_entry_that_could_do_nothing_is_refused(entry, cause):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("a.b", "whole"), ("a.c.d", 0), ("a.list.-1", 2), ("a.list.2", None), ("a.list.x", None), ("a.b.c", None)],
+    [
+        ("a.b", "whole"),
+        ("r.parts.0.text", "Hi"),
+        ("q", "'x'"),
+        ("a.c.d", 0),
+        ("a.list.-1", 2),
+        ("a.list.2", None),
+        ("a.list.x", None),
+        ("a.b.c", None),
+    ],
 )
 def test_a_name_is_an_attribute_and_then_a_path(name, value):
-    assert found_at({"a": '{"b": "inside", "c.d": 0, "list": [1, 2]}', "a.b": "whole"}, name) == value
+    assert (
+        found_at(
+            {
+                "a": '{"b": "inside", "c.d": 0, "list": [1, 2]}',
+                "a.b": "whole",
+                "r": "Reply(parts=[Part(text='Hi')])",
+                "q": "'x'",
+            },
+            name,
+        )
+        == value
+    )
 
 
-@pytest.mark.parametrize("text", ["[see below", "(" * 5000, "{'a': open('x')}", "'tis done", "{1, 2j}"])
+@pytest.mark.parametrize("text", ["[see below", "(" * 5000, "{'a': 'cut", "'tis done", "'a' or 'b'"])
 def test_text_that_only_resembles_a_literal_stays_as_it_is(text):
     assert unquoted(text) == text

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-import msgspec
-
+from spanwatch.pipeline.extract.reprs import from_repr
 from spanwatch.pipeline.extract.values import parsed
 from spanwatch.pipeline.otlp.model import Attributes
 
-MAX_REPR_LENGTH = 100_000
 _MAX_QUOTINGS = 3
 _INDEX = re.compile(r"-?\d{1,9}")
 
@@ -44,7 +41,7 @@ def _member(holder: Any, key: str) -> Any:
 
 
 def unquoted(value: Any) -> Any:
-    """What a text holds that is written as JSON or as a Python literal, even several times over."""
+    """What a text holds that is written as JSON or as a Python repr, even several times over."""
     for _ in range(_MAX_QUOTINGS):
         if type(value) is not str:
             break
@@ -58,10 +55,7 @@ def unquoted(value: Any) -> Any:
 
 
 def _python_literal(text: str) -> Any:
-    if not text.startswith(("{", "[", "(", "'")) or len(text) > MAX_REPR_LENGTH:
-        return text
-    try:
-        # The round trip leaves only what JSON can hold, as the rest of the reader expects.
-        return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(text)))
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
-        return text
+    if not text.startswith("'"):
+        return from_repr(text)
+    items = from_repr(f"[{text}]")
+    return items[0] if type(items) is list and len(items) == 1 else text
