@@ -11,7 +11,7 @@ from spanwatch.edges.notify.settings import NotifySettings
 from spanwatch.pipeline.alerts import incidents
 from spanwatch.pipeline.assembly import closed, late_arrivals
 from spanwatch.pipeline.assembly.assembler import Limits
-from spanwatch.pipeline.extract import messages, outcomes, reprs, results, values
+from spanwatch.pipeline.extract import messages, outcomes, reprs, results, unread, values
 from spanwatch.pipeline.extract.answers import MAX_ANSWER_LENGTH
 from spanwatch.pipeline.extract.attributes import MAX_ATTRIBUTES
 from spanwatch.pipeline.extract.prompts import MAX_PROMPT_LENGTH
@@ -55,6 +55,7 @@ IN_CODE = {
     "Name of an instrumentation library": [limits.MAX_SCOPE_NAME],
     "JSON in one attribute": [values.MAX_JSON_LENGTH],
     "A Python repr in one attribute": [reprs.MAX_REPR_LENGTH],
+    "Services whose spans form no run": [unread.MAX_SERVICES],
     "Parts of a message; new tool results in a request": [messages.MAX_PARTS, messages.MAX_TRAILING_MESSAGES],
     "`task.score.*` attributes of a span": [outcomes.MAX_SCORES],
     "Attributes that detectors ask for": [MAX_ATTRIBUTES],

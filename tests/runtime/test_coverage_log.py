@@ -44,6 +44,11 @@ def test_a_web_services_spans_are_not_taken_for_an_agents():
     assert not lines(log, 0, 100) and not reader.unread.notices()
 
 
+def test_a_service_that_only_embeds_is_not_told_to_map_its_spans():
+    reader, _ = watching(span("a", attributes={"gen_ai.operation.name": "embeddings"}, scope="openai"))
+    assert not reader.unread.notices()
+
+
 def test_a_rule_that_goes_blind_is_told_once_and_so_is_its_cure():
     world = World().play(3)
     log = CoverageLog(UnreadSpans(), lambda: [world.judge], URL)

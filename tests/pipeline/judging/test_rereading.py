@@ -3,7 +3,7 @@ import pytest
 from spanwatch.pipeline.extract.revisions import READING
 from spanwatch.pipeline.judging.saving import load_snapshot
 from spanwatch_detectors import arrays
-from tests.support.judging import AGENT, STORM, World, changed, more_tokens, on_model, slower
+from tests.support.judging import AGENT, HOUR, STORM, World, changed, more_tokens, on_model, slower
 
 MARKED = changed(reading=READING)
 
@@ -59,3 +59,9 @@ def test_an_alert_that_was_firing_outlasts_the_correction_and_ends_with_its_faul
     world.play(80, MARKED, slower(5))
     assert corrections(world) and [each.id for each in world.judge.firing()] == [alert.id] and len(world.pages) == 1
     assert not world.play(150, MARKED).judge.firing()
+
+
+@pytest.mark.parametrize(("model", "alerts"), [("text-embedding-3-small", []), ("large", ["silence"])])
+def test_embeddings_that_are_no_longer_runs_are_not_missed(model, alerts):
+    world = upgraded(World().play(130, changed(calls=()), on_model(None, model))).wait(HOUR)
+    assert [event.alert.detector for event in world.events] == alerts

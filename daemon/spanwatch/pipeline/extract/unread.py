@@ -9,7 +9,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spanwatch.formatting import counted
-from spanwatch.pipeline.extract.reduced_span import AGENT, MODEL, TOOL, ReducedSpan
+from spanwatch.pipeline.extract.names import is_embedding_model
+from spanwatch.pipeline.extract.reduced_span import AGENT, EVALUATOR, MODEL, TOOL, ReducedSpan
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch.privacy import safe_name
 from spanwatch_detectors.facts import AgentKey
@@ -17,6 +18,7 @@ from spanwatch_detectors.facts import AgentKey
 MAX_SERVICES = 100
 _MAX_WORKING = 10_000
 _NAME_LENGTH = 200
+_KINDS = ("gen_ai.operation.name", "gen_ai.request.model", "openinference.span.kind", "llm.request.type")
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _AGENT_WORD = re.compile(
     r"(?<![a-z])(?:gen_?ai|ai|llms?|(?<!user.)agents?|prompts?|completions?|tools?|openai|anthropic|gemini|langchain"
@@ -70,7 +72,7 @@ class UnreadSpans:
         for raw, span in spans:
             if (service := span.agent) in working or len(working) >= _MAX_WORKING:
                 continue
-            if span.role is AGENT or span.role is MODEL or span.role is TOOL:
+            if span.role in (AGENT, MODEL, TOOL, EVALUATOR):
                 working.add(service)
                 services.pop(service, None)
                 continue
@@ -87,6 +89,8 @@ class UnreadSpans:
 
 def _looks_like_an_agents(span: Span) -> bool:
     """The names of a server's and a client's spans hold routes, in which any word may stand."""
+    if any(map(is_embedding_model, (span.name, *map(span.attributes.get, _KINDS)))):
+        return False  # A service that only indexes documents is read rightly as no agent.
     names = (span.scope, *span.attributes) if "/" in span.name else (span.scope, span.name, *span.attributes)
     return any(_has_agent_word(name[:_NAME_LENGTH]) for name in names)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from spanwatch.pipeline.alerts.incidents import Condition
 from spanwatch.pipeline.alerts.model import Change
+from spanwatch.pipeline.extract.names import is_embedding_model
 from spanwatch.pipeline.extract.revisions import READING
 from spanwatch.pipeline.judging import history
 from spanwatch.pipeline.judging.agent import AgentJudge
@@ -39,6 +40,21 @@ def note_run(learned: LearnedState, run: RunFacts) -> None:
             window.until = max(window.until, run.ended)
         elif window.runs > PROOF_RUNS and age > PROOF_SECONDS:
             learned.rereading = None
+
+
+def forget_false_runs(judge: AgentJudge) -> None:
+    """Lone embeddings were once runs. No mark tells of their end, which would look like an outage."""
+    state = judge.state
+    if state.learned.reading >= READING or not any(map(_is_embedding, state.examples.recent)):
+        return
+    firing = {each.evidence.rule for each in state.incidents.conditions()}
+    for bound in judge.plan.sentinel_rules:
+        if bound.properties.on_idle and bound.rule.name not in firing:
+            state.learned.sentinels.pop(bound.key, None)
+
+
+def _is_embedding(run: RunFacts) -> bool:
+    return not run.calls and bool(run.models) and all(is_embedding_model(use.model) for use in run.models)
 
 
 def excuse(judge: AgentJudge, at: float) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spanwatch.pipeline.alerts.condition import Condition
-from spanwatch.pipeline.judging import time_limits
+from spanwatch.pipeline.judging import rereading, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN, RUNS, BaselineKey, Plan, score_name
 from spanwatch.pipeline.judging.state import Stream
@@ -22,6 +22,7 @@ def follow_rules(judge: AgentJudge, at: float) -> None:
     judge.clear(orphans | time_limits.follow_rules(judge), "rule_removed", at)
     _follow_labels(judge)
     _drop_unused_monitors(judge)
+    rereading.forget_false_runs(judge)
     wanted = {bound.key for bound in plan.sentinel_rules}
     learned.sentinels = {key: own for key, own in learned.sentinels.items() if key in wanted}
     state.last_run_uptime = {name: uptime for name, uptime in state.last_run_uptime.items() if name in plan.rules}
