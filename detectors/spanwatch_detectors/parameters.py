@@ -86,8 +86,9 @@ class Parameters:
 
     # A shift in force (stats/ongoing.py), and whether it belongs to an open incident.
     present_runs: tuple[int, ...] = (10, 20, 60)  # Its size now is measured over one of these windows.
-    present_standard_errors: float = 2.0  # A shorter window is used if it differs from the longest by this many.
+    present_standard_errors: float = 2.5  # A shorter window is used if it differs from the rest by this many.
     grown_standard_errors: float = 3.0  # It has grown if later runs exceed earlier ones by this many.
+    grown_ratio: float = 1.5  # They must also show this many times as much of it.
     later_fault_nats: float = 4.0  # A fault pages by itself with this much evidence that it began after an alert.
     later_other_nats: float = 8.0  # A change that is no plain fault, and blames no tool or model, needs this much.
     later_nats_per_wait: float = 2.0  # Without runs to tell, each wait as long as its proof took counts this much.

@@ -38,6 +38,8 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
     if size is None or not places:
         return None
     size = _sized(state, shift, [size.rows[place] for place in places[-_steady_runs(size.excess[places]) :]])
+    # The culprit is looked for in the latest runs, as the worst ones may be from a fault that is over.
+    latest = size and _sized(state, shift, size.rows[-active().present_runs[1] :])
     return size and replace(
         shift,
         baseline=size.baseline,
@@ -46,19 +48,24 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
         typical=size.typical,
         runs=len(size.rows),
         task_types=moved_task_types(size),
-        trace_ids=clearest_traces(size),
+        trace_ids=clearest_traces(latest if latest and latest.step >= size.step / 2 else size),
     )
 
 
 def _steady_runs(excess: Array) -> int:
-    """The longest window of runs, unless the mean of a shorter one differs from its mean by more than chance."""
+    """The longest window of runs, unless a shorter one differs from the rest of it by more than chance."""
     p = active()
     longest = excess[-p.present_runs[-1] :]
     for runs in p.present_runs[:-1]:
-        error = float(longest.std()) / math.sqrt(runs)
-        if abs(float(excess[-runs:].mean() - longest.mean())) > p.present_standard_errors * error:
+        if len(longest) > runs and abs(_standard_errors(longest[:-runs], longest[-runs:])) > p.present_standard_errors:
             return runs
     return p.present_runs[-1]
+
+
+def _standard_errors(earlier: Array, later: Array) -> float:
+    """How far the later mean is above the earlier one (Student's t)."""
+    variance = float(earlier.var() * len(earlier) + later.var() * len(later)) / (len(earlier) + len(later))
+    return float(later.mean() - earlier.mean()) / (math.sqrt(variance * (1 / len(earlier) + 1 / len(later))) + 1e-6)
 
 
 def began_after(
@@ -116,8 +123,9 @@ def has_grown(state: MonitorState, group: RuleGroup, shift: Shift, at: float) ->
     earlier, later = during[: len(during) - (times >= at).sum()], excess[times >= at]
     if at <= shift.since or min(len(earlier), len(later)) < _FEWEST_RUNS:
         return False
-    error = float(during.std()) * math.sqrt(1 / len(earlier) + 1 / len(later))
-    return float(later.mean() - earlier.mean()) > active().grown_standard_errors * error + 1e-6
+    p = active()
+    is_larger = bool(later.mean() > p.grown_ratio * earlier.mean())
+    return is_larger and _standard_errors(earlier, later) > p.grown_standard_errors
 
 
 def _kept(state: MonitorState, group: RuleGroup, shift: Shift) -> EffectSize | None:

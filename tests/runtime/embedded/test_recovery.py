@@ -4,7 +4,7 @@ import pytest
 
 from spanwatch.edges.notify.outbox import Routes
 from spanwatch.errors import UserError
-from spanwatch.pipeline.judging.inputs import Accept, ImportBaseline
+from spanwatch.pipeline.judging.inputs import Accept, Act, ImportBaseline
 from spanwatch.runtime.embedded.recovery import corrections
 from spanwatch.runtime.embedded.store import DamagedState
 from spanwatch.tools.demo.agents import Fault
@@ -160,3 +160,59 @@ def test_a_part_from_a_newer_version_names_the_file(harness):
     harness.store.append(b"\x90", b"\x81\xa6format\x63")
     with pytest.raises(UserError, match=r"state\.db, which has been kept: .*newer spanwatch"):
         harness.crash()
+
+
+LOUD = "version: 1\ndefaults: false\nrules:\n  - {name: tokens, detector: token_usage, threshold: {above: 1, runs: %d}}"
+
+
+async def sent_under_other_rules(harness, runs):
+    """An alert is sent after 12 runs. The daemon then crashes, and starts with a rule that takes this many."""
+    harness.rules = parse_rules(LOUD % 12)
+    harness.crash()
+    await harness.judged(harness.spans(15))
+    [event] = route(harness)
+    await harness.wait(2)
+    harness.rules = parse_rules(LOUD % runs)
+    return event.alert
+
+
+@pytest.mark.parametrize("runs", [10, 14, 25], ids=["found sooner", "found later", "not found yet"])
+async def test_a_sent_alert_keeps_its_id_when_the_journal_is_judged_under_other_rules(harness, runs):
+    alert = await sent_under_other_rules(harness, runs)
+    harness.crash()
+    assert corrections(harness.judge, harness.runtime.outbox, harness.wall) == []
+    await harness.wait(15)
+    await harness.judged(harness.spans(15))
+    assert {event.status for event in route(harness)} <= {"updated"}
+    [firing] = harness.judge.firing()
+    assert (firing.id, firing.labels, len(firing.evidence)) == (alert.id, alert.labels, 1)
+
+
+async def test_a_sent_alert_that_the_new_rules_never_find_expires(harness):
+    alert = await sent_under_other_rules(harness, 1000)
+    harness.crash()
+    for step in range(1, 16):
+        events = harness.judge.tick(harness.wall + step * 280)
+        if events:
+            break
+    assert [(event.alert.id, event.alert.resolution) for event in events] == [(alert.id, "expired")]
+
+
+async def test_an_accepted_alert_stays_accepted_when_the_journal_gives_it_another_id(harness):
+    alert = await sent_under_other_rules(harness, 14)
+    await harness.complete(harness.runtime.send_command(Act(agent=alert.agent, alert_id=alert.id, kind="accept")))
+    await harness.wait(2)
+    harness.crash()
+    assert corrections(harness.judge, harness.runtime.outbox, harness.wall) == []
+    assert [(past.id, past.resolution) for past in harness.judge.alerts()] == [(alert.id, "accepted")]
+
+
+async def test_what_people_did_about_an_alert_survives_a_crash(harness):
+    alert = await raise_alert(harness)
+    for kind in ("acknowledge", "false_alarm"):
+        await harness.complete(
+            harness.runtime.send_command(Act(agent=alert.agent, alert_id=alert.id, kind=kind, by="a"))
+        )
+    harness.crash()
+    [firing] = harness.judge.firing()
+    assert (firing.acknowledged, firing.is_false_alarm, firing.actions[0].by) == (True, True, "a")

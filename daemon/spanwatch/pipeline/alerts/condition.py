@@ -59,6 +59,8 @@ class Condition(Struct, kw_only=True):
     """When `culprits` last grew."""
     excused: tuple[str, ...] = ()
     """The culprits of its rule's other faults that were accepted while it kept the baseline from learning them."""
+    is_placeholder: bool = False
+    """It stands for evidence that was sent before a crash, until its rule finds the fault again."""
 
     @property
     def is_shift(self) -> bool:

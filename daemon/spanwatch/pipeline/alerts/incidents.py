@@ -109,6 +109,11 @@ class Incidents(Struct):
         if known and not known.evidence.is_over:
             known.extend(condition)
             return False
+        incident.conditions = {
+            key: each
+            for key, each in incident.conditions.items()
+            if not (each.is_placeholder and each.evidence.rule == condition.evidence.rule)
+        }
         is_full = known is None and len(incident.conditions) >= MAX_CONDITIONS
         # Shifts in force stay, as they must be there to end the alert.
         spare = [c for c in incident.conditions.values() if c.evidence.is_over or not c.is_shift] if is_full else []

@@ -108,8 +108,11 @@ def accept_incident(judge: AgentJudge, incident: Incident, action: Action) -> No
     _note(judge, chosen, action)
     if _accept_canaries(judge, chosen, action.at, {each.deploy for each in faults}):
         chosen = [each for each in chosen if not each.evidence.is_over]
+    # The main stream cannot learn what a side stream found, for as long as its own shift lasts.
+    shifts = judge.shifts()
+    aside = [each for each in chosen if each.key in shifts and shifts[each.key][0].rule]
     for other in faults:
-        same_rule = (each for each in chosen if (each.evidence.rule, each.split) == (other.evidence.rule, other.split))
+        same_rule = (each for each in aside if (each.evidence.rule, each.split) == (other.evidence.rule, other.split))
         other.excused = united(other.excused, *(each.culprits for each in same_rule)) if other.culprits else ()
     # Faint side effects are accepted too. A detector that could name a fault keeps its baseline, and so its watch.
     known = judge.plan.detectors

@@ -183,7 +183,8 @@ def _largest_change(shift: Shift, known: Condition | None) -> float | None:
 
 
 def _which_runs(rule: Rule, shift: Shift, split: str) -> str:
-    text = f" over the last {shift.runs} runs, past the rule's limit," if rule.threshold else ""
+    window = "in one run" if shift.runs == 1 else f"over the last {shift.runs} runs"
+    text = f" {window}, past the rule's limit," if rule.threshold else ""
     if deploy := shift.subset.deploy:
         text += f" on the runs of {'' if deploy.startswith('prompt ') else 'version '}{deploy}"
     return f"{text} for {split}" if split else text

@@ -17,6 +17,8 @@ def lapse(judge: AgentJudge, at: float) -> None:
     """End the conditions that have run out by this event time."""
     incidents, rollouts = judge.state.incidents, judge.state.learned.rollouts
     for condition in incidents.conditions():
+        if condition.is_placeholder and condition.until is not None and condition.until <= at:
+            judge.clear({condition.key}, "expired", condition.until + judge.delay)
         # The first lapse may only start a hold.
         while not condition.evidence.is_over and condition.until is not None and condition.until <= at:
             judge.recover({condition.key}, condition.until, is_lapse=True)

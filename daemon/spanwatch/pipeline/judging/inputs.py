@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from spanwatch.pipeline.alerts.model import ActionKind
+from spanwatch.pipeline.alerts.model import ActionKind, Alert
 from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, RunFacts
 
 
@@ -26,6 +26,8 @@ class Act(Struct, tag="act", kw_only=True):
     kind: ActionKind
     by: str = ""
     comment: str = ""
+    alert: Alert | None = None
+    """Set by a runtime whose journal may be judged again under other rules, which could give the alert another id."""
 
 
 class Reset(Struct, tag="reset", kw_only=True):

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import heapq
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
-from spanwatch.pipeline.judging import alert_commands, baseline_commands, clock_jumps, coverage, expiry, rule_reload
+from spanwatch.pipeline.judging import (
+    adoption,
+    alert_commands,
+    baseline_commands,
+    clock_jumps,
+    coverage,
+    expiry,
+    rule_reload,
+)
 from spanwatch.pipeline.judging.agent import AgentJudge, TaskTypeCount
 from spanwatch.pipeline.judging.events import judge_event
 from spanwatch.pipeline.judging.inputs import Accept, Act, DrillEnded, ImportBaseline, JudgeInput, Reset
@@ -125,6 +133,16 @@ class Judge:
             judge.plan = plan_for(rules, self._detectors, judge.state.agent)
             judge.state.failures.clear()
             rule_reload.follow_rules(judge, self._clock.now or 0.0)
+
+    def adopt(self, sent: Iterable[Alert]) -> None:
+        """After a journal was judged again, go on with the alerts that receivers know as firing."""
+        by_agent: defaultdict[AgentKey, list[Alert]] = defaultdict(list)
+        for alert in sent:
+            if not alert.drill:
+                by_agent[alert.agent].append(alert)
+        for key, alerts in by_agent.items():
+            if judge := self._agents.get((key, "")):
+                adoption.adopt(judge, alerts)
 
     def damp_flapping(self, is_on: bool) -> None:
         """Turned off, a threshold without `keep_firing_for` resolves as soon as the runs are within it."""

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 import msgspec
 import structlog
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
-from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch.pipeline.judging.inputs import Act, JudgeInput
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.wiring import new_assembler, new_judge
 from spanwatch.settings import CoreSettings
@@ -72,6 +73,13 @@ class Pipeline:
         with self._guarded(type(entry).__name__):
             return self._apply(entry)
         return []
+
+    def command(self, message: JudgeInput) -> Command:
+        """The entry for a command. One about a firing alert carries it, as a replay may give the alert another id."""
+        if isinstance(message, Act):
+            firing = (alert for alert in self.judge.firing() if alert.id == message.alert_id and not alert.drill)
+            message = replace(message, alert=next(firing, None))
+        return Command(message)
 
     def process_batch(self) -> bool:
         """Do a slice of the next `Tick`, whose result stays the same. Returns whether there may be more."""

@@ -36,6 +36,8 @@ def recover(store: Store, rules: RuleSet, settings: CoreSettings, now: float) ->
         for entry in entries:
             # A tick was committed together with the outbox that took its events, so they are not queued again.
             pipeline.apply(entry)
+    if replayed:
+        pipeline.judge.adopt(outbox.firing())
     return pipeline, outbox, replayed
 
 
@@ -46,9 +48,12 @@ def corrections(judge: Judge, outbox: Outbox, now: float) -> list[AlertEvent]:
     """
     firing = {alert.id: alert for alert in judge.firing() if not alert.shadow}
     notified = {alert.id: alert for alert in outbox.firing()}
+    ends = {alert.id: alert.resolution for alert in judge.alerts() if alert.id in notified}
     return [
         *(
-            AlertEvent("resolved", now, replace(alert, resolved_at=now, resolution="rule_removed"))
+            AlertEvent(
+                "resolved", now, replace(alert, resolved_at=now, resolution=ends.get(alert.id) or "rule_removed")
+            )
             for alert in notified.values()
             if alert.id not in firing
         ),

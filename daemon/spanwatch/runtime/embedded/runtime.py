@@ -22,7 +22,7 @@ from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.embedded.clock import Clocks, Stopwatch
 from spanwatch.runtime.embedded.journal import Journal
-from spanwatch.runtime.embedded.pipeline import Arrival, Clock, Command, Entry, Tick, encode_entry
+from spanwatch.runtime.embedded.pipeline import Arrival, Clock, Entry, Tick, encode_entry
 from spanwatch.runtime.embedded.recovery import corrections, recover
 from spanwatch.runtime.embedded.store import Store, WriteFailed
 from spanwatch.settings import CoreSettings
@@ -92,7 +92,7 @@ class EmbeddedRuntime:
             await self._enqueue(Arrival(spans))
 
     async def send_command(self, message: JudgeInput) -> None:
-        await self._enqueue(Command(message))
+        await self._enqueue(self._pipeline.command(message))
 
     async def _enqueue(self, entry: Entry) -> None:
         if reason := self.unready():

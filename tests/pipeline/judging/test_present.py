@@ -1,0 +1,139 @@
+"""An alert stays true while it fires."""
+
+from functools import cache
+from itertools import pairwise
+
+import pytest
+from msgspec.structs import replace
+
+from spanwatch_detectors.facts import Answer, ErrorKind, ModelCall, ModelError, ModelUse
+from spanwatch_detectors.features.answer_style import form_of
+from tests.support.faults import breaks, delays
+from tests.support.judging import MINUTE, changed, more_tokens, on_model, warm
+
+FLAKY = breaks("get_order")
+
+
+def once(run, rng):
+    return replace(run, calls=tuple({call.tool: call for call in run.calls}.values()))
+
+
+@cache
+def worsened():
+    world = warm(task_types=("refund",))
+    onset = world.now
+    for _ in range(12):
+        world.play(1, once, FLAKY).play(4)
+    return world.play(240, once, FLAKY), onset
+
+
+def test_an_alert_gives_its_figure_at_firing_and_now():
+    world, _ = worsened()
+    [page], [alert] = world.pages, world.firing
+    assert alert.lead.at_firing == page.lead.current < 0.6
+    assert alert.lead.current == 1
+    assert "rose from 0 to 1 " in alert.headline
+    assert "When the rule fired it was 0." in alert.headline
+    assert alert.labels == page.labels
+
+
+def test_receivers_hear_of_a_new_figure_but_seldom():
+    world, _ = worsened()
+    assert world.events[-1].alert.lead.current > 0.65
+    assert len(world.events) <= 5
+    assert all(later.at - earlier.at >= 5 * MINUTE for earlier, later in pairwise(world.events))
+
+
+def test_the_plot_keeps_the_onset_and_reaches_the_present():
+    world, onset = worsened()
+    [plot] = world.view.alert_details[world.firing[0].id].plots
+    points = plot.level.points
+    assert [value for at, value in points if at <= onset][-10:] == [0] * 10
+    assert (points[-1], plot.level.current) == ((world.now, 1), 1)
+    assert len(points) <= 150
+
+
+def test_each_example_is_recent_and_has_a_healthy_run_beside_it():
+    world, onset = worsened()
+    [alert] = world.firing
+    pairs = world.view.alert_details[alert.id].runs
+    assert tuple(pair.bad.trace_id for pair in pairs) == alert.trace_ids
+    assert set(alert.trace_ids) <= {run.trace_id for run in world.view.examples}
+    for pair in pairs:
+        assert pair.bad.tool_errors and pair.bad.ended > world.now - 60 * MINUTE
+        assert (pair.healthy.task_type, pair.healthy.tool_errors) == ("refund", 0)
+        assert pair.healthy.ended < alert.since
+
+
+def test_a_tool_that_has_recovered_is_no_longer_blamed():
+    world = warm().play(20, FLAKY, breaks("issue_refund"))
+    assert world.pages[0].lead.subject == "get_order"
+    [alert] = world.play(60, breaks("issue_refund")).firing
+    assert (alert.lead.subject, alert.dependency) == ("issue_refund", "issue_refund (transient error)")
+    assert "get_order" not in alert.headline
+
+
+def test_the_advice_is_that_of_the_headline():
+    world = warm().play(20, breaks("get_order", ErrorKind.PERMISSION), more_tokens(3))
+    assert "credential" in world.firing[0].advice
+    [alert] = world.play(60, more_tokens(3)).firing
+    assert alert.headline.startswith("Tokens per run")
+    assert ("longer prompt" in alert.advice, alert.dependency) == (True, None)
+
+
+def test_an_alert_says_that_its_figure_is_back_before_its_end_is_proved():
+    world = warm(task_types=("refund",)).play(20, once, FLAKY).play(14)
+    assert world.firing[0].headline.endswith("In the latest runs it is 0.")
+    assert "rose from 0 to 1 " in world.play(20).events[-1].alert.headline
+    assert world.resolutions == ["recovered"]
+
+
+@pytest.mark.parametrize("has_excerpts", [True, False])
+def test_changed_answers_are_shown_side_by_side(has_excerpts):
+    def answering(text):
+        return changed(answer=Answer(form_of(text), text if has_excerpts else None))
+
+    old, new = "Your refund is on its way to you.", "## Status\n- **Refund**: issued!\n- Need more? Ask."
+    [alert] = warm(usual=[answering(old)], runs=60).play(25, answering(new)).firing
+    assert "use the word" not in alert.summary
+    if has_excerpts:
+        assert (alert.lead.answers.earlier, alert.lead.answers.recent) == (old, new)
+        assert old in alert.summary and new in alert.summary
+    else:
+        assert alert.lead.answers is None
+
+
+RATE_LIMITED = changed(
+    llm_errors=1,
+    models=(ModelUse("large", "large-2026-01", provider="acme"),),
+    model_calls=(ModelCall("large", error=ModelError.RATE_LIMIT, provider="acme"),),
+)
+
+
+@pytest.mark.parametrize(
+    ("fault", "dependency"),
+    [
+        (breaks("get_order", dependency="orders.internal"), "orders.internal"),
+        (breaks("search", ErrorKind.OTHER, dependency="orders.internal"), "orders.internal"),
+        (delays("search", dependency="orders.internal"), "orders.internal"),
+        (breaks("get_order", ErrorKind.PERMISSION), "get_order (denied)"),
+        (delays("search"), "search"),
+        (RATE_LIMITED, "acme/large"),
+        (on_model("large-2026-02"), "large-2026-02"),
+        (more_tokens(3), None),
+    ],
+)
+def test_an_alert_names_its_dependency(fault, dependency):
+    [alert] = warm().play(20, fault).pages
+    assert (alert.dependency, alert.labels.get("dependency")) == (dependency, dependency)
+
+
+def test_the_tenants_of_a_split_share_a_dependency_and_each_names_its_segment():
+    def tenants(run, rng):
+        return replace(run, splits={"tenant": rng.choice(["acme", "a=b"])})
+
+    rule = "name: flaky, detector: retry_storm, split_by: tenant"
+    world = warm(rule, defaults="false", usual=[tenants], runs=90, task_types=("refund",)).play(40, tenants, FLAKY)
+    assert sorted(alert.segment["tenant"] for alert in world.pages) == ["a=b", "acme"]
+    assert all(alert.segment["tenant"] in alert.summary for alert in world.pages)
+    assert {alert.dependency for alert in world.pages} == {"get_order (transient error)"}
