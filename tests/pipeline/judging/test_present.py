@@ -54,7 +54,7 @@ def test_the_plot_keeps_the_onset_and_reaches_the_present():
 
 
 def test_each_example_is_recent_and_has_a_healthy_run_beside_it():
-    world, onset = worsened()
+    world, _ = worsened()
     [alert] = world.firing
     pairs = world.view.alert_details[alert.id].runs
     assert tuple(pair.bad.trace_id for pair in pairs) == alert.trace_ids
