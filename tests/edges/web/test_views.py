@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from spanwatch.edges.web import alert_page, page_models, plots
 from spanwatch.edges.web.runbook import render_markdown, runbook_html
+from spanwatch.pipeline.judging.views import AlertDetail, AlertPlot
 from spanwatch_detectors.facts import AgentKey
 from spanwatch_detectors.registry import detector_names
 from tests.edges.web.fleet import NOW, SWAP, alert, level, past_alert, run, task_type, view
@@ -124,6 +125,16 @@ def test_a_blind_signal_is_not_measured_and_never_zero(port, runtime):
 def test_an_accepted_alert_has_not_recovered(port, runtime, fields):
     runtime.history = [past_alert(resolution="accepted", evidence=(replace(alert().evidence[0], **fields),))]
     assert "recovered" not in port.get("/alerts/a0").text
+
+
+@pytest.mark.parametrize(("task_types", "figures"), [(("refund",), (0.1, 1.4)), (("refund", "other"), (0.2, 1.1))])
+def test_a_plot_has_the_figures_of_the_evidence_unless_it_shows_only_some_of_its_runs(task_types, figures):
+    fired = alert(evidence=(replace(alert().evidence[0], signal="retries", task_types=task_types),))
+    kept = AlertDetail(
+        plots=[AlertPlot(rule="retry_storm", task_type="refund", level=level(baseline=0.2, current=1.1))]
+    )
+    ((plot, _),) = alert_page.content(fired, view(alert_details={"a1": kept}))["moved"]
+    assert (plot.level.baseline, plot.level.current) == figures
 
 
 def test_an_alert_outlives_its_agent(port, runtime):

@@ -6,9 +6,11 @@ import glob
 from collections.abc import Iterator
 from operator import itemgetter
 
+from msgspec.structs import replace
+
 from spanwatch.edges.web.page_models import Content, is_flat
 from spanwatch.edges.web.steps import compare
-from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.alerts.model import Alert, Evidence
 from spanwatch.pipeline.alerts.mutes import muted_rule
 from spanwatch.pipeline.alerts.suggestion import suggest_change
 from spanwatch.pipeline.judging.views import AgentView, AlertDetail, AlertPlot, RunPair
@@ -27,13 +29,12 @@ def content(alert: Alert, view: AgentView | None, rules: RuleSet | None = None) 
     pairs = detail.runs or [RunPair(bad=kept[trace], healthy=None) for trace in cited if trace in kept]
     shown = {pair.bad.trace_id for pair in pairs[:_EXAMPLES]}
     plots = detail.plots or (list(_present_plots(alert, view)) if view and alert.drill is None else [])
-    by_rule = {evidence.rule: evidence for evidence in reversed(alert.evidence)}
     detector = (rules.detectors if rules else detectors()).get(alert.lead_detector)
     return {
         "alert": alert,
         "view": view,
         "reports_change": detector is not None and properties_of(detector).marks_change,
-        "moved": [(plot, by_rule.get(plot.rule)) for plot in _fairly_chosen(plots)],
+        "moved": [_with_evidence(plot, alert) for plot in _fairly_chosen(plots)],
         "answers": [evidence.answers for evidence in alert.evidence if evidence.answers],
         "runs": [compare(pair.bad, pair.healthy) for pair in pairs[:_EXAMPLES]],
         "other_traces": [trace for trace in cited if trace not in shown][:_EXAMPLES],
@@ -43,6 +44,15 @@ def content(alert: Alert, view: AgentView | None, rules: RuleSet | None = None) 
         "mute_rule": muted_rule(alert),
         "mute_fields": {"agent": glob.escape(alert.agent.name), "environment": glob.escape(alert.agent.environment)},
     }
+
+
+def _with_evidence(plot: AlertPlot, alert: Alert) -> tuple[AlertPlot, Evidence | None]:
+    """A plot of all the runs behind a piece of evidence gives its figures, so that the page tells one story."""
+    own = [evidence for evidence in alert.evidence if evidence.rule == plot.rule]
+    same = next((evidence for evidence in own if evidence.signal == plot.level.signal), None)
+    if same and same.task_types == (plot.task_type,) and same.baseline is not None and same.current is not None:
+        plot = replace(plot, level=replace(plot.level, baseline=same.baseline, current=same.current))
+    return plot, same or next(iter(own), None)
 
 
 def _fairly_chosen(plots: list[AlertPlot]) -> list[AlertPlot]:
