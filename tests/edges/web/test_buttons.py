@@ -73,6 +73,8 @@ def test_one_button_acknowledges_a_fleet_incident(page, port, runtime):
     page.goto(f"{port.url}/incidents/f1")
     press(page, "Acknowledge all")
     assert page.get_by_text("acknowledged", exact=True).count() == 3
+    page.goto(port.url)
+    assert "acknowledged" in page.inner_text(".fleet")
 
 
 @pytest.mark.parametrize(("password", "done_by"), [("touch", ["kim"]), ("look", [])])

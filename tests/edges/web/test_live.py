@@ -30,6 +30,12 @@ def test_a_real_alert_is_shown_with_a_plot_and_a_failed_step_until_it_is_accepte
         signal_that_fired = alert["headline"].partition(" rose from ")[0]
         assert page.locator(".plot.alerting").first.inner_text().startswith(signal_that_fired)
         assert "503 Service Unavailable" in page.locator(".steps .failed").first.inner_text()
+        baseline, at_firing, now = page.locator(".figures dd").all_inner_texts()
+        assert f" to {now} " in page.inner_text("h1")
+        assert page.locator(".evidence td.number").all_inner_texts()[:3] == [baseline, at_firing, now]
+        assert page.locator(".plot").first.locator(".onset").count() == 1
+        assert page.locator("details[open] .healthy h3").inner_text().startswith("A healthy run")
+        assert page.locator("details[open] .cited .failed.differs").count() > 0
         client.act(alert["id"], "ack", by="kim")
         for button in ("Mute", "False alarm", "Accept as normal"):
             with page.expect_navigation():

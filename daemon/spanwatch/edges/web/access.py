@@ -95,7 +95,7 @@ def caller_name(request: web.Request) -> str:
     """The best name for a caller who gives none. Tokens are shared, so no name is proven."""
     with suppress(ValueError):
         if login := BasicAuth.decode(request.headers.get("Authorization", ""), "utf-8").login.strip():
-            return login
+            return str(login)
     return "a local caller" if _is_local(request) else f"a caller at {request.remote}"
 
 

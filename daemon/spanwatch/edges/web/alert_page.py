@@ -28,7 +28,8 @@ def content(alert: Alert, view: AgentView | None, rules: RuleSet | None = None) 
     kept = {run.trace_id: run for run in [*(each.run for each in view.findings), *view.examples]} if view else {}
     pairs = detail.runs or [RunPair(bad=kept[trace], healthy=None) for trace in cited if trace in kept]
     shown = {pair.bad.trace_id for pair in pairs[:_EXAMPLES]}
-    plots = detail.plots or (list(_present_plots(alert, view)) if view and alert.drill is None else [])
+    is_present = alert.resolved_at is None and alert.drill is None
+    plots = detail.plots or (list(_present_plots(alert, view)) if view and is_present else [])
     detector = (rules.detectors if rules else detectors()).get(alert.lead_detector)
     return {
         "alert": alert,
@@ -63,14 +64,11 @@ def _fairly_chosen(plots: list[AlertPlot]) -> list[AlertPlot]:
 
 
 def _present_plots(alert: Alert, view: AgentView) -> Iterator[AlertPlot]:
-    """The agent's recent runs, for an alert that keeps no plot of its own."""
+    """The agent's recent runs, for a firing alert that keeps no plot of its own."""
     levels = {known.name: known.levels for known in view.task_types}
     for evidence in alert.evidence:
         for name in evidence.task_types or alert.task_types:
             # A detector's firing signal is listed before its main one.
             level = next((level for level in levels.get(name, ()) if level.detector == evidence.detector), None)
-            if level is None or not level.points or is_flat(level):
-                continue
-            # Recent runs say nothing about an alert that ended before the first of them.
-            if alert.resolved_at is None or level.points[0][0] < alert.resolved_at:
+            if level and level.points and not is_flat(level):
                 yield AlertPlot(rule=evidence.rule, task_type=name, level=level)

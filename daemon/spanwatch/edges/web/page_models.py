@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -84,10 +84,14 @@ def overview(
     firing = by_urgency(alert for alert in alerts if alert.resolved_at is None)
     found = list(filter(is_wanted, views))
     open_incidents = sorted((i for i in incidents if i.resolved_at is None), key=lambda i: -SEVERITY_RANK[i.severity])
-    grouped = {member.alert_id for incident in open_incidents for member in incident.members}
-    alone = [alert for alert in firing if alert.id not in grouped]
+    incident_of = {member.alert_id: incident.id for incident in open_incidents for member in incident.members}
+    members: defaultdict[str | None, list[Alert]] = defaultdict(list)
+    for alert in firing:
+        members[incident_of.get(alert.id)].append(alert)
+    alone = members[None]
     return {
         "incidents": open_incidents,
+        "members": members,
         "firing": alone,
         "notified": [alert for alert in firing if not (alert.shadow or is_note(alert))],
         "notes": [alert for alert in firing if is_note(alert) and not alert.shadow],
