@@ -24,7 +24,7 @@ class OnCall(ExitStack):
         return {event["dedup_key"] for event in self.pagerduty if event["event_action"] == action}
 
     def slack_pages(self):
-        return {message["text"] for message in self.slack if not message["text"].startswith(("Resolved", "Accepted"))}
+        return {message["text"] for message in self.slack if not message["text"].startswith("Resolved")}
 
     def agents(self, status="firing"):
         return {body["agent"] for body in self.webhook if body["status"] == status}

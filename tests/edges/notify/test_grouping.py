@@ -210,6 +210,7 @@ async def test_an_outbox_whose_alerts_nobody_takes_pages_and_resolves_by_itself(
     source = Outbox(forwards=True)
     team.sender.dispatcher.attach(source)
     source.add(map(firing, TWELVE), NOW)
+    source.group_here(NOW)
     await team.play()
     assert team.pages() == 2
     source.add(map(resolved, TWELVE), team.sender.clock())

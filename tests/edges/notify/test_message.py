@@ -26,7 +26,7 @@ async def test_an_accepted_alert_has_not_recovered(listen, delivery):
     evidence, actions = (replace(MOVED, resolution="accepted"),), (Action(kind="accept", by="kim", at=NOW),)
     accepted = alert(evidence=evidence, actions=actions, resolution="accepted", resolved_at=NOW)
     await delivery(slack_webhook_url=slack.url).deliver(firing(alert()), AlertEvent("resolved", NOW, accepted))
-    assert slack.accepted[1]["text"].startswith("Accepted: ")
+    assert slack.accepted[1]["text"].startswith("Resolved as accepted: ")
     message = message_of(accepted, Links())
     assert message.evidence[0].endswith("(accepted)")
     assert "by kim" in message.resolution

@@ -69,3 +69,25 @@ def test_one_cause_pages_twice_and_a_mute_holds_through_a_crash_and_a_rebalance(
         cluster.wait(lambda: team.keys("resolve") == team.keys("trigger"), "the pages to end")
         assert (len(team.keys("trigger")), len(team.slack_pages())) == (2, 2)
         assert cluster.documents("dead-letters") == []
+
+
+IGNORES_GROUPING = """
+from spanwatch.runtime.kafka import queries
+queries.REPLY_SECONDS = 1
+async def no_answer(*_): return []
+queries.FleetQueries._change = no_answer
+"""
+
+
+def test_an_alert_pages_although_the_grouping_partition_does_not_answer(broker, tmp_path):
+    name = next(name for name in AGENTS if partition_of_agent(AgentKey(name), PARTITIONS) != GROUPING_PARTITION)
+    rules = tmp_path / "rules.yaml"
+    rules.write_text(FORBID_WIPING)
+    with OnCall() as team, Cluster(broker, tmp_path, rules=rules, **team.settings) as cluster:
+        cluster.create_span_topic()
+        worker = cluster.add_worker(IGNORES_GROUPING)
+        broker.produce(cluster.spans, [as_protobuf(wiping_run(1, time.time() - 10, name))])
+        cluster.wait(lambda: team.keys("trigger"), "the page")
+        assert "could not be handed over" in worker.log
+        post(worker, f"/api/v1/alerts/{team.webhook[0]['id']}/accept")
+        cluster.wait(lambda: team.keys("resolve") == team.keys("trigger"), "its end")

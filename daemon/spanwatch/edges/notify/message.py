@@ -60,7 +60,7 @@ def message_of(alert: Alert, links: Links, fleet: FleetIncident | None = None) -
     return Message(
         title=line(f"{mark}{line(str(alert.agent), 200)}: {alert.headline}"),
         summary=line(mark + (f"{line(str(alert.agent), 200)}: " if fleet else "") + alert.summary, 3 * MAX_LINE),
-        affected=_affected(fleet) if fleet else [],
+        affected=_affected(fleet, alert) if fleet else [],
         evidence=_lines(item.text + _ending(item) for item in alert.evidence),
         figures=_lines(filter(None, map(_figures, alert.evidence))),
         quotes=_lines(quote for item in alert.evidence for quote in item.quotes),
@@ -77,9 +77,13 @@ def message_of(alert: Alert, links: Links, fleet: FleetIncident | None = None) -
     )
 
 
-def _affected(fleet: FleetIncident) -> list[str]:
+def _affected(fleet: FleetIncident, example: Alert) -> list[str]:
+    """A member's symptom is named where the example does not show it."""
     members = sorted(fleet.members, key=lambda member: (member.resolved_at is not None, member.name))
-    names = list(dict.fromkeys(line(member.name, 100) for member in members))
+    texts = (
+        line(each.name, 100) + ("" if each.detector in example.detectors else f": {each.detector}") for each in members
+    )
+    names = list(dict.fromkeys(texts))
     return names[:MAX_AFFECTED] + ([f"and {len(names) - MAX_AFFECTED} more"] if len(names) > MAX_AFFECTED else [])
 
 

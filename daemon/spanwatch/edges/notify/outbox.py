@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from spanwatch.edges.notify.entry import Entry, Identity, identity_of
 from spanwatch.edges.notify.grouping import Grouping, Page
 from spanwatch.edges.notify.muting import Held, Muter
-from spanwatch.edges.notify.queues import Queue
+from spanwatch.edges.notify.queues import ENDS_BY_ITSELF, Queue
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
 from spanwatch.pipeline.alerts.mutes import Mute
 from spanwatch.state import formats
@@ -27,8 +27,6 @@ DEFAULT_LIMIT = 5000
 REPEAT_RESOLVED_FOR = 300.0
 KEEP_FOR_UNKNOWN_RECEIVER = 86400.0
 """A receiver that is missing from the settings for one restart still gets what was waiting for it."""
-FORWARD_SECONDS = 60.0
-"""An alert that the grouping outbox has not taken after this long is paged from here: twice is better than never."""
 
 
 class Routes(NamedTuple):
@@ -107,8 +105,6 @@ class Outbox:
         before, is_muted = self._next_number, partial(self.muter.is_muted, now=now)
         for event in self.muter.release(now):
             self._send(event, now)
-        if self.to_forward and now - self.to_forward[0].queued_at > FORWARD_SECONDS:
-            self._stop_waiting_for_grouping(now)
         self._queue_pages(self.grouping.due(now, is_muted), now)
         for queue in self._queues.values():
             queue.apply_mutes(is_muted)
@@ -131,6 +127,13 @@ class Outbox:
         taken = {entry.number for entry in entries}
         self.to_forward = [entry for entry in self.to_forward if entry.number not in taken]
         self.revision += 1
+
+    def group_here(self, now: float) -> None:
+        """Stop waiting for the grouping outbox. The ends are still forwarded, in case it did take the starts."""
+        waiting = self.to_forward
+        self.to_forward = [entry for entry in waiting if entry.event.status != "firing"][-self.limit :]
+        if any(entry.event.status == "firing" for entry in waiting):
+            self.group((entry.event for entry in waiting), now)
 
     def head(self, receiver: str, now: float) -> Entry | None:
         return self._queues[receiver].head(now)
@@ -165,6 +168,11 @@ class Outbox:
                 yield replace(entry, event=AlertEvent("updated", entry.event.at, alert))
             elif entry.key not in queue.muted:
                 yield entry
+
+    def just_ended(self) -> list[Alert]:
+        """The alerts that were sent, and have lately ended by themselves."""
+        alerts = (entry.event.alert for entry in self._latest.values())
+        return [alert for alert in alerts if alert.resolution in ENDS_BY_ITSELF and not alert.muted]
 
     def firing(self) -> list[Alert]:
         """Every alert whose start was added, and not its end."""
@@ -269,13 +277,6 @@ class Outbox:
         # An alert may have been grouped here while the grouping outbox was out of reach.
         if not self._forwards or event.status != "firing":
             self._group(event, now)
-
-    def _stop_waiting_for_grouping(self, now: float) -> None:
-        """Page from here. The ends are still forwarded, in case the other outbox did take the starts."""
-        if any(entry.event.status == "firing" for entry in self.to_forward):
-            waiting = self.to_forward
-            self.to_forward = [entry for entry in waiting if entry.event.status != "firing"][-self.limit :]
-            self.group((entry.event for entry in waiting), now)
 
     def _group(self, event: AlertEvent, now: float) -> None:
         pagers = [name for name in self.routes.receivers_of(event.alert) if name in self.routes.pagers]

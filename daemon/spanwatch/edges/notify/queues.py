@@ -12,7 +12,7 @@ from spanwatch.edges.notify.entry import Entry
 from spanwatch.pipeline.alerts.model import Alert
 
 MAX_MIN_DURATION = 3600.0
-_NEEDS_TO_PAGE = ("recovered", "expired")
+ENDS_BY_ITSELF = ("recovered", "expired")
 """Any other resolution is the work of a person, or leaves a more severe alert up."""
 
 
@@ -83,5 +83,5 @@ class Queue:
         return entry.key in self.muted or 0 < self._held_until(entry) - now <= MAX_MIN_DURATION
 
     def _held_until(self, entry: Entry) -> float:
-        may_wait = entry.event.alert.resolution in _NEEDS_TO_PAGE and entry.number not in self.superseded
+        may_wait = entry.event.alert.resolution in ENDS_BY_ITSELF and entry.number not in self.superseded
         return self.up_until.get(entry.key, 0.0) if may_wait else 0.0

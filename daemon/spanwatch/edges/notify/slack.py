@@ -49,7 +49,7 @@ class Slack:
     def _payload(self, entry: Entry) -> dict[str, Any]:
         event, alert = entry.event, entry.event.alert
         message = message_of(alert, self.links, entry.fleet)
-        ended = "Accepted" if alert.resolution == "accepted" else "Resolved"
+        ended = "Resolved as accepted" if alert.resolution == "accepted" else "Resolved"
         state = ended if event.status == "resolved" else alert.severity.capitalize()
         header = f"{'[DRILL] ' if alert.drill else ''}{state}: {'fleet incident' if entry.fleet else alert.rule}"
         blocks = [{"type": "header", "text": _plain(header, MAX_HEADER)}, _section(message.title)]

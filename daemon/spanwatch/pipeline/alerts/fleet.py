@@ -76,18 +76,20 @@ class FleetIncident(Struct, kw_only=True):
 
     def admits(self, new: Member, drill: str | None) -> bool:
         """Whether this incident explains an alert. In doubt it does not, so that the alert pages by itself."""
-        if (drill, new.severity == "info") != (self.drill, self.severity == "info") or len(self.members) >= MAX_MEMBERS:
+        if not any(old.shares_cause(new) and old.began_with(new) for old in self.members):
+            return False
+        is_note = self.members[0].severity == "info"
+        if (drill, new.severity == "info") != (self.drill, is_note) or len(self.members) >= MAX_MEMBERS:
             return False
         if new.dependency and self.dependency not in (None, new.dependency):
             return False
         # In a backlog, a member can arrive after the others have resolved although they overlapped in event time.
         if (ended := self.resolved_at) is not None and new.since >= ended:
             return False
-        own = [old for old in self.members if (old.agent, old.split) == (new.agent, new.split)]
+        own = [old for old in self.members if old.agent == new.agent and old.split == new.split]
         # The judge kept a later fault apart from its agent's firing alert, so that fault has another cause.
-        if len(own) == len(self.members) or any(old.resolved_at is None and new.since > old.fired_at for old in own):
-            return False
-        return any(old.shares_cause(new) and old.began_with(new) for old in self.members)
+        is_later_fault = any(old.resolved_at is None and new.since > old.fired_at for old in own)
+        return len(own) < len(self.members) and not is_later_fault
 
     @property
     def dependency(self) -> str | None:
@@ -113,8 +115,9 @@ class FleetIncident(Struct, kw_only=True):
 
     @property
     def resolved_at(self) -> float | None:
-        ends = [member.resolved_at for member in self.members if member.resolved_at is not None]
-        return max(ends) if len(ends) == len(self.members) else None
+        if any(member.resolved_at is None for member in reversed(self.members)):
+            return None
+        return max(member.resolved_at or 0.0 for member in self.members)
 
     @property
     def title(self) -> str:

@@ -29,6 +29,8 @@ REPLY_SECONDS = 20.0
 """This is long enough for a dead worker's partitions to find a new owner."""
 ASK_AGAIN_SECONDS = 2.0
 FORWARD_BATCH = 200
+FORWARD_ATTEMPTS = 3
+"""After this many queries without an answer each outbox pages by itself, since twice is better than never."""
 
 log = structlog.get_logger()
 
@@ -86,7 +88,7 @@ class FleetQueries:
 
     async def keep_forwarding(self) -> None:
         """Take each outbox's alerts to the grouping partition. They stay in their outbox until it has stored them."""
-        released = self._context.alerts_released
+        released, failures = self._context.alerts_released, 0
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
@@ -95,12 +97,17 @@ class FleetQueries:
             outboxes = (each.stage.outbox for each in self._ownership.active(JudgingPartition))
             batches = {outbox: outbox.to_forward[:FORWARD_BATCH] for outbox in outboxes if outbox.to_forward}
             if not batches:
+                failures = 0
                 continue
             try:
                 await self._ask("group", None, events=[entry.event for batch in batches.values() for entry in batch])
             except Overloaded as error:
-                log.warning("alerts wait to be grouped into fleet incidents", reason=str(error))
+                failures += 1
+                log.warning("alerts could not be handed over for grouping", reason=str(error), attempts=failures)
+                for each in self._ownership.active(JudgingPartition) if failures >= FORWARD_ATTEMPTS else ():
+                    each.stage.outbox.group_here(time.time())
                 continue
+            failures = 0
             for outbox, batch in batches.items():
                 outbox.forwarded(batch)
             released.set()
