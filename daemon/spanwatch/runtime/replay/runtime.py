@@ -11,8 +11,10 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import AlertEvent
+from spanwatch.pipeline.alerts.mutes import in_maintenance
 from spanwatch.pipeline.assembly.late_arrivals import Output
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
@@ -61,6 +63,7 @@ class Replay:
         self.assembler = new_assembler(rules, settings)
         self.judge = new_judge(rules, settings)
         self.runs = 0
+        self._windows = rules.maintenance
         self._played = 0
         self._sorter = Sorter()
         self._now: float | None = None
@@ -85,7 +88,11 @@ class Replay:
                 for output in closed:
                     self.runs += isinstance(output, RunFacts) and not output.continued
                     self.judge.add(output, now)
-                yield from self.judge.flush() if is_end else self.judge.tick(now)
+                yield from map(self._marked, self.judge.flush() if is_end else self.judge.tick(now))
+
+    def _marked(self, event: AlertEvent) -> AlertEvent:
+        muted = in_maintenance(event.alert, self._windows, event.at)
+        return replace(event, alert=replace(event.alert, muted=True)) if muted else event
 
     def _assemble(self, on_progress: OnProgress | None) -> Iterator[_Moment]:
         # Spans arrive at the next whole second, as if from an exporter that sends once a second.
