@@ -93,3 +93,12 @@ def test_a_bad_step_is_an_error_with_its_line(run_steps, step, complaint):
 def test_finding_no_test_is_an_error(rules, write):
     with pytest.raises(UserError, match=r"no tests; they go in r\.test\.yaml"):
         rules("test", write("r.yaml", ""))
+
+
+def test_an_expectation_may_name_a_signal_of_the_rules(rules, write):
+    write(
+        "own.yaml",
+        "signals: [{name: hits, attribute: n}]\nrules: [{name: few, detector: hits, threshold: {runs: 1, below: 1}}]",
+    )
+    write("own.test.yaml", "tests: [{name: t, steps: [{runs: 1, attributes: {n: 0}, expect: [{detector: hits}]}]}]")
+    assert rules("test", "own.yaml").exit_code == 0
