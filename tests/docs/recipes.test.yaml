@@ -9,7 +9,8 @@ tests:
       - runs: 45
         every: 10s
         expect: [{rule: hourly-budget, severity: critical, summary: [above the limit of, gpt-4o]}]
-      - runs: 100
+      - runs: 50
+        every: 80s
         expect: [{status: resolved}]
 
   - name: A latency objective

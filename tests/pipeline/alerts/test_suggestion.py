@@ -41,8 +41,7 @@ def test_the_change_avoids_the_alert(rule, fault, key):
     alert = next(each for each in world.judge.alerts() if each.id == world.pages[0].id)
     change = suggest_change(alert, world.rules)
     assert key in change.yaml
-    runs = sum(run.ended <= alert.fired_at for run in world.runs) - 150 if rule else 40
-    assert played(rules, [fault], runs, change).pages == []
+    assert played(rules, [fault], 40, change).pages == []
 
 
 def test_a_larger_fault_still_pages():

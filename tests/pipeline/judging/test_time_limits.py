@@ -27,7 +27,7 @@ def test_a_budget_fires_with_the_run_that_passes_it_and_needs_no_warm_up():
     world = alone(BUDGET).play(10, tokens(10_000))
     assert (world.pages, world.rule("budget").state) == ([], "watching")
     (alert,) = world.play(1, tokens(10_000)).pages
-    assert alert.headline.startswith("The sum of tokens over the last 1h is 110,000, above the limit of 100,000, in")
+    assert alert.headline.startswith("The sum of tokens over the last 1h was 110,000, above the limit of 100,000, in")
     assert (alert.evidence[0].current, alert.evidence[0].runs) == (110_000, 11)
 
 
@@ -44,6 +44,19 @@ def test_an_alert_resolves_when_its_window_empties():
     world = alone(BUDGET).play(2, tokens(200_000)).wait(55 * MINUTE)
     assert len(world.firing) == 1
     assert world.wait(15 * MINUTE).resolutions == ["recovered"]
+
+
+def test_a_firing_alert_follows_its_window_and_ends_with_its_worst_figure():
+    world = alone(BUDGET).play(20, tokens(10_000))
+    (evidence,) = world.firing[0].evidence
+    assert (evidence.at_firing, evidence.current) == (110_000, 200_000)
+    assert "was 200,000, above" in world.firing[0].headline
+    assert world.play(55, tokens(0)).firing[0].evidence[0].current == 50_000
+    assert world.firing[0].headline.endswith("it is 50,000.")
+    assert (world.play(20, tokens(0)).resolutions, world.events[-1].alert.evidence[0].current) == (
+        ["recovered"],
+        200_000,
+    )
 
 
 def test_a_window_survives_a_restart_a_reload_and_a_new_baseline():
@@ -117,7 +130,7 @@ def test_a_success_objective_counts_verdicts():
 
     world = alone("name: slo, detector: outcome, threshold: {over: 1h, above: 10%}").play(27, verdict(True))
     assert world.play(3, verdict(False)).pages == []
-    assert "is 13%, above the limit of 10%" in world.play(1, verdict(False)).pages[0].headline
+    assert "was 13%, above the limit of 10%" in world.play(1, verdict(False)).pages[0].headline
 
 
 @pytest.mark.parametrize("threshold", ["{of: max, over: 5m, above: 60}", "{runs: 1, above: 60}"])

@@ -16,13 +16,14 @@ from spanwatch.formatting import printable
 from spanwatch.pipeline.alerts.model import Alert, Evidence
 from spanwatch.rules.base import duration_text
 from spanwatch.rules.model import Rule, RuleSet, Threshold
+from spanwatch_detectors.api import Signal
 from spanwatch_detectors.features.blame import listed
 from spanwatch_detectors.registry import properties_of
 
-_MARGIN = 0.25
+_MARGIN = 0.5
 """A shift is measured on a few runs, so the same behaviour may measure this much larger on others."""
 _LIMIT_MARGIN = 0.1
-_MOST_CHANGE = 10.0
+_MOST_CHANGE = 5.0
 """A larger `min_change` stands for a baseline of nearly zero, where only `min_step` holds."""
 
 Settings = dict[str, Any]
@@ -43,7 +44,9 @@ def suggest_change(alert: Alert, rules: RuleSet) -> Suggestion | None:
     agent, overrides, clauses = alert.agent, [], []
     match = {"agent": agent.name, "environment": agent.environment, "service_namespace": agent.namespace}
     for declared in rules.enabled:
-        if evidence := [item for item in alert.evidence if item.rule == declared.name]:
+        if evidence := [
+            item for item in alert.evidence if (item.rule, item.detector) == (declared.name, declared.detector)
+        ]:
             rule = rules.rule_for(declared, agent, next(iter(evidence[0].task_types), None))
             if rule.enabled and rule.covers_agent(agent):
                 settings, clause = _change(rule, evidence, alert, rules)
@@ -60,26 +63,41 @@ def _change(rule: Rule, evidence: Sequence[Evidence], alert: Alert, rules: RuleS
     alarms = [item for item in evidence if item.current is None]
     changes = [_for_alarms(rule, alarms, alert, rules)] if alarms else []
     if measured:
-        changes.append(_looser(rule.threshold, measured) if rule.threshold else _larger_shift(rule, measured))
+        signals = rules.signals_of(rule.detector)
+        changes.append(_looser(rule.threshold, measured) if rule.threshold else _larger_shift(rule, measured, signals))
     return {key: value for own, _ in changes for key, value in own.items()}, " and ".join(text for _, text in changes)
 
 
-def _larger_shift(rule: Rule, evidence: Sequence[Evidence]) -> tuple[Settings, str]:
+def _figures(item: Evidence) -> list[float]:
+    return [value for value in (item.at_firing, item.current) if value is not None]
+
+
+def _larger_shift(rule: Rule, evidence: Sequence[Evidence], signals: Sequence[Signal]) -> tuple[Settings, str]:
     changes, steps = [], []
     for item in evidence:
-        usual, step = abs(item.baseline or 0.0), abs((item.current or 0.0) - (item.baseline or 0.0))
-        if item.unit == "share" and (item.current or 0.0) > (item.baseline or 0.0):
-            # The share among a few runs is rough, and often far from that of the next few.
-            step += math.sqrt(min(item.current or 0.0, 0.5) / 2 / max(item.runs, 1))
-        if step * (1 + _MARGIN) < _MOST_CHANGE * usual and item.unit != "sd":
-            changes.append(step / usual)
+        baseline, signal = (
+            item.baseline or 0.0,
+            next((each for each in signals if each.name == item.signal), signals[0]),
+        )
+        value = max(_figures(item), key=lambda figure: abs(figure - baseline))
+        step = max(abs(value - baseline), (item.largest_change or 0.0) * abs(baseline))
+        if 0 <= value < baseline and step < baseline:
+            # A fall ends at zero, so its margin is taken on a log scale.
+            step = baseline * (1 - (1 - step / baseline) ** (1 + _MARGIN))
+        elif (signal.unit == "share" or signal.log_offset == 1) and value > baseline >= 0:
+            # A few events are counted, and the next few runs may well hold two standard errors more.
+            step += max(_MARGIN * step, 2 * math.sqrt(min(value, 1.0) / max(item.runs, 1)))
+        else:
+            step *= 1 + _MARGIN
+        if step < _MOST_CHANGE * abs(baseline) and item.unit != "sd":
+            changes.append(step / abs(baseline))
         else:
             steps.append(step)
     settings: Settings = {}
     if changes:
-        settings["min_change"] = f"{_rounded(100 * max(*changes, rule.min_change or 0.0) * (1 + _MARGIN)):g}%"
+        settings["min_change"] = f"{_rounded(100 * max(*changes, rule.min_change or 0.0)):g}%"
     if steps:
-        settings["min_step"] = _rounded(max(*steps, rule.min_step or 0.0, 1e-9) * (1 + _MARGIN))
+        settings["min_step"] = _rounded(max(*steps, rule.min_step or 0.0, 1e-9))
     return settings, f"then needs a change of at least {' and '.join(map(str, settings.values()))}"
 
 
@@ -87,8 +105,7 @@ def _looser(threshold: Threshold, evidence: Sequence[Evidence]) -> tuple[Setting
     own = threshold.model_dump(exclude_unset=True, exclude_none=True)
     if threshold.over:
         own["over"] = duration_text(threshold.over)
-    for item in evidence:
-        value = item.current or 0.0
+    for item, value in [(each, figure) for each in evidence for figure in _figures(each)]:
         if value > own.get("above", math.inf):
             own["above"] = _rounded(value + _LIMIT_MARGIN * abs(value))
         if value < own.get("below", -math.inf):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from spanwatch.pipeline.alerts import wording
 from spanwatch.pipeline.alerts.condition import Condition
 from spanwatch.pipeline.alerts.model import Evidence
-from spanwatch.pipeline.judging import baseline_commands, conditions, side_streams
+from spanwatch.pipeline.judging import baseline_commands, conditions, side_streams, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.state import Stream
 from spanwatch_detectors.parameters import active
@@ -35,6 +35,7 @@ def refresh(judge: AgentJudge, at: float) -> None:
     judge.recover({each.key for each in gone}, at)
     for stream, shift in (shifts[each.key] for each in gone if each.excused):
         baseline_commands.relearn_latest(judge, stream, shift)
+    time_limits.refresh(judge, at)
     judge.retell(at)
     judge.illustrate()
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from spanwatch.formatting import figure
 from spanwatch.pipeline.alerts import wording
-from spanwatch.pipeline.alerts.condition import MAX_TASK_TYPES, MAX_TRACES, Condition
+from spanwatch.pipeline.alerts.condition import MAX_TASK_TYPES, MAX_TRACES, Condition, united
 from spanwatch.pipeline.alerts.model import Evidence
-from spanwatch.pipeline.judging import conditions
+from spanwatch.pipeline.judging import blame, conditions
 from spanwatch.pipeline.judging.agent import MAX_SPLIT_VALUES, OTHER, AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN, TimeRule
 from spanwatch.pipeline.judging.run_detectors import main_value, without_tools
@@ -53,6 +53,26 @@ def pass_time(judge: AgentJudge, at: float, idle_seconds: float) -> None:
         else:
             _check(judge, timed, split, limit, max(at, limit.window.latest))
     judge.announce(at)
+    refresh(judge, at)
+
+
+def refresh(judge: AgentJudge, at: float) -> None:
+    """Give the firing conditions the present figures of their windows."""
+    firing = {each.key: each for each in judge.state.incidents.conditions()} if judge.plan.time_rules else {}
+    for timed, split, limit in limits(judge) if firing else ():
+        if (condition := firing.get(_key(timed.key, split))) is None:
+            continue
+        old, worst = condition.evidence, condition.worst or condition.evidence
+        condition.is_easing = limit.side is None
+        if condition.is_easing:
+            value = limit.window.value(timed.limits)
+            statement, text = wording.eased(worst, value)
+            condition.worst = worst
+            condition.evidence = replace(worst, statement=statement, text=text, current=value, measured_at=at)
+        else:
+            new = _condition(judge, timed, split, limit, at, old).evidence
+            condition.worst = worst if ((worst.current or 0.0) > (new.current or 0.0)) == limit.side else None
+            condition.evidence = new
 
 
 def skip_time(judge: AgentJudge, now: float) -> None:
@@ -123,34 +143,44 @@ def _check(judge: AgentJudge, timed: TimeRule, split: str, limit: TimeLimit, now
         judge.found.append(_condition(judge, timed, split, limit, now))
 
 
-def _condition(judge: AgentJudge, timed: TimeRule, split: str, limit: TimeLimit, at: float) -> Condition:
+def _condition(
+    judge: AgentJudge, timed: TimeRule, split: str, limit: TimeLimit, at: float, old: Evidence | None = None
+) -> Condition:
+    """With `old`, it is that evidence as it stands now."""
     window, limits, is_up = limit.window, timed.limits, bool(limit.side)
     worst, value = window.extremes(is_up), window.value(limits)
     bound = (limits.above if is_up else limits.below) or 0.0
     # A percentile's figure is the top of its bin, which may lie across the limit.
     value = value if is_up else min(value, math.nextafter(bound, -math.inf))
-    task_types = tuple(dict.fromkeys(run.task_type for run in worst))[:MAX_TASK_TYPES]
+    task_types = united(run.task_type for run in worst)[:MAX_TASK_TYPES]
     rule = judge.plan.rule_for(timed.rule.name, task_types) if task_types else timed.rule
     label, unit = conditions.statistic_of(limits.of, timed.signal)
     where = f"{rule.split_by}={split}" if rule.split_by else ""
     statement = (
-        f"{label[0].upper()}{label[1:]} over the last {duration_text(limits.over)} is {_figure(value, bound, unit)}, "
+        f"{label[0].upper()}{label[1:]} over the last {duration_text(limits.over)} was {_figure(value, bound, unit)}, "
         f"{'above' if is_up else 'below'} the limit of {_figure(bound, value, unit)}{where and f', for {where}'}"
     )
-    explanation = _explain(judge, timed, is_up, {run.trace_id for run in worst})
+    trace_ids, since = united(run.trace_id for run in worst if run.trace_id), old.since if old else limit.since
+    runs = [run for run in judge.state.examples.recent if run.trace_id in trace_ids]
+    explanation = _explain(judge, timed, is_up, runs)
+    can_blame = blame.can_blame(judge.plan.detectors.properties[rule.detector], timed.signal)
     evidence = Evidence(
         rule=rule.name,
         detector=rule.detector,
         statement=statement,
-        text=wording.sentence(f"{statement},", limit.since, task_types, explanation.detail),
-        since=limit.since,
+        text=wording.sentence(f"{statement},", since, task_types, explanation.detail),
+        since=since,
         subject=explanation.subject,
         current=value,
         unit=unit,
         runs=window.runs,
         task_types=task_types,
-        trace_ids=tuple(filter(None, dict.fromkeys(run.trace_id for run in worst)))[:MAX_TRACES],
+        trace_ids=trace_ids[:MAX_TRACES],
         quotes=explanation.quotes,
+        signal=timed.signal.name,
+        at_firing=old.at_firing if old else value,
+        measured_at=at,
+        dependency=blame.dependency_of(explanation.subject, runs) if can_blame else None,
     )
     condition = conditions.condition_of(judge.plan.detectors, rule, _key(timed.key, split), evidence, None, at)
     condition.split = where
@@ -159,13 +189,13 @@ def _condition(judge: AgentJudge, timed: TimeRule, split: str, limit: TimeLimit,
 
 def _figure(value: float, other: float, unit: str) -> str:
     """A value with enough digits to tell it from the other."""
-    if figure(value, unit) != figure(other, unit) and (unit != "share" or value >= 0.1):
+    is_share = unit in ("share", "fraction")
+    if figure(value, unit) != figure(other, unit) and (not is_share or value >= 0.1):
         return figure(value, unit)
-    return f"{value * 100:.3g}%" if unit == "share" else f"{value:,.6g}" + " s" * (unit == "s")
+    return f"{value * 100:.3g}%" if is_share else f"{value:,.6g}" + " s" * (unit == "s")
 
 
-def _explain(judge: AgentJudge, timed: TimeRule, is_up: bool, trace_ids: set[str]) -> Explanation:
-    runs = [run for run in judge.state.examples.recent if run.trace_id in trace_ids]
+def _explain(judge: AgentJudge, timed: TimeRule, is_up: bool, runs: list[RunFacts]) -> Explanation:
     if not runs:
         return Explanation()
     _, monitor = judge.monitor(judge.stream_of(PLAIN, runs[-1]))
