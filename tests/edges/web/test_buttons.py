@@ -4,11 +4,10 @@ import pytest
 
 from spanwatch.pipeline.alerts.mutes import new_mute
 from spanwatch_detectors.facts import AgentKey
+from tests.edges.web.browser import REMOTE_NAME
 from tests.edges.web.fleet import NOW, alert, outage
 
 pytestmark = pytest.mark.real
-
-REMOTE = {"X-Forwarded-For": "192.0.2.7"}
 
 
 @pytest.fixture
@@ -73,6 +72,7 @@ def test_one_button_acknowledges_a_fleet_incident(page, port, runtime):
     page.goto(f"{port.url}/incidents/f1")
     press(page, "Acknowledge all")
     assert page.get_by_text("acknowledged", exact=True).count() == 3
+    assert lines(page, ".action") == ["by a local caller 0 s ago"]
     page.goto(port.url)
     assert "acknowledged" in page.inner_text(".fleet")
 
@@ -81,21 +81,23 @@ def test_one_button_acknowledges_a_fleet_incident(page, port, runtime):
 def test_a_remote_browser_needs_the_write_token_as_its_password(browser, serve, runtime, password, done_by):
     port = serve(web_read_token="look", web_token="touch")
     credentials = {"username": "kim", "password": password}
-    with browser.new_context(http_credentials=credentials, extra_http_headers=REMOTE) as context:
+    with browser.new_context(http_credentials=credentials) as context:
         page = context.new_page()
-        page.goto(f"{port.url}/alerts/a1")
+        page.goto(f"{port.url}/alerts/a1".replace("127.0.0.1", REMOTE_NAME))
         assert press(page, "Acknowledge").status == (200 if done_by else 401)
     assert [act.by for act in runtime.told] == done_by
 
 
-@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"], ids=["another site", "another port"])
 def test_a_page_of_another_origin_can_neither_press_a_button_nor_frame_one(
-    browser, serve, runtime, other_site, tmp_path, host
+    browser, serve, runtime, other_site, tmp_path
 ):
     port = serve(web_read_token="look", web_token="touch")
     runtime.muting = [mute := new_mute("billing", 60, NOW)]
     paths = ["alerts/a1/accept", "mutes", f"mutes/{mute.id}/remove"]
-    buttons = "".join(f'<button formaction="{port.url}/{path}">{path}</button>' for path in paths)
+    urls = port.url, port.url, port.url.replace("127.0.0.1", REMOTE_NAME)
+    buttons = "".join(
+        f'<button formaction="{url}/{path}">{path}</button>' for url, path in zip(urls, paths, strict=True)
+    )
     (tmp_path / "index.html").write_text(
         f'<form method="post"><input name="agent" value="*"><input name="for" value="1h">{buttons}</form>'
         f'<iframe src="{port.url}/alerts/a1"></iframe>'
@@ -103,7 +105,8 @@ def test_a_page_of_another_origin_can_neither_press_a_button_nor_frame_one(
     with browser.new_context(http_credentials={"username": "kim", "password": "touch"}) as context:
         page = context.new_page()
         assert page.goto(port.url).ok
-        for path in paths:
+        # These are another site, another port of the same one, and the latter where a browser sends only `Origin`.
+        for path, host in zip(paths, ("localhost", "127.0.0.1", REMOTE_NAME), strict=True):
             page.goto(other_site.replace("localhost", host))
             assert page.frames[1].locator("form.respond").count() == 0
             assert press(page, path).status == 403

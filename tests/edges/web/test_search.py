@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from spanwatch_detectors.facts import AgentKey
-from tests.edges.web.fleet import TRACE, alert, past_alert, view
+from tests.edges.web.fleet import TRACE, alert, outage, past_alert, view
 
 
 def listed(page):
@@ -29,6 +29,13 @@ def test_a_search_covers_joined_rules_ids_severities_labels_and_several_words(po
     joined = alert(evidence=(first, replace(first, rule="own-limit")))
     runtime.history = [joined, past_alert(AgentKey("billing"), id="c0ffee", labels={"team": "payments"})]
     assert listed(port.get(f"/alerts?q={words}")) == found
+
+
+def test_a_fleet_incident_is_found_by_its_id_and_tells_its_tenants_apart(port, runtime):
+    outage(runtime, agents=2)
+    runtime.history = [replace(each, labels={"split": f"tenant-{each.id}"}) for each in runtime.history] + [alert()]
+    assert listed(port.get("/alerts?q=f1+db.internal")) == ["m0", "m1"]
+    assert re.findall(r"tenant-\w+", port.get("/incidents/f1").text) == ["tenant-m0", "tenant-m1"]
 
 
 def test_each_active_filter_is_shown_kept_by_a_search_and_can_be_removed(port):

@@ -142,8 +142,11 @@ def agent(
 def fleet_incident(incident: FleetIncident, alerts: list[Alert], size: int, offset: int = 0) -> Content:
     known = {alert.id: alert for alert in alerts}
     members = [known[member.alert_id] for member in incident.members if member.alert_id in known]
+    # One press acknowledges every member, and is listed once.
+    actions = {(each.kind, each.by, each.comment): each for alert in members for each in alert.actions}
     return {
         "incident": incident,
+        "actions": sorted(actions.values(), key=lambda action: action.at)[-10:],
         "alerts": window(sorted(by_urgency(members), key=lambda alert: alert.resolved_at is not None), size, offset),
         "forgotten": [member for member in incident.members if member.alert_id not in known],
     }

@@ -90,13 +90,14 @@ class Pages:
         )
 
     async def _alerts(self, request: web.Request) -> web.Response:
-        alerts = lookup.filter_alerts(await self._runtime.alerts(), {"status": "all", **request.query})
-        found = [alert for alert in alerts if search.matches(_search(request), search.texts_of(alert))]
+        alerts, incidents = await gather(self._runtime.alerts(), self._runtime.fleet_incidents())
+        alerts = lookup.filter_alerts(alerts, {"status": "all", **request.query})
+        found = search.find_alerts(_search(request), alerts, incidents)
         listed = page_models.window(found, ROWS_PER_PAGE, _offset(request))
         ids = {alert.id for alert in listed.shown}
         shown = {
             "alerts": listed,
-            "incidents": (await self._incidents_of(ids))[:_INCIDENTS_ABOVE_ALERTS],
+            "incidents": _having(incidents, ids)[:_INCIDENTS_ABOVE_ALERTS],
             "search": _search(request),
             "filters": _filters(request, ("q", *lookup.ALERT_FILTERS)),
         }
@@ -106,12 +107,12 @@ class Pages:
         alert = await lookup.find_alert(self._runtime, request.match_info["id"])
         view, incidents, in_force = await gather(
             self._runtime.agent(alert.agent, alert.task_types[:ROWS_PER_PAGE]),
-            self._incidents_of({alert.id}),
+            self._runtime.fleet_incidents(),
             self._quiet(),
         )
         url = self._external_url or f"{request.scheme}://{request.host}"
         shown = alert_page.content(alert, view, self._rules()) | {
-            "incident": incidents[0] if incidents else None,
+            "incident": next(iter(_having(incidents, {alert.id})), None),
             "quiet": in_force.of_alert(alert),
             "accept_command": shlex.join(["spanwatch", "alerts", "accept", alert.id, "--url", url]),
         }
@@ -129,10 +130,6 @@ class Pages:
             "rule_names": sorted(rule.name for rule in self._rules().enabled),
         }
         return self._page(request, "mutes", "Mutes", shown)
-
-    async def _incidents_of(self, alert_ids: set[str]) -> list[FleetIncident]:
-        incidents = await self._runtime.fleet_incidents()
-        return [each for each in incidents if any(member.alert_id in alert_ids for member in each.members)]
 
     async def _quiet(self) -> quiet.Quiet:
         return quiet.Quiet.at(self._clock(), await self._runtime.mutes(), self._rules())
@@ -172,6 +169,10 @@ class Pages:
             content_type="text/html",
             headers={"Content-Security-Policy": f"{content_security_policy()}; frame-ancestors 'none'"},
         )
+
+
+def _having(incidents: list[FleetIncident], alert_ids: set[str]) -> list[FleetIncident]:
+    return [each for each in incidents if any(member.alert_id in alert_ids for member in each.members)]
 
 
 def _offset(request: web.Request) -> int:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 
+from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import Alert
 
 
@@ -15,7 +17,13 @@ def matches(search: str, texts: Iterable[str]) -> bool:
     return all(word in text for word in wanted)
 
 
-def texts_of(alert: Alert) -> Iterable[str]:
+def find_alerts(search: str, alerts: Iterable[Alert], incidents: Iterable[FleetIncident]) -> list[Alert]:
+    """The id of a fleet incident finds its alerts."""
+    incident_of = {member.alert_id: incident.id for incident in incidents for member in incident.members}
+    return [alert for alert in alerts if matches(search, chain([incident_of.get(alert.id, "")], _texts_of(alert)))]
+
+
+def _texts_of(alert: Alert) -> Iterable[str]:
     yield from (alert.id, str(alert.agent), alert.severity, alert.headline, alert.summary)
     yield "firing" if alert.resolved_at is None else f"resolved {alert.resolution}"
     yield from (alert.rule, *alert.detectors, *alert.task_types, *alert.trace_ids, *alert.labels.values())
