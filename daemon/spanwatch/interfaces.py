@@ -87,5 +87,8 @@ class Runtime(Intake, Fleet, Muting, Protocol):
     def assemblers(self) -> Sequence[Assembler]:
         """The assemblers that this process owns now."""
 
+    def just_ended(self) -> list[Alert]:
+        """This process's alerts that were not muted, and ended by themselves within the last few minutes."""
+
     def judges(self) -> Sequence[Judge]:
         """The judges that this process owns now."""

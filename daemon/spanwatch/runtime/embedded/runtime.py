@@ -218,6 +218,9 @@ class EmbeddedRuntime:
     def assemblers(self) -> Sequence[Assembler]:
         return [self._pipeline.assembler]
 
+    def just_ended(self) -> list[Alert]:
+        return self.outbox.just_ended()
+
     def judges(self) -> Sequence[Judge]:
         return [self._pipeline.judge]
 

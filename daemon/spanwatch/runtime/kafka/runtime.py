@@ -110,6 +110,10 @@ class KafkaRuntime:
         owned = self._worker.ownership.active(AssemblyPartition) if self._worker else []
         return [partition.stage.assembler for partition in owned]
 
+    def just_ended(self) -> list[Alert]:
+        owned = self._worker.ownership.active(JudgingPartition) if self._worker else []
+        return [alert for partition in owned for alert in partition.stage.outbox.just_ended()]
+
     def judges(self) -> Sequence[Judge]:
         owned = self._worker.ownership.active(JudgingPartition) if self._worker else []
         return [partition.stage.judge for partition in owned]
