@@ -7,7 +7,7 @@ raises no alert. An agent that shows no such change keeps all that it has.
 
 from __future__ import annotations
 
-from spanwatch.pipeline.alerts.incidents import Condition
+from spanwatch.pipeline.alerts.condition import Condition
 from spanwatch.pipeline.alerts.model import Change
 from spanwatch.pipeline.extract.names import is_embedding_model
 from spanwatch.pipeline.extract.revisions import READING

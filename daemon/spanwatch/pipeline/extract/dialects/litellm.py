@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects import genai, operations
-from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.reduced_span import MODEL
 from spanwatch.pipeline.extract.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.reprs import fields_of, loaded
 from spanwatch.pipeline.extract.values import as_text, first, numbered
 from spanwatch.pipeline.otlp.model import Span
+from spanwatch_detectors.needs import Need
 
 _RAW_SPAN = "raw_gen_ai_request"
 _REPLY_KEYS = ("choices", "candidates", "content", "output", "usage", "usageMetadata", "incomplete_details")
@@ -66,6 +67,10 @@ def _read_raw(span: Span) -> SpanFields | None:
     return fields
 
 
+_CONTENT = (
+    "set litellm.turn_off_message_logging = False and USE_OTEL_LITELLM_REQUEST_SPAN=true, "
+    "and unset OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+)
 DIALECT = Dialect(
     "litellm",
     read,
@@ -73,4 +78,5 @@ DIALECT = Dialect(
     markers=("litellm.call_id", "hidden_params"),
     unscoped_names=(_RAW_SPAN,),
     own_attributes=("litellm.*", "hidden_params", "user_api_key_*"),
+    cures=dict.fromkeys((*CONTENT_NEEDS, Need.FINISH_REASONS), _CONTENT),
 )
