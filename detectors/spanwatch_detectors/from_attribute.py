@@ -13,6 +13,8 @@ from spanwatch_detectors.needs import Need
 _MIN_CHANGE = 0.2
 _MIN_STEP = 1e-6
 """An amount's unit is unknown, so only a rule can say what step is too small to matter."""
+_AMOUNT_MARGIN = 0.25
+"""An amount may be mostly zero, or have a heavy tail, and its baseline is then further off than most."""
 _SEEN = "seen"
 
 
@@ -37,6 +39,7 @@ def attribute_detector(name: str, attribute: Attribute, direction: Direction, la
         direction,
         min_change=_MIN_CHANGE,
         min_step=0.03 if is_share else _MIN_STEP,
+        margin=0.1 if is_share else _AMOUNT_MARGIN,
         unit="share" if is_share else "",
         # A signal that is pointed at another attribute is learnt again.
         revision=crc32(attribute.key.encode()),

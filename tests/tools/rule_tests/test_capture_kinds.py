@@ -44,11 +44,11 @@ def test_the_alert_is_expected_in_the_last_step_alone(rule, runs, windows):
     [alert] = [event.alert for event in replay.play() if event.status == "firing"]
     captured = CapturedAlert.of(alert_as_json(alert))
     facts = [run for run in whole_runs(batches, SpanReader(RULES), RULES) if run.agent == alert.agent]
-    test, _ = build_test(captured, windows(captured, facts), RULES, "x.runs.jsonl", false_alarm=False)
+    test, _ = build_test(captured, windows(captured, facts, RULES), RULES, "x.runs.jsonl", false_alarm=False)
     assert [[each["rule"] for each in step["expect"]] for step in test["steps"]] == [[], [rule]]
 
 
 def test_an_alert_of_a_plug_in_that_only_the_daemon_has_is_refused():
     captured = CapturedAlert("1", "mine", "my_plug_in", "warning", AgentKey("agent"), 0.0, 0.0, 0.0, (), "")
     with pytest.raises(UserError, match="'my_plug_in' is not installed here"):
-        next(as_sampled(captured, []))
+        next(as_sampled(captured, [], RULES))

@@ -113,3 +113,10 @@ def test_default_rules_that_came_with_an_upgrade_fail_no_strict_check(rules, tmp
     result = rules("check", "--strict", path, "--spans", spans)
     assert result.exit_code == 0, result.stdout
     assert "note: rule 'cache_misses' is blind" in result.stdout
+
+
+def test_spans_show_an_attribute_that_is_absent_and_an_override_that_matches_nothing(warnings):
+    head = "signals: [{name: hits, attribute: app.hits}]\noverrides: [{match: {agent: nobody}, severity: info}]\n"
+    said = warnings("detector: hits", "--spans", SPANS, head=head)
+    assert "r.yaml:6: warning: rule 'mine' is blind: its runs carry no app.hits" in said
+    assert "r.yaml:4: warning: this override matches nothing in the span files: no agent fits 'nobody'" in said

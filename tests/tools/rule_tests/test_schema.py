@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -26,3 +27,12 @@ def test_an_override_needs_no_detector(rules):
 @pytest.mark.parametrize("mistake", [{"detector": "retry_strom"}, {"sevrity": "info"}, {"for": "2 fortnights"}])
 def test_a_mistake_does_not_fit(rules, mistake):
     assert errors(rules("schema"), {"version": 1, "rules": [{"name": "mine"} | mistake]})
+
+
+def test_the_examples_of_the_manual_fit(rules):
+    pages = "".join((ROOT / "docs" / f"{name}.md").read_text() for name in ("rules", "recipes", "policies"))
+    result = rules("schema")
+    for example in re.findall(r"```yaml\n(.*?)```", pages, re.DOTALL):
+        # One example names plug-ins that are not installed here.
+        if "detector: sudo" not in example:
+            assert errors(result, Document.parse(example, "example").data) == []
