@@ -54,7 +54,7 @@ def of_run(
         calls = _requested(models, main_agent)
     known = len(calls)
     if without_spans := [member for member in (*models, *(() if calls else agents)) if member.span.finished_calls]:
-        calls += _finished(without_spans, {timed.call_id for timed in calls}, main_agent)
+        calls += _finished(without_spans, calls, main_agent)
     if lookups:
         _add_lookups(calls, lookups, main_agent)
     if len(calls) > known:
@@ -62,12 +62,14 @@ def of_run(
     return _in_sequence(calls)
 
 
-def _finished(members: Sequence[Member], seen: set[str], main_agent: str | None) -> list[_TimedCall]:
+def _finished(members: Sequence[Member], known: list[_TimedCall], main_agent: str | None) -> list[_TimedCall]:
     """The calls that spans hold whole. Their times are unknown, so they take none."""
     calls = []
+    ids = {timed.call_id for timed in known if timed.call_id}
+    without_ids = {(timed.call.tool, timed.call.arguments) for timed in known if not timed.call_id}
     for member in members:
         for made in member.span.finished_calls:
-            if not made.call_id or made.call_id not in seen:
+            if made.call_id not in ids and (made.call.tool, made.call.arguments) not in without_ids:
                 call = replace(made.call, sub_agent=member.agent if member.agent != main_agent else None)
                 calls.append(_TimedCall(call, member.span.start, member.span.start, made.call_id))
     return calls

@@ -186,7 +186,7 @@ def _resumes(tool_parts: list[Member], first_model_call: ReducedSpan, agent: Red
 def _name_of(top: ReducedSpan | None, agents: list[Member]) -> str:
     if top and top.name and top.role in (AGENT, CHAIN, PLAIN, MODEL):
         return top.name
-    return agents[0].span.name if agents else UNKNOWN_TASK_TYPE
+    return next(filter(None, (member.span.name for member in agents)), UNKNOWN_TASK_TYPE)
 
 
 def _shows_calls(llm_calls: list[Member], agents: list[Member]) -> bool:
@@ -246,7 +246,7 @@ def _add_ending(
     if run.answer is None:
         last += [member.span for member in (*agents[-1:], *own_calls[-1:])]
     if not run.paused and (failed := [span for span in last if span.failed]):
-        said = (span.error_excerpt or (span.model and span.model.error_excerpt) for span in failed)
+        said = (span.error_excerpt or (span.model.error_excerpt if span.model else None) for span in failed)
         run.failed, run.error_excerpt = True, next(filter(None, said), None)
     if run.answer and run.answer.hidden:
         run.answer, run.answer_hidden = None, True

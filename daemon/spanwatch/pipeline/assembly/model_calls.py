@@ -82,8 +82,9 @@ def _with_replies(members: list[Member], replies: Sequence[ReducedSpan]) -> list
         member = members[index := by_end[place - 1]]
         use, seen = member.span.model, reply.model
         assert use is not None and seen is not None
-        if not (use.resolved or member.span.failed) and seen.output_tokens in (None, use.output_tokens):
-            members[index] = replace(member, span=replace(member.span, model=replace(use, resolved=seen.resolved)))
+        if not member.span.failed and seen.output_tokens in (None, use.output_tokens):
+            use = replace(use, resolved=use.resolved or seen.resolved, finish=use.finish or seen.finish)
+            members[index] = replace(member, span=replace(member.span, model=use))
     return members
 
 

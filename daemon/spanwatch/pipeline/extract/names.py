@@ -23,6 +23,7 @@ _ID = re.compile(
     re.VERBOSE,
 )
 _EMBEDDING = re.compile(r"embed|rerank|minilm|(?:^|/)(?:bge|gte|voyage|(?:multilingual-)?e5)-", re.I)
+_APIS = (".chat", ".completion", ".responses", ".messages")
 _URL = re.compile(r"\w{1,10}://(?:[^/@]*@)?(\[[^\]]*\]|[^/:?#]*)")
 
 
@@ -60,6 +61,8 @@ def _is_embedding_model(name: str) -> bool:
 
 
 def host_name(value: Any) -> str:
-    """Some libraries give a whole URL as a server's address."""
-    is_url = type(value) is str and "://" in value
-    return as_name(url[1] if is_url and (url := _URL.match(value[:_READ_LENGTH])) else value)
+    """Some libraries give a whole URL as a server's address, and some add the name of its API to a provider's."""
+    text = as_text(value)
+    if "://" in text and (url := _URL.match(text[:_READ_LENGTH])):
+        return as_name(url[1])
+    return as_name(text.rpartition(".")[0] if text.endswith(_APIS) else text)

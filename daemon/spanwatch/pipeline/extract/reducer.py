@@ -46,7 +46,7 @@ class Reducer:
         role = fields.role
         fields.seconds = int((raw.end - raw.start) * 1e6 + 0.5) / 1e6
         span.refused = fields.refused
-        if not fields.server and (role is TOOL or (role is MODEL and not fields.provider)):
+        if fields.server is None and (role is TOOL or (role is MODEL and not fields.provider)):
             fields.server = first(raw.attributes, *_SERVER_KEYS)
         if role is TOOL:
             self._fill_call(span, fields, failure)
@@ -57,7 +57,7 @@ class Reducer:
         if role is MODEL:
             _fill_model(span, fields)
         else:
-            span.name = span_name(as_text(fields.name) or raw.name)
+            span.name = span_name(raw.name if fields.name is None else as_text(fields.name))
             if role is AGENT:
                 _fill_agent(span, fields)
             elif fields.resolved:

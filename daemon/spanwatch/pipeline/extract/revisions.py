@@ -16,15 +16,9 @@ _DIALECTS = word_set(
     "smolagents spring-ai"
 )
 _INPUT_COUNTS = ("gen_ai.usage.input_tokens", "llm.token_count.prompt", "ai.usage.inputTokens")
-_CONTENT = (
-    "gen_ai.tool.call.arguments",
-    "gen_ai.tool.call.result",
-    "input.value",
-    "output.value",
-    "traceloop.entity.input",
-    "traceloop.entity.output",
-    "langfuse.observation.input",
-    "langfuse.observation.output",
+_CONTENT = word_set(
+    "gen_ai.tool.call.arguments gen_ai.tool.call.result input.value output.value traceloop.entity.input "
+    "traceloop.entity.output langfuse.observation.input langfuse.observation.output"
 )
 _NEWLY_UNWRAPPED = re.compile(r"""\[?\{'|\{"(?:kwargs|blocks|args": \[\], "san)|\[?[\w(]{1,60}=""")
 _ONCE_CALLS = frozenset({"gen_ai.request.model", "gen_ai.tool.name", "tool.name", "llm.model_name"})
@@ -48,7 +42,11 @@ def revision_of(raw: Span, span: ReducedSpan) -> int:
 def _is_call_reread(raw: Span, span: ReducedSpan) -> bool:
     if (span.call and span.call.lookup) or "rpc.status_code" in raw.attributes:
         return True
-    return any(type(text) is str and _NEWLY_UNWRAPPED.match(text) for text in map(raw.attributes.get, _CONTENT))
+    for key in _CONTENT.intersection(raw.attributes):
+        text = raw.attributes[key]
+        if type(text) is str and _NEWLY_UNWRAPPED.match(text):
+            return True
+    return False
 
 
 def _is_model_reread(raw: Span, span: ReducedSpan) -> bool:

@@ -23,6 +23,7 @@ DIALECT = Dialect(
     "anthropic-sdk",
     read,
     libraries=("com.anthropic.sdk",),
+    unscoped_markers=("anthropic.tool_result.content", "anthropic.message.stop_reason"),
     cures={
         Need.TOOL_CALLS: _CONTENT,
         Need.TOOL_CONTENT: _CONTENT,

@@ -11,8 +11,8 @@ from spanwatch.pipeline.extract.dialects.dialect import (
     SpanFields,
     Unwrapped,
 )
+from spanwatch.pipeline.extract.dialects.replies import read_usage
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN
-from spanwatch.pipeline.extract.replies import read_usage
 from spanwatch.pipeline.extract.reprs import fields_of
 from spanwatch.pipeline.extract.values import as_count, members
 from spanwatch.pipeline.otlp.model import Span

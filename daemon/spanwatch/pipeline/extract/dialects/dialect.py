@@ -35,7 +35,7 @@ class SpanFields(Struct, gc=False):
 
     role: Role = PLAIN
     name: Any = None
-    """Of the agent or tool."""
+    """Of the agent or tool. An agent with an empty name takes that of the first agent beneath it."""
     entry: bool = False
     nested: bool = False
     paused: bool = False
@@ -126,7 +126,7 @@ class Dialect:
     unscoped_markers: tuple[str, ...] = ()
     """Attributes that stand in for `libraries` where a span names no scope, as in the console exporter's output."""
     unscoped_names: tuple[str, ...] = ()
-    """Patterns of span names that do so."""
+    """Patterns of span names that do so among OpenInference's spans, whose attributes are alike for all frameworks."""
 
     has_server_spans: bool = False
     """A tool span of this dialect at which work enters a process is a server's half of another process's call."""

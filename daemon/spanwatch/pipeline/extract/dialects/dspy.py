@@ -7,8 +7,8 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects import openinference
 from spanwatch.pipeline.extract.dialects.dialect import REPLY_NEEDS, Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.replies import read_reply
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
-from spanwatch.pipeline.extract.replies import read_reply
 from spanwatch.pipeline.extract.reprs import loaded
 from spanwatch.pipeline.extract.values import as_text, members
 from spanwatch.pipeline.otlp.model import Span

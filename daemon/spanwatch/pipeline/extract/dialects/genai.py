@@ -25,16 +25,19 @@ _OPERATIONS = {
     "generate_content": MODEL,
     "call_llm": MODEL,
 }
-_CACHE_READS, _CACHE_WRITES = (
-    tuple(f"gen_ai.usage.{spelling}" for spelling in spellings.split())
-    for spellings in (
-        "cache_read.input_tokens cache_read_input_tokens cache_read_tokens cached_tokens cached_input_tokens "
-        "input_tokens.cached details.cache_read_tokens details.cache_read_input_tokens",
-        "cache_write.input_tokens cache_creation.input_tokens cache_write_input_tokens cache_creation_input_tokens "
-        "cache_write_tokens cache_creation_tokens input_tokens.cache_write details.cache_write_tokens "
-        "details.cache_creation_input_tokens",
-    )
+_CACHE_READS = (
+    "cache_read.input_tokens cache_read_input_tokens cache_read_tokens cached_tokens cached_input_tokens "
+    "input_tokens.cached details.cache_read_tokens details.cache_read_input_tokens"
 )
+_CACHE_WRITES = (
+    "cache_write.input_tokens cache_creation.input_tokens cache_write_input_tokens cache_creation_input_tokens "
+    "cache_write_tokens cache_creation_tokens input_tokens.cache_write details.cache_write_tokens "
+    "details.cache_creation_input_tokens"
+)
+_IS_CACHE_READ = {f"gen_ai.usage.{name}": True for name in _CACHE_READS.split()}
+_IS_CACHE_READ |= {f"gen_ai.usage.{name}": False for name in _CACHE_WRITES.split()}
+_CACHE_KEYS = frozenset(_IS_CACHE_READ)
+_AGENTS_V2 = "opentelemetry.instrumentation.openai_agents"
 _FRAMEWORKS = ("strands-agents", "langchain", "langgraph", "gcp.vertex.agent", "spring_ai", "autogen", "crewai")
 # These providers finish with a plain stop even where the model asks for a tool.
 _ALWAYS_STOP = re.compile(r"generate_content|gemini|gcp\.|vertex|google|ollama", re.I)
@@ -79,6 +82,7 @@ def read_as(role: Role, span: Span) -> SpanFields:
             call_id=get("gen_ai.tool.call.id"),
             arguments=get("gen_ai.tool.call.arguments"),
             result=get("gen_ai.tool.call.result"),
+            server="" if span.scope == _AGENTS_V2 else None,  # This library gives every span the model's address.
         )
     if role is not MODEL and role is not AGENT:
         return SpanFields(role)
@@ -94,7 +98,7 @@ def read_as(role: Role, span: Span) -> SpanFields:
         _read_event(fields, event.name, event.attributes)
     if fields.outputs is None and fields.finish is not None:
         fields.hides_calls = _may_hide_calls(attributes)
-    if fields.requested == fields.resolved and span.scope == "opentelemetry.instrumentation.openai_agents":
+    if fields.requested == fields.resolved and span.scope == _AGENTS_V2:
         fields.requested = None  # This library records the resolved id as the requested one.
     return fields
 
@@ -103,14 +107,20 @@ def _read_call(role: Role, attributes: Attributes) -> SpanFields:
     get = attributes.get
     provider = get("gen_ai.provider.name") or get("gen_ai.system")
     finish = get("gen_ai.response.finish_reasons") or get("gen_ai.response.finish_reason")
+    reads = writes = None
+    for key in sorted(_CACHE_KEYS.intersection(attributes)):
+        if _IS_CACHE_READ[key]:
+            reads = reads or attributes[key]
+        else:
+            writes = writes or attributes[key]
     return SpanFields(
         role,
         requested=get("gen_ai.request.model"),
         resolved=get("gen_ai.response.model"),
         response_id=get("gen_ai.response.id"),
         input_tokens=get("gen_ai.usage.input_tokens", get("gen_ai.usage.prompt_tokens")),
-        cached_tokens=first(attributes, *_CACHE_READS),
-        cache_write_tokens=first(attributes, *_CACHE_WRITES),
+        cached_tokens=reads,
+        cache_write_tokens=writes,
         output_tokens=get("gen_ai.usage.output_tokens", get("gen_ai.usage.completion_tokens")),
         total_tokens=get("gen_ai.usage.total_tokens"),
         finish=finish,

@@ -6,8 +6,8 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects import genai
 from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
-from spanwatch.pipeline.extract.reduced_span import MODEL, TOOL
-from spanwatch.pipeline.extract.replies import read_reply
+from spanwatch.pipeline.extract.dialects.replies import read_reply
+from spanwatch.pipeline.extract.reduced_span import AGENT, MODEL, TOOL
 from spanwatch.pipeline.extract.values import as_text, members
 from spanwatch.pipeline.otlp.model import Span
 
@@ -16,6 +16,11 @@ _NOT_RECORDED = (None, "{}", "N/A", "<not specified>", "<not serializable>")
 
 
 def read(span: Span) -> SpanFields:
+    if span.name.partition(" ")[0] == "invocation":
+        # The first schema's root holds the agents that hand over to each other, and leaves the naming to them.
+        return SpanFields(AGENT, "")
+    if span.name.startswith("agent_run ["):
+        return SpanFields(AGENT, span.name.partition("[")[2].removesuffix("]"), nested=True)
     fields = genai.read(span)
     if fields.role is TOOL:
         # After parallel calls, one more span holds all their results.

@@ -7,10 +7,10 @@ from typing import Any
 from spanwatch.pipeline.extract import clipping
 from spanwatch.pipeline.extract.dialects import openinference, operations
 from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, REPLY_NEEDS, Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.messages import MAX_TRAILING_MESSAGES
 from spanwatch.pipeline.extract.provider_tools import FinishedCall
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
-from spanwatch.pipeline.extract.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.reprs import fields_of
 from spanwatch.pipeline.extract.values import as_text, at_path, first, is_true, members
 from spanwatch.pipeline.otlp.model import Span

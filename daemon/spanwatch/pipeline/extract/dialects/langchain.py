@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
+from spanwatch.pipeline.extract.dialects.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.messages import MessageReader, MessageShape
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, Role
-from spanwatch.pipeline.extract.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.values import at_path, first, members, parsed
 from spanwatch.pipeline.otlp.model import Attributes
 
 _ANSWER_KEYS = ("final_output", "answer", "output", "response", "reply")
 _GRAPH_NAMES = ("LangGraph", "AgentExecutor")
+_MODEL_NAME = '"model_name": "'
+_REPLY = re.compile(
+    _MODEL_NAME
+    + r'([^"\\]{1,200})"(?:[^{}]{0,400}?"(?:finish|stop)_reason": "(\w{1,40})")?.*?"output_tokens": (\d{1,9})'
+)
 _RESUME_MARKS = ("Command(resume=", '"resume":')
 _SHAPE = MessageShape(roles={"human": "user", "ai": "assistant"}, wrapper_keys=("kwargs", "data"), message_keys=("lc",))
 _MESSAGES = MessageReader(_SHAPE)
@@ -42,6 +48,16 @@ def read_generations(fields: SpanFields, result: dict[str, Any]) -> None:
     read_usage(fields, members(message.get("usage_metadata")))
     for reply in (result.get("llm_output"), generation.get("generation_info"), message.get("response_metadata")):
         read_reply(fields, members(reply))
+
+
+def read_last_reply(fields: SpanFields, returned: Any) -> None:
+    """A model's span may lack the resolved id or the finish reason. The step round it returns the whole message."""
+    if (
+        type(returned) is str
+        and (start := returned.rfind(_MODEL_NAME)) >= 0
+        and (found := _REPLY.match(returned, start))
+    ):
+        fields.resolved, fields.finish, fields.output_tokens = found.groups()
 
 
 def read_ends(fields: SpanFields, given: Any, returned: Any) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
-from spanwatch.pipeline.extract.dialects.langchain import read_ends, role_in_graph
+from spanwatch.pipeline.extract.dialects.langchain import read_ends, read_last_reply, role_in_graph
 from spanwatch.pipeline.extract.dialects.operations import embedding, guardrail, has_tripped, lookup
+from spanwatch.pipeline.extract.dialects.replies import read_usage
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, EVALUATOR, MODEL, PLAIN, TOOL
-from spanwatch.pipeline.extract.replies import read_usage
 from spanwatch.pipeline.extract.values import as_count, as_text, first, is_true, members, parsed, seconds_until
 from spanwatch.pipeline.otlp.model import Attributes, Span
 from spanwatch_detectors.needs import Need
@@ -49,6 +49,8 @@ def read(span: Span) -> SpanFields:
         _read_model(fields, span, given, returned)
     elif f"{_METADATA}langgraph_node" in attributes and kind != "guardrail":
         fields.role, fields.nested = role_in_graph(span.name, parsed(get(f"{_METADATA}lc_agent_name"))), True
+        if fields.role is CHAIN and span.name == parsed(get(f"{_METADATA}langgraph_node")):
+            read_last_reply(fields, returned)
     elif fields.role is not EVALUATOR:
         if is_true(get(f"{_METADATA}is_langchain_root")):
             fields.role = AGENT

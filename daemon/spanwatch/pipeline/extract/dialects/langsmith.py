@@ -7,8 +7,8 @@ from typing import Any
 from spanwatch.pipeline.extract.dialects import genai, operations
 from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
 from spanwatch.pipeline.extract.dialects.langchain import read_ends, read_generations, read_graph_span
+from spanwatch.pipeline.extract.dialects.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
-from spanwatch.pipeline.extract.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.values import as_text, members
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need

@@ -7,14 +7,15 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects import genai, operations
 from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.reduced_span import MODEL
-from spanwatch.pipeline.extract.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.reprs import fields_of, loaded
 from spanwatch.pipeline.extract.values import as_text, first, numbered
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
 _RAW_SPAN = "raw_gen_ai_request"
+_NEXT_MESSAGE = "}, {'role': "
 _REPLY_KEYS = ("choices", "candidates", "content", "output", "usage", "usageMetadata", "incomplete_details")
 
 
@@ -55,8 +56,8 @@ def _read_raw(span: Span) -> SpanFields | None:
     if not said and span.name != _RAW_SPAN:
         return None
     provider = next((key.split(".")[1] for key in span.attributes if key.startswith("llm.")), None)
-    fields = SpanFields(MODEL, provider=provider, system=said.get("system"), tools=loaded(said.get("tools")))
-    fields.inputs = partial(loaded, first(said, "messages", "contents", "input"))
+    fields = SpanFields(MODEL, provider=provider, system=said.get("system"), tools=said.get("tools"))
+    fields.inputs = partial(_ends_of, first(said, "messages", "contents", "input"))
     if parts := {key: loaded(said[key]) for key in _REPLY_KEYS if key in said}:
         read_reply(fields, said | parts)
         fields.outputs = parts | {"role": "assistant"} if parts.keys() - {"usage", "usageMetadata"} else None
@@ -71,12 +72,21 @@ _CONTENT = (
     "set litellm.turn_off_message_logging = False and USE_OTEL_LITELLM_REQUEST_SPAN=true, "
     "and unset OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 )
+def _ends_of(history: Any) -> Any:
+    """The first message and those after the model's last turn. Reading the whole repr would be slow in a long run."""
+    if type(history) is str and (cut := history.find(_NEXT_MESSAGE, history.rfind("'role': 'assistant'"))) > 0:
+        opening, newest = loaded(history[: history.find(_NEXT_MESSAGE)] + "}]"), loaded("[" + history[cut + 3 :])
+        if type(opening) is list and type(newest) is list:
+            return [*opening[:1], {"role": "assistant", "content": ""}, *newest]
+    return loaded(history)
+
+
 DIALECT = Dialect(
     "litellm",
     read,
     libraries=("litellm",),
     markers=("litellm.call_id", "hidden_params"),
-    unscoped_names=(_RAW_SPAN,),
+    span_names=(_RAW_SPAN,),
     own_attributes=("litellm.*", "hidden_params", "user_api_key_*"),
     cures=dict.fromkeys((*CONTENT_NEEDS, Need.FINISH_REASONS), _CONTENT),
 )

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
-
 from spanwatch.pipeline.extract.dialects import genai, operations
 from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
-from spanwatch.pipeline.extract.dialects.langchain import read_ends, read_generations, read_graph_span
+from spanwatch.pipeline.extract.dialects.langchain import read_ends, read_generations, read_graph_span, read_last_reply
+from spanwatch.pipeline.extract.dialects.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, EVALUATOR, MODEL, PLAIN, TOOL
-from spanwatch.pipeline.extract.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.values import as_text, first, members, parsed
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
 _TYPES = {"AGENT": AGENT, "WORKFLOW": CHAIN, "CHAIN": CHAIN, "TASK": CHAIN, "EVALUATOR": EVALUATOR}
-_REPLY = re.compile(r'"model_name": "([^"\\]{1,200})".*?"output_tokens": (\d{1,9})', re.DOTALL)
+    r'"model_name": "([^"\\]{1,200})"(?:[^{}]{0,400}?"(?:finish|stop)_reason": "(\w{1,40})")?.*?"output_tokens": (\d{1,9})',
+    re.DOTALL,
+)
 
 
 def read(span: Span) -> SpanFields:
@@ -42,15 +42,9 @@ def read(span: Span) -> SpanFields:
         read_graph_span(fields, span.name, members(get("metadata")))
     if not fields.nested and (fields.role is AGENT or not span.parent_id):
         read_ends(fields, given, returned)
-    elif fields.role is CHAIN and type(returned) is str and (found := _last_reply(returned)):
-        # Under LangChain the model's span has only the alias. The steps round it return the whole message.
-        fields.resolved, fields.output_tokens = found.groups()
+    elif fields.role is CHAIN:
+        read_last_reply(fields, returned)
     return fields
-
-
-def _last_reply(output: str) -> re.Match[str] | None:
-    start = output.rfind('"model_name": "')
-    return _REPLY.match(output, start) if start >= 0 else None
 
 
 def _read_model(span: Span) -> SpanFields:
@@ -59,6 +53,8 @@ def _read_model(span: Span) -> SpanFields:
     fields = SpanFields(MODEL, inputs=request, outputs=get("mlflow.spanOutputs"), tools=get("mlflow.chat.tools"))
     fields.requested = request.get("model") or parsed(get("mlflow.llm.model"))
     fields.system, fields.provider = first(request, "system", "instructions"), parsed(get("mlflow.llm.provider"))
+    if not fields.provider and (client := parsed(get("mlflow.message.format"))) in ("openai", "anthropic", "gemini"):
+        fields.provider = client
     fields.first_token_seconds = operations.seconds_until_event(span, "mlflow.chunk.item.0")
     read_usage(fields, members(get("mlflow.chat.tokenUsage")))
     if "generations" in reply:

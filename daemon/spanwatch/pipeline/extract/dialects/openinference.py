@@ -9,9 +9,9 @@ from typing import Any
 from spanwatch.pipeline.extract.dialects import operations
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, Evaluation, SpanFields
 from spanwatch.pipeline.extract.dialects.langchain import read_ends, read_generations, read_graph_span
+from spanwatch.pipeline.extract.dialects.replies import read_reply
 from spanwatch.pipeline.extract.provider_tools import is_result_part
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, EVALUATOR, MODEL, PLAIN, TOOL
-from spanwatch.pipeline.extract.replies import read_reply
 from spanwatch.pipeline.extract.values import as_count, as_text, first, members, numbered
 from spanwatch.pipeline.otlp.model import Attributes, Span
 from spanwatch_detectors.needs import Need

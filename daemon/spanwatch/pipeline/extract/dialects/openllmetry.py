@@ -6,7 +6,7 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects import genai
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, Envelope, SpanFields, Unwrapped
-from spanwatch.pipeline.extract.dialects.langchain import read_ends, role_in_graph
+from spanwatch.pipeline.extract.dialects.langchain import read_ends, read_last_reply, role_in_graph
 from spanwatch.pipeline.extract.dialects.operations import embedding, guardrail
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, PLAIN, TOOL
 from spanwatch.pipeline.extract.values import as_text, first, numbered, parsed
@@ -40,6 +40,9 @@ def read(span: Span) -> SpanFields:
     fields.nested = fields.nested or is_node or get("traceloop.workflow.name", fields.name) != fields.name
     if is_node:
         fields.role = role_in_graph(fields.name, get(f"{_PROPERTY}lc_agent_name"))
+        is_older = "gen_ai.operation.name" not in attributes
+        if is_older and fields.role is CHAIN and fields.name == get(f"{_PROPERTY}langgraph_node"):
+            read_last_reply(fields, get("traceloop.entity.output"))
     elif role is AGENT:
         read_ends(fields, get("traceloop.entity.input"), get("traceloop.entity.output"))
     return fields

@@ -99,7 +99,7 @@ def dialect_of(span: Span) -> Dialect | None:
 def _dialect_without_scope(span: Span) -> Dialect | None:
     if markers := _BY_UNSCOPED_MARKER.keys() & span.attributes.keys():
         return _BY_UNSCOPED_MARKER[min(markers)]
-    return _dialect_named(span.name[:NAME_LENGTH]) if span.attributes else None
+    return _dialect_named(span.name[:NAME_LENGTH]) if "openinference.span.kind" in span.attributes else None
 
 
 @lru_cache(maxsize=1024)

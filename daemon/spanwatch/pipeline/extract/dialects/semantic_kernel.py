@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from spanwatch.pipeline.extract.dialects import genai, openinference
 from spanwatch.pipeline.extract.dialects.dialect import Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.replies import read_usage
 from spanwatch.pipeline.extract.reduced_span import CHAIN, NOTE, TOOL
-from spanwatch.pipeline.extract.replies import read_usage
 from spanwatch.pipeline.extract.reprs import fields_of
 from spanwatch.pipeline.otlp.model import LogRecord, Span
 from spanwatch_detectors.needs import Need

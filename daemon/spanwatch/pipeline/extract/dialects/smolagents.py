@@ -6,8 +6,8 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects import openinference
 from spanwatch.pipeline.extract.dialects.dialect import REPLY_NEEDS, Dialect, SpanFields
+from spanwatch.pipeline.extract.dialects.replies import read_reply
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
-from spanwatch.pipeline.extract.replies import read_reply
 from spanwatch.pipeline.extract.reprs import fields_of
 from spanwatch.pipeline.extract.values import members
 from spanwatch.pipeline.otlp.model import Span

@@ -48,6 +48,7 @@ DIALECT = Dialect(
     "strands",
     read,
     libraries=("strands",),
+    unscoped_markers=("gen_ai.event.start_time",),
     runs_tools=("*strands*",),
     interrupts=(r"\bInterruptException\b",),
     cures={
