@@ -98,12 +98,15 @@ def _merged(members: list[Member]) -> list[Member]:
     }
     for member in members:
         if member.within and (outer_id := member.within.span.span_id) in outer_ids:
-            is_last = outer_ids[outer_id] == member.span.span_id
+            is_last = outer_ids[outer_id] == member.span.span_id and not _has_own_failed_call(merged[outer_id].span)
             member = replace(member, span=_completed(member.span, merged[outer_id].span, is_last))
         merged[member.span.span_id] = member
     innermost = [member for span_id, member in merged.items() if span_id not in outer_ids]
     if outer_ids:
         _inherit_facts(innermost, merged)
+    for outer_id, last_id in outer_ids.items():
+        if _has_own_failed_call(host := merged[outer_id].span):
+            innermost.append(replace(merged[outer_id], span=replace(host, start=merged[last_id].span.end)))
     innermost.sort(key=_START)
     kept = innermost[:1]
     for member in innermost[1:]:
@@ -114,6 +117,11 @@ def _merged(members: list[Member]) -> list[Member]:
         else:
             kept.append(member)
     return kept
+
+
+def _has_own_failed_call(outer: ReducedSpan) -> bool:
+    """A library that writes on the application's span records a failed call there alone."""
+    return bool(outer.name and outer.failed and outer.model and outer.model.input_tokens is None)
 
 
 def timed(models: Sequence[Member], main_agent: str | None) -> tuple[ModelCall, ...]:

@@ -251,6 +251,8 @@ def _include_cache(use: ModelCall, total: int | None) -> None:
 
 def _failure(span: ReducedSpan, fields: SpanFields, raw: Span) -> tuple[str, ...] | None:
     """The error's type and texts. Frameworks also raise to pause for a person or to hand over, which is no failure."""
+    if fields.has_stale_error:
+        return None
     attributes = raw.attributes
     raised = next((event.attributes for event in reversed(raw.events) if event.name == "exception"), {})
     kinds = (attributes.get("error.type"), first(attributes, "http.response.status_code"), raised.get("exception.type"))

@@ -10,13 +10,23 @@ from spanwatch.pipeline.extract.dialects.dialect import REPLY_NEEDS, Dialect, Sp
 from spanwatch.pipeline.extract.dialects.replies import read_reply
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, MODEL, TOOL
 from spanwatch.pipeline.extract.reprs import loaded
-from spanwatch.pipeline.extract.values import as_text, members
+from spanwatch.pipeline.extract.values import as_text, first, members
 from spanwatch.pipeline.otlp.model import Span
 
 _AGENTS = ("ReAct", "CodeAct", "RLM")
 _ENDINGS = ("submit", "finish")
 _MARKER = re.compile(r"\[\[ ## (\w{1,100}) ## \]\]")
-_WORKINGS = ("reasoning", "rationale", "trajectory", "history", "termination_reason", "completed")
+_WORKINGS = (
+    "reasoning",
+    "plan",
+    "next_thought",
+    "next_tool_name",
+    "rationale",
+    "trajectory",
+    "history",
+    "termination_reason",
+    "completed",
+)
 
 
 def read(span: Span) -> SpanFields:
@@ -62,7 +72,9 @@ def _part(part: Any) -> Any:
 
 
 def _answer_among(outputs: dict[str, Any]) -> str | None:
-    """A signature names its outputs freely, so the answer is the longest text that is not DSPy's own."""
+    """A signature names its outputs freely. Failing a usual name, it is the longest text that is not DSPy's own."""
+    if type(named := first(outputs, "answer", "response", "reply")) is str:
+        return named
     texts = [value for name, value in outputs.items() if name not in _WORKINGS and type(value) is str]
     return max(texts, key=len, default=None)
 

@@ -40,6 +40,12 @@ def read(span: Span) -> SpanFields:
     if not span.scope.startswith("litellm") and not span.name.startswith(("litellm_request", "chat ")):
         # This span shows only the last of the calls that were made in it.
         fields.host_span, fields.hides_calls = span.name, True
+        if "error.llm_provider" in attributes and get("gen_ai.response.id") == get("litellm.call_id"):
+            # The last call failed, and so left the reply of the one before it in place.
+            return SpanFields(
+                MODEL, requested=fields.requested, provider=fields.provider, inputs=fields.inputs, host_span=span.name
+            )
+        fields.has_stale_error = not span.error
     return fields
 
 

@@ -12,9 +12,6 @@ from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
 _TYPES = {"AGENT": AGENT, "WORKFLOW": CHAIN, "CHAIN": CHAIN, "TASK": CHAIN, "EVALUATOR": EVALUATOR}
-    r'"model_name": "([^"\\]{1,200})"(?:[^{}]{0,400}?"(?:finish|stop)_reason": "(\w{1,40})")?.*?"output_tokens": (\d{1,9})',
-    re.DOTALL,
-)
 
 
 def read(span: Span) -> SpanFields:
