@@ -87,12 +87,17 @@ def _ends_of(history: Any) -> Any:
     return loaded(history)
 
 
+_CONTENT = (
+    "set litellm.turn_off_message_logging = False and USE_OTEL_LITELLM_REQUEST_SPAN=true, "
+    "and unset OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+)
 DIALECT = Dialect(
     "litellm",
     read,
     libraries=("litellm",),
     markers=("litellm.call_id", "hidden_params"),
     span_names=(_RAW_SPAN,),
+    cures=dict.fromkeys((*CONTENT_NEEDS, Need.FINISH_REASONS), _CONTENT),
     own_attributes=("litellm.*", "hidden_params", "user_api_key_*"),
     cures=dict.fromkeys((*CONTENT_NEEDS, Need.FINISH_REASONS), _CONTENT),
 )
