@@ -33,6 +33,7 @@ def runs_of(name):
         ("langsmith-stream-parallel-cut-off", 4, 0, 4, 840, "gpt-4o-2024-08-06"),
         ("litellm-anthropic", 3, 1, 4, 840, "claude-sonnet-4-5-20250929"),
         ("litellm-request-spans", 3, 1, 4, 840, "gpt-4o-2024-08-06"),
+        ("llamaindex-stream-and-client", 3, 1, 4, None, "gpt-4o-2024-08-06"),
         ("mlflow-openai", 3, 1, 4, 840, "gpt-4o-2024-08-06"),
         ("mlflow-stream", 3, 0, 4, 840, "gpt-4o-2024-08-06"),
         ("smolagents-managed", 3, 1, 6, 950, "gpt-4o-2024-08-06"),
@@ -76,6 +77,12 @@ def test_a_finish_reason_inside_the_raw_reply_is_found():
 
 def test_the_lifetime_usage_of_a_crew_that_is_used_again_is_not_taken_for_the_runs():
     assert [run.input_tokens for run in runs_of("crewai-twice")] == [840, None]
+
+
+def test_llamaindexs_stream_lasts_until_its_reply_is_parsed():
+    own = [span for span in records_of("llamaindex-stream-and-client") if span.name != "ChatCompletion"]
+    (run,) = Stream().send(*own).wait()
+    assert [call.seconds > 0.25 for call in run.model_calls] == [True] * 4
 
 
 def test_dspys_answer_is_without_its_markers_and_its_plan():

@@ -84,7 +84,9 @@ def _with_replies(members: list[Member], replies: Sequence[ReducedSpan]) -> list
         assert use is not None and seen is not None
         if not member.span.failed and seen.output_tokens in (None, use.output_tokens):
             use = replace(use, resolved=use.resolved or seen.resolved, finish=use.finish or seen.finish)
-            members[index] = replace(member, span=replace(member.span, model=use))
+            # The step that is given the reply starts when the stream has closed.
+            end = max(member.span.end, reply.start) if member.span.ends_early else member.span.end
+            members[index] = replace(member, span=replace(member.span, model=use, end=end, ends_early=False))
     return members
 
 
@@ -233,8 +235,10 @@ def _inherit_facts(innermost: list[Member], merged: dict[str, Member]) -> None:
 
 def _is_twin(earlier: ReducedSpan, later: ReducedSpan) -> bool:
     """Whether two libraries recorded one call side by side, as happens when one does not pass its context on."""
-    if later.start >= earlier.end or not earlier.model or not later.model:
+    if not earlier.model or not later.model:
         return False
+    if later.start >= earlier.end:
+        return earlier.ends_early and earlier.parent_id == later.parent_id
     if earlier.response and later.response:
         return earlier.response == later.response
     tokens = (earlier.model.input_tokens, earlier.model.output_tokens)

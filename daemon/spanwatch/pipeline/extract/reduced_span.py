@@ -102,6 +102,8 @@ class ReducedSpan(Struct, omit_defaults=True, gc=False):
     """A guardrail stopped it."""
     finished_calls: tuple[MessageCall, ...] = ()
     """Calls that have no span: those that a model's provider ran, or those in an agent's account of its run."""
+    ends_early: bool = False
+    """It ended when the model's stream opened, and not when it closed."""
     running_total: bool = False
     """Its token counts may include those of the earlier calls in the same loop."""
     reading: int = 0

@@ -214,6 +214,7 @@ def _fill_model(span: ReducedSpan, fields: SpanFields) -> None:
     if span.failed and fields.resolved == fields.requested:
         fields.resolved = None  # No model answered; some libraries fill in the alias.
     span.model, span.running_total = _model_use(fields), fields.running_total
+    span.ends_early = fields.ends_early
     if fields.host_span:
         span.name = span_name(fields.host_span)
     if fields.attempts:

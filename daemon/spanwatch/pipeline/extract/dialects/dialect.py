@@ -90,6 +90,8 @@ class SpanFields(Struct, gc=False):
     """The model may have asked for tools although the span seems to say that it did not."""
     host_span: str | None = None
     """The name of the application's own span, where a library wrote a model call's attributes on that."""
+    ends_early: bool = False
+    """The span ends when the model's stream opens, and not when it closes."""
     has_stale_error: bool = False
     """Its `error.type`, if it has one, was left by an earlier call."""
     finished_calls: tuple[FinishedCall, ...] = ()

@@ -74,10 +74,6 @@ def _read_raw(span: Span) -> SpanFields | None:
     return fields
 
 
-_CONTENT = (
-    "set litellm.turn_off_message_logging = False and USE_OTEL_LITELLM_REQUEST_SPAN=true, "
-    "and unset OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-)
 def _ends_of(history: Any) -> Any:
     """The first message and those after the model's last turn. Reading the whole repr would be slow in a long run."""
     if type(history) is str and (cut := history.find(_NEXT_MESSAGE, history.rfind("'role': 'assistant'"))) > 0:
@@ -99,5 +95,4 @@ DIALECT = Dialect(
     span_names=(_RAW_SPAN,),
     cures=dict.fromkeys((*CONTENT_NEEDS, Need.FINISH_REASONS), _CONTENT),
     own_attributes=("litellm.*", "hidden_params", "user_api_key_*"),
-    cures=dict.fromkeys((*CONTENT_NEEDS, Need.FINISH_REASONS), _CONTENT),
 )

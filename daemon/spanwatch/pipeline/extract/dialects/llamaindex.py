@@ -25,9 +25,11 @@ def read(span: Span) -> SpanFields:
     if span.name.rpartition(".")[2].startswith("_prepare_"):
         return SpanFields()
     fields = openinference.read_framework(span)
-    if fields.role is MODEL and type(fields.outputs) is str:
-        text = fields.outputs.removeprefix("assistant: ")
-        fields.outputs = None if text == "None" else text
+    if fields.role is MODEL:
+        fields.ends_early = "stream" in span.name
+        if type(fields.outputs) is str:
+            text = fields.outputs.removeprefix("assistant: ")
+            fields.outputs = None if text == "None" else text
     elif fields.role is CHAIN and span.name.endswith(".parse_agent_output"):
         # Only the step after a model call is given the raw reply.
         _, has_reply, reply = as_text(span.attributes.get("input.value")).partition(_RAW_REPLY)
