@@ -7,6 +7,7 @@ import typing
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -144,7 +145,8 @@ def _plain(node: Any, allowance: Iterator[int]) -> Any:
     for scalar in (int, float):
         if isinstance(node, scalar):
             return scalar(node)
-    return node
+    # YAML reads a time, and a name such as 2027-01-09, as a date.
+    return node.isoformat() if isinstance(node, date) else node
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

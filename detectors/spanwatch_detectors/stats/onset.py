@@ -169,7 +169,7 @@ def _reset_small_shifts(state: MonitorState, group: RuleGroup, subset: Subset, c
 
 def _open(state: MonitorState, group: RuleGroup, shift: Shift) -> None:
     if group.is_partial:
-        shift.found_in = "".join(shift.task_types[:1])
+        shift.found_in = shift.judged_in = "".join(shift.task_types[:1])
     state.shifts.append(shift)
     if not shift.holds_baseline:
         return

@@ -91,7 +91,7 @@ class RuleGroup:
         rule = self.rules.get(shift.detector)
         if rule is None or rule.name != shift.rule:
             return False
-        return not self.is_partial or all(map(self.covers, shift.task_types[:1]))
+        return not self.is_partial or self.covers(shift.judged_in)
 
     @cached_property
     def tested(self) -> frozenset[str]:

@@ -130,6 +130,8 @@ class Shift(Struct, kw_only=True):
     """The seconds that its evidence took to gather, which for a busy agent is longer than the kept runs span."""
     found_in: str = ""
     """Its first task type, if its rule has several forms, which may then have a shift each."""
+    judged_in: str = ""
+    """The task type whose form of the rule waits for its end. A reload may change it, unlike `found_in`."""
 
     @property
     def is_fixed_limit(self) -> bool:

@@ -41,9 +41,8 @@ def _is_orphan(judge: AgentJudge, condition: Condition, source: tuple[Stream, Sh
         return not holds(plan.rules[evidence.rule])
     covered = (name for name in evidence.task_types if plan.variants.covers(evidence.rule, name))
     left = tuple(name for name in covered if holds(plan.variants.of(evidence.rule, name)))
-    if source and left and left != evidence.task_types:
-        # The form of the rule in a shift's first task type is the one that waits for its end.
-        source[1].task_types = left
+    if source and left and source[1].judged_in not in left:
+        source[1].judged_in = left[0]
     return not left
 
 
