@@ -102,3 +102,17 @@ def test_an_expectation_may_name_a_signal_of_the_rules(rules, write):
     )
     write("own.test.yaml", "tests: [{name: t, steps: [{runs: 1, attributes: {n: 0}, expect: [{detector: hits}]}]}]")
     assert rules("test", "own.yaml").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["{runs: 2, expect: [{status: resolved}]}", "{runs: 1, calls: [a, b, c], expect: [{rule: many}]}"],
+        ["{runs: 3}", "{runs: 1, calls: [a, b, c]}"],
+    ],
+    ids=["a step that expects its end", "a step that does not"],
+)
+def test_a_ceiling_is_held_unless_the_step_expects_it_to_resolve(rules, write, steps):
+    write("r.yaml", "defaults: false\nrules: [{name: many, detector: tool_calls, threshold: {runs: 1, above: 2}}]")
+    lines = "".join(f"      - {step}\n" for step in ["{runs: 1, calls: [a, b, c], expect: [{rule: many}]}", *steps])
+    assert rules("test", write("r.test.yaml", f"tests:\n  - name: one\n    steps:\n{lines}")).exit_code == 0

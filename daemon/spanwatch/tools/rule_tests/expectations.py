@@ -43,8 +43,12 @@ def _must_be_expected(seen: Transition) -> bool:
 def with_final_alerts(seen: Sequence[Transition]) -> list[Transition]:
     """Gives each `firing` transition its alert as it stood at the end of the step, since rules join it one by one."""
     latest = {each.event.alert.id: each.event.alert for each in seen if each.event.status != "resolved"}
+
+    def said(alert_id: str) -> tuple[str, ...]:
+        return tuple(each.event.alert.summary for each in seen if each.event.alert.id == alert_id)
+
     return [
-        Transition(replace(each.event, alert=latest[each.event.alert.id]), each.runs)
+        Transition(replace(each.event, alert=latest[each.event.alert.id]), each.runs, said(each.event.alert.id))
         if each.event.status == "firing"
         else each
         for each in seen
@@ -61,7 +65,7 @@ def _matches(wanted: Expectation, seen: Transition) -> bool:
         and wanted.agent in (None, alert.agent.name)
         and (wanted.task_types is None or set(wanted.task_types) == set(alert.task_types))
         and wanted.labels.items() <= alert.labels.items()
-        and all(text in alert.summary for text in wanted.summary)
+        and all(any(text in summary for summary in (alert.summary, *seen.summaries)) for text in wanted.summary)
         and wanted.shadow == alert.shadow
         and (wanted.within is None or seen.runs <= wanted.within)
     )

@@ -31,6 +31,8 @@ class Transition:
     event: AlertEvent
     runs: int
     """How many of the step's runs had been played."""
+    summaries: tuple[str, ...] = ()
+    """What else the alert said during the step, since its figures follow the runs."""
 
 
 class CaseRunner:
