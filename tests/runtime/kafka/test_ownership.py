@@ -157,3 +157,28 @@ async def test_a_judges_snapshot_from_a_newer_release_is_refused_with_its_place(
     monkeypatch.setattr(SnapshotStore, "load", AsyncMock(return_value=newer))
     with pytest.raises(UserError, match=r"partition 0 of test-runs .* from a newer spanwatch"):
         await judging.recover()
+
+
+@pytest.mark.parametrize("rebalancing", [False, True])
+async def test_a_forwarded_alert_is_paged_and_confirmed_only_once_a_snapshot_holds_it(
+    worker, judging, monkeypatch, rebalancing
+):
+    writer, saved = worker.context.writer, []
+
+    async def save(_store, snapshot, on_written):
+        assert (judging.stage.outbox.grouping.groups, [call for call in writer.write.mock_calls if call.args[0]]) == (
+            [],
+            [],
+        )
+        saved.append(snapshot)
+        # The next owner may have loaded an earlier snapshot by now, so the sender must ask again.
+        worker.ownership.is_member = not rebalancing
+        on_written()
+
+    monkeypatch.setattr(SnapshotStore, "save", save)
+    await worker.queries.reply(Query("asked", "group", [0], events=[firing(alert())]))
+    assert [record.key for call in writer.write.mock_calls for record in call.args[0]] == [b"asked"] * (not rebalancing)
+
+    monkeypatch.setattr(SnapshotStore, "load", AsyncMock(return_value=saved[0]))
+    await judging.recover()
+    assert [group.incident.id for group in judging.stage.outbox.grouping.groups] == ["fleet-a"]
