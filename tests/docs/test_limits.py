@@ -7,8 +7,10 @@ from spanwatch import privacy
 from spanwatch.edges.ingest import connections, handler
 from spanwatch.edges.ingest.settings import IngestSettings
 from spanwatch.edges.metrics.caps import MetricsSettings
+from spanwatch.edges.notify.grouping import PAST_INCIDENTS
+from spanwatch.edges.notify.message import MAX_AFFECTED
 from spanwatch.edges.notify.settings import NotifySettings
-from spanwatch.pipeline.alerts import incidents
+from spanwatch.pipeline.alerts import fleet, incidents, mutes
 from spanwatch.pipeline.assembly import closed, late_arrivals
 from spanwatch.pipeline.assembly.assembler import Limits
 from spanwatch.pipeline.extract import messages, outcomes, reprs, results, unread, values
@@ -92,6 +94,9 @@ IN_CODE = {
     "Tools, and models, that one agent counts apart": [usage.MAX_NAMES],
     "Task types with metric labels": [DEFAULTS["metrics_max_task_types_per_agent"], DEFAULTS["metrics_max_task_types"]],
     "Outbox": [DEFAULTS["outbox_limit"]],
+    "Mutes": [mutes.MAX_MUTES, mutes.MAX_MUTE_DAYS * 86400, mutes.MAX_PATTERN, mutes.MAX_COMMENT],
+    "Alerts of a fleet incident": [fleet.MAX_MEMBERS, MAX_AFFECTED],
+    "Past fleet incidents": [PAST_INCIDENTS],
     "History": [incidents.MAX_HISTORY],
     "Evidence of an alert": [incidents.MAX_CONDITIONS],
     "Input that waits for the disk": [runtime.MAX_WAITING_BYTES],
