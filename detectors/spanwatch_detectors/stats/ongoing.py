@@ -38,9 +38,11 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
     if size is None or not places:
         return None
     size = _sized(state, shift, [size.rows[place] for place in places[-_steady_runs(size.excess[places]) :]])
+    if size is None:
+        return None
     # The culprit is looked for in the latest runs, as the worst ones may be from a fault that is over.
-    latest = size and _sized(state, shift, size.rows[-active().present_runs[1] :])
-    return size and replace(
+    latest = _sized(state, shift, size.rows[-active().present_runs[1] :])
+    return replace(
         shift,
         baseline=size.baseline,
         current=size.current,

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from spanwatch.pipeline.alerts.suggestion import suggest_change
 from spanwatch.rules.document import Document
 from spanwatch.rules.loader import combine
-from spanwatch_detectors.facts import AgentKey
-from tests.support.judging import AGENT, STORM, more_tokens, on_model, rules_of, slower, sometimes, warm
+from spanwatch_detectors.facts import AgentKey, OpenRun
+from tests.support.judging import AGENT, HOUR, STORM, more_tokens, on_model, rules_of, slower, sometimes, warm
 
 
 def with_change(suggestion, *rules):
@@ -42,6 +42,20 @@ def test_the_change_avoids_the_alert(rule, fault, key):
     change = suggest_change(alert, world.rules)
     assert key in change.yaml
     assert played(rules, [fault], 40, change).pages == []
+
+
+def test_a_pause_and_a_runaway_are_allowed_for():
+    def alerts(rules=None):
+        world = warm()
+        world.judge.set_rules(rules or world.rules)
+        world.wait(3 * HOUR).play(1)
+        world.send(OpenRun(agent=AGENT, trace_id="a", started=0, at=world.now, tool="poll", repeats=50, tool_calls=50))
+        return world.judge.alerts()
+
+    changes = {alert.rule: suggest_change(alert, rules_of()) for alert in alerts()}
+    assert "for: 5h" in changes["silence"].yaml
+    assert [alert.rule for alert in alerts(with_change(changes["silence"]))] == ["tool_loop"]
+    assert [alert.rule for alert in alerts(with_change(changes["tool_loop"]))] == ["silence"]
 
 
 def test_a_larger_fault_still_pages():

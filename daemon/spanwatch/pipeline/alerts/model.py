@@ -62,6 +62,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
     """The largest change so far, as `min_change` measures it. None where the baseline is zero."""
     dependency: str | None = None
     answers: AnswerPair | None = None
+    idle_seconds: float | None = None
+    """For a rule that fired while no run came, how long the pause had lasted by then."""
 
     @property
     def is_over(self) -> bool:

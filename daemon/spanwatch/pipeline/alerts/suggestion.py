@@ -44,9 +44,8 @@ def suggest_change(alert: Alert, rules: RuleSet) -> Suggestion | None:
     agent, overrides, clauses = alert.agent, [], []
     match = {"agent": agent.name, "environment": agent.environment, "service_namespace": agent.namespace}
     for declared in rules.enabled:
-        if evidence := [
-            item for item in alert.evidence if (item.rule, item.detector) == (declared.name, declared.detector)
-        ]:
+        evidence = [item for item in alert.evidence if (item.rule, item.detector) == (declared.name, declared.detector)]
+        if evidence:
             rule = rules.rule_for(declared, agent, next(iter(evidence[0].task_types), None))
             if rule.enabled and rule.covers_agent(agent):
                 settings, clause = _change(rule, evidence, alert, rules)
@@ -75,10 +74,8 @@ def _figures(item: Evidence) -> list[float]:
 def _larger_shift(rule: Rule, evidence: Sequence[Evidence], signals: Sequence[Signal]) -> tuple[Settings, str]:
     changes, steps = [], []
     for item in evidence:
-        baseline, signal = (
-            item.baseline or 0.0,
-            next((each for each in signals if each.name == item.signal), signals[0]),
-        )
+        baseline = item.baseline or 0.0
+        signal = next((each for each in signals if each.name == item.signal), signals[0])
         value = max(_figures(item), key=lambda figure: abs(figure - baseline))
         step = max(abs(value - baseline), (item.largest_change or 0.0) * abs(baseline))
         if 0 <= value < baseline and step < baseline:
@@ -129,8 +126,11 @@ def _looser(threshold: Threshold, evidence: Sequence[Evidence]) -> tuple[Setting
 def _for_alarms(rule: Rule, alarms: Sequence[Evidence], alert: Alert, rules: RuleSet) -> tuple[Settings, str]:
     """An alarm has no size to allow for, so its rule is narrowed where it can be, and else stops paging."""
     properties = properties_of(rules.detectors[rule.detector])
-    if properties.on_idle and alert.resolved_at is not None:
-        hours = math.ceil(max(alert.resolved_at - min(item.since for item in alarms), rule.for_) * (1 + _MARGIN) / 3600)
+    pauses = [
+        item.idle_seconds + (alert.resolved_at or item.since) - item.since for item in alarms if item.idle_seconds
+    ]
+    if pauses and not rules.signals_of(rule.detector):
+        hours = math.ceil(max(*pauses, rule.for_) * (1 + _MARGIN) / 3600)
         return {"for": f"{hours}h"}, f"then allows a pause of {hours} h"
     tools = sorted({item.subject or "" for item in alarms})
     if "max_repeats" in properties.rule_keys and all(tools):

@@ -87,6 +87,8 @@ def check_idle(judge: AgentJudge, uptime: float, at: float) -> None:
         with _disabled_on_error(state, bound):
             alarms = [checked(alarm, Alarm) for alarm in on_idle(state_of(state, bound), idle, bound.options) or ()]
         _apply(judge, bound, alarms)
+        for condition in judge.found:
+            condition.evidence = msgspec.structs.replace(condition.evidence, idle_seconds=idle.seconds)
         judge.announce(max([at, *(alarm.at for alarm in alarms)]))
 
 
