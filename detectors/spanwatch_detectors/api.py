@@ -69,6 +69,8 @@ class Signal:
     """
     revision: int = 0
     """Raise it when the way of measuring changes. The signal's baseline is then learnt again, without an alert."""
+    sparse: bool = False
+    """Marks a fault that matters in only one run in ten. Its test is quicker there, and errs more often."""
 
 
 @dataclass(frozen=True, slots=True)

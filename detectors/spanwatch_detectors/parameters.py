@@ -29,6 +29,7 @@ class Parameters:
 
     # Weights, which multiply log returns (stats/scores.py, onset.py). One above 1 loosens the bound in cusum.py.
     fault_weight: float = 1.25  # Most agents never show a given fault, so its tests leave their budget unused.
+    sparse_weight: float = 1.2  # A sparse signal's smallest stake counts this much more, as its bound is the loosest.
     rank_weight: float = 1.2  # A rank has no baseline to be wrong about.
     far_weight: float = 0.9  # The far tails of a two-way signal are lumpy, as when a task sometimes needs no call.
     task_test_weight: float = 0.88  # A task type's baseline is thinner than the agent's, and errs more often.
@@ -153,6 +154,7 @@ class Parameters:
     # At 0 a baseline's chance error would pile up as evidence, and at 1 a fault partly hides itself. The error matters
     # most for rare events, so one-way signals use 1.
     two_way_waiting_weight: float = 0.5  # A waiting run counts this much in the forecast of other signals.
+    sparse_from_runs: int = 200  # With this many learnt, a waiting run does not count for a sparse signal.
     spacing_seconds: float = 30.0  # A busy task type gives one run this often, so that its baseline spans hours.
     spacing_from_runs: int = 500  # Until it has this many runs it gives all, or many would be tested against a few.
 
@@ -197,11 +199,10 @@ class Parameters:
 
     # Comparisons with one tool or model (builtin/).
     known_runs: int = 8  # A tool, a model or a task type's answers are known once this many runs have shown them.
-    known_shape_runs: int = 20  # The fields of a tool's results are known after this many.
+    well_known_runs: int = 20  # After this many, a tool's results can be said to be always or never so.
     always_share: float = 0.97  # A field was always there if this share of the results had it.
     rare_share: float = 0.05  # An empty result, a model or an answer in prose is wholly unusual below this share.
     common_share: float = 0.25  # It is not unusual at all above this share.
-    rarer_factor: float = 0.1  # For what hardly ever happens, both of these shares are multiplied by this.
     latency_fit_deviations: float = 1.5  # A model's time is fitted to output lengths this close to their mean.
 
     # Runs that never end (builtin/unfinished_runs.py).

@@ -12,7 +12,9 @@ from spanwatch_detectors.parameters import active
 ALL = Signal("empty_results", "tool results that are empty", min_step=0.15, unit="fraction")
 UNUSUAL = Signal("unusual_empties", "runs with an empty result from a tool that seldom gives one")
 # Some tools' occasional empty results would drown those of a tool that few runs call.
-UNKNOWN = Signal("unknown_empties", "runs with an empty result from a tool that hardly ever gives one", fault=True)
+UNKNOWN = Signal("unknown_empties", "runs with an empty result from a tool that never gave one", fault=True)
+_EMPTY = "\t"
+"""Before a scope, it marks the trait of having given an empty result at all."""
 
 
 def traits(run: RunFacts) -> dict[str, float]:
@@ -21,13 +23,14 @@ def traits(run: RunFacts) -> dict[str, float]:
     for call in run.calls:
         if call.empty is not None and call.error is None:
             seen.setdefault(call.scope, []).append(call.empty)
-    return {scope: sum(results) / len(results) for scope, results in seen.items()}
+    shares = {scope: sum(results) / len(results) for scope, results in seen.items()}
+    return shares | {_EMPTY + scope: 0.0 for scope, share in shares.items() if share}
 
 
 def _known(run: RunFacts, usual: Usual) -> list[tuple[str, float, float]]:
     """Each scope with its share and its usual one. A new tool is for `scope_drift` to report."""
     counts, sums, least = usual.agent.counts, usual.agent.sums, active().known_runs
-    own = (usual.own or traits(run)).items()
+    own = (each for each in (usual.own or traits(run)).items() if not each[0].startswith(_EMPTY))
     return [
         (scope, share, sums.get(scope, 0.0) / counts[scope]) for scope, share in own if counts.get(scope, 0) >= least
     ]
@@ -35,11 +38,17 @@ def _known(run: RunFacts, usual: Usual) -> list[tuple[str, float, float]]:
 
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
     # A tool that mostly returns nothing, as many that write do, says nothing by it.
-    known = [(share, normal) for _, share, normal in _known(run, usual) if normal < 1 - active().common_share]
+    p, tally = active(), usual.agent
+    known = [each for each in _known(run, usual) if each[2] < 1 - p.common_share]
     if not known:
         return None, None, None
-    least = min([normal for share, normal in known if share], default=1.0)
-    return sum([share for share, _ in known]) / len(known), rarity(least), rarity(least / active().rarer_factor)
+    unusual, is_unknown = 0.0, False
+    for scope, share, normal in known:
+        if share:
+            unusual = max(unusual, rarity(normal))
+            # Any tool has its first empty result some day, so only further ones count.
+            is_unknown |= _EMPTY + scope in tally.newcomers and tally.counts[scope] >= p.well_known_runs
+    return sum([share for _, share, _ in known]) / len(known), unusual, is_unknown
 
 
 def _excess(run: RunFacts, usual: Usual) -> list[Hit]:

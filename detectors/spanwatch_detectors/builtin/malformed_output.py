@@ -45,7 +45,7 @@ def _json_share(usual: Usual) -> float | None:
 
 DETECTOR = incidence(
     "malformed_output",
-    Signal("malformed_answers", "runs with a malformed answer"),
+    Signal("malformed_answers", "runs with a malformed answer", sparse=True),
     find,
     needs=(Need.ANSWER,),
     traits=traits,

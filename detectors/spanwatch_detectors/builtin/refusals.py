@@ -31,7 +31,7 @@ def find(run: RunFacts, usual: Usual) -> list[Hit] | None:
 
 DETECTOR = incidence(
     "refusals",
-    Signal("refused_runs", "runs that are refused or blocked"),
+    Signal("refused_runs", "runs that are refused or blocked", sparse=True),
     find,
     needs=(Need.FINISH_REASONS,),
     properties=Properties(uses_tools=False),

@@ -30,7 +30,7 @@ def find(run: RunFacts, usual: Usual) -> list[Hit] | None:
     p, counts, hits, has_known = active(), usual.agent.counts, [], False
     for trait in usual.own or traits(run):
         scope, is_shape, fields = trait.rpartition(_APART)
-        if is_shape and (runs := counts.get(scope, 0.0)) >= p.known_shape_runs:
+        if is_shape and (runs := counts.get(scope, 0.0)) >= p.well_known_runs:
             has_known = True
             # A set of fields that is common itself lacks none that was always there.
             if counts.get(trait, 0.0) <= runs * (1 - p.always_share) and (hit := _loss(usual.agent, scope, fields)):
@@ -51,7 +51,7 @@ def _loss(tally: Tally, scope: str, text: str) -> Hit | None:
             within[parent] = within.get(parent, 0.0) + count
     fields = text.split()
     # The fields of a nested record are expected only where there is one, and not in an empty list or a null.
-    parents = {parent for parent in _parents(fields) if within.get(parent, 0.0) >= p.known_shape_runs}
+    parents = {parent for parent in _parents(fields) if within.get(parent, 0.0) >= p.well_known_runs}
     lost = [
         path
         for path, count in sorted(with_field.items())

@@ -138,7 +138,9 @@ class Baseline(Struct):
         return variance
 
     def forecast(self, layout: Layout, task: TaskBaseline) -> Forecast:
-        counts, sums = task.learnt + task.waiting * layout.waiting_weights
+        # The first hits of a sparse fault would double its baseline, and so hide the rest.
+        is_settled = layout.is_sparse & (self.moments[_COUNT] >= active().sparse_from_runs)
+        counts, sums = task.learnt + task.waiting * np.where(is_settled, FLOAT(0), layout.waiting_weights)
         strength = self.fit[_STRENGTH]
         weight = counts + strength
         means = (sums + strength * self.fit[_THIN_MEAN if task.runs < active().thin_runs else _MEAN]) / weight

@@ -112,6 +112,7 @@ class Layout:
         signals = [self.signals[i] for i in self._column_signal]
         self.is_novelty = np.array([signal.novelty for signal in signals], bool)
         self.is_settling = np.array([signal.settling for signal in signals], FLOAT)
+        self.is_sparse = np.array([signal.sparse for signal in signals], bool)
         self.is_relative = np.zeros(len(signals), bool)
         """The columns that depend on the baseline that the run met."""
         self.is_relative[self.spreads] = True
@@ -165,4 +166,5 @@ class Layout:
         if (weights := self._weights.get((detectors, factor))) is None:
             row = self.weights * self.mask(detectors)[self.scored] * FLOAT(factor)
             weights = self._weights[detectors, factor] = np.tile(row, (len(self.stakes), 1))
+            weights[0, self.is_sparse[self.scored]] *= active().sparse_weight
         return weights

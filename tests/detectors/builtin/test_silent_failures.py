@@ -200,3 +200,25 @@ def test_a_daily_peak_is_no_surge_and_the_same_at_night_is():
     (alert,) = world.play(10, every=HOUR).play(60, every=60).pages
     assert "at this time of day" in alert.summary
     assert world.wait(2 * HOUR).firing == []
+
+
+def test_a_guardrail_that_blocks_one_answer_in_ten_pages_within_eighty_runs():
+    blocked = model(finish=Finish.GUARDRAIL)
+    world = alone("refusals", task_types=["faq"]).play(50, model()).play(1, blocked).play(250, model())
+    for _ in range(7):
+        world.play(9, model()).play(1, blocked)
+    (alert,) = world.pages
+    assert f"A guardrail stopped the model {HAIKU}" in alert.summary
+
+
+def test_the_first_empty_results_of_several_tools_are_no_rise_and_one_tools_many_are():
+    def empty_at(index):
+        def change(run, rng):
+            return replace(run, calls=tuple(replace(call, empty=n == index) for n, call in enumerate(run.calls)))
+
+        return change
+
+    world = alone("empty_results", task_types=["booking"]).play(150, empty_at(None), sometimes(0.1, empty_at(0)))
+    assert world.play(1, empty_at(1)).play(3, empty_at(None)).play(1, empty_at(2)).play(1, empty_at(3)).pages == []
+    (alert,) = world.play(100, empty_at(None), sometimes(0.1, empty_at(3))).pages
+    assert "send_mail returned nothing" in alert.summary
