@@ -218,7 +218,11 @@ def test_the_first_empty_results_of_several_tools_are_no_rise_and_one_tools_many
 
         return change
 
-    world = alone("empty_results", task_types=["booking"]).play(150, empty_at(None), sometimes(0.1, empty_at(0)))
-    assert world.play(1, empty_at(1)).play(3, empty_at(None)).play(1, empty_at(2)).play(1, empty_at(3)).pages == []
-    (alert,) = world.play(100, empty_at(None), sometimes(0.1, empty_at(3))).pages
-    assert "send_mail returned nothing" in alert.summary
+    world = alone("empty_results", task_types=["booking"] * 5 + ["faq"])
+    usual = empty_at(None), only("booking", sometimes(0.1, empty_at(0)))
+    world.play(250, *usual)
+    world.task_types, mix = ["booking"], world.task_types
+    assert world.play(1, empty_at(1)).play(2, *usual).play(1, empty_at(2)).play(1, empty_at(3)).pages == []
+    world.task_types = mix
+    (alert,) = world.play(50, *usual, only("faq", empty_at(1))).pages
+    assert "read_page returned nothing" in alert.summary
