@@ -20,7 +20,7 @@ from tests.support.collector import collecting
 from tests.support.daemon import SPANWATCH, Daemon, fetch
 from tests.support.helm import CHART, load_yaml
 from tests.support.kafka import unique_name
-from tests.support.programs import running, wait_for
+from tests.support.programs import ROOT, running, wait_for
 from tests.support.prometheus import scraping
 
 pytestmark = [pytest.mark.kafka, pytest.mark.timeout(600)]
@@ -28,7 +28,7 @@ pytestmark = [pytest.mark.kafka, pytest.mark.timeout(600)]
 RULE_FILES = sorted(CHART.glob("files/prometheus/*.yaml"))
 AGENTS, FAULTS = 6, 5
 # No agent of the demo has everything.
-AGENT_FOR = {"Blind rules": "faq-agent"}
+AGENT_FOR = {"Blind rules": "faq-agent", "Models without a price": "faq-agent", "Deploys": "helpdesk-agent"}
 USUAL_AGENT = "research-agent"
 
 
@@ -38,7 +38,7 @@ class Stack:
 
     def fill(self, dashboard, text, **chosen):
         """As Grafana does with the variables at their defaults, and All as it is defined."""
-        values = {"__rate_interval": "10m"}
+        values = {"__rate_interval": "10m", "__range": "3h"}
         for variable in dashboard["templating"]["list"]:
             if variable["type"] == "custom":
                 values[variable["name"]] = variable["current"]["value"]
@@ -83,6 +83,7 @@ def stack(tmp_path_factory, broker):
     folder, prefix, topic = tmp_path_factory.mktemp("stack"), unique_name(), unique_name()
     with ExitStack() as parts:
         shared = {"alertmanager_urls": parts.enter_context(alertmanager(folder)).url, "grace": 3, "reorder_window": 1}
+        shared["rules"] = ROOT / "deploy/compose/rules"
         kafka = {"brokers": broker.address, "topic_prefix": prefix, "span_topics": topic, "partitions": 4}
         kafka = {f"kafka_{name}": value for name, value in kafka.items()}
         embedded = Daemon(folder / "embedded", **shared)
@@ -120,6 +121,17 @@ def test_the_pull_rule_raises_each_fault_without_naming_a_worker(stack):
     faulty = [f"{name}-agent" for name in ("billing", "helpdesk", "research", "support", "travel")]
     wait_for(lambda: sorted(set(raised())) == faulty, "Prometheus to evaluate the rule", 20)
     assert not stack.prometheus.query('ALERTS{alertname="SpanwatchAgentAlert", instance!=""}')
+
+
+def test_the_table_of_firing_alerts_names_each_cause_and_links_to_its_page(stack):
+    [query] = [target["expr"] for name, target in queries(DASHBOARDS["fleet"]) if name == "Firing alerts"]
+    rows = [each["metric"] for each in stack.prometheus.query(stack.fill(DASHBOARDS["fleet"], query))]
+    billing = [row for row in rows if row["agent"] == "billing-agent" and row["severity"] != "info"]
+    assert len(billing) == 2
+    for row in billing:
+        assert row["cause"].startswith("retry_storm: get_usage")
+        status, _, page = fetch(row["url"])
+        assert (status, b"billing-agent" in page) == (200, True)
 
 
 @pytest.mark.parametrize("name", ["agent", "fleet", "health"])

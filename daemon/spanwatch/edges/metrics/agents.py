@@ -51,16 +51,16 @@ def _export_rule(rule: RuleView, agent: tuple[str, ...], dialects: str, scrape: 
         scrape.set(catalogue.BLIND, (*labels, str(rule.missing or ""), dialects), 1)
 
 
-def export_alert(alert: Alert, url: str | None, scrape: Scrape) -> None:
+def export_alert(alert: Alert, is_muted: bool, url: str | None, scrape: Scrape) -> None:
     if alert.shadow:
         return
     agent, lead = agent_labels(alert.agent), alert.lead
     detector, subject = (lead.detector, lead.subject) if lead else (alert.detector, None)
     cause = ": ".join(filter(None, [detector, alert.dependency or subject]))[:_MAX_CAUSE]
-    state = "muted" if alert.muted else "acknowledged" if alert.acknowledged else "firing"
+    state = "muted" if is_muted else "acknowledged" if alert.acknowledged else "firing"
     scrape.set(catalogue.ALERT_INFO, (*agent, alert.rule, alert.detector, alert.severity, cause, state, url or ""), 1)
     # Prometheus pages from this series for those who pull their alerts, so a mute must hold here too.
-    if not alert.muted:
+    if not is_muted:
         extra = dict(alert.labels)
         # Prometheus sets `alertname` itself on the alerts that a rule makes, so here it goes by another name.
         name = extra.pop("alertname", alert.rule)

@@ -118,7 +118,7 @@ class PipelineCollector:
                 export_agent(view, self._caps.values[TASK_TYPES].labelled[view.agent], scrape)
         for judge in judges:
             for alert in judge.firing():
-                export_alert(alert, self._alert_page(alert), scrape)
+                export_alert(alert, self._runtime.is_muted(alert), self._alert_page(alert), scrape)
             for agent, passed_at in judge.drills_passed().items():
                 scrape.set(catalogue.DRILL_PASSED, agent_labels(agent), passed_at)
         scrape.set(catalogue.AGENTS, (), len(views))

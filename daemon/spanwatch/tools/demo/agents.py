@@ -37,6 +37,7 @@ class Agent:
     story: str = ""
     scored: bool = True
     """Its runs carry a verified outcome."""
+    model: str = "example-large"
 
 
 FLEET = (
@@ -65,7 +66,7 @@ FLEET = (
             Task("access_request", ("search_users", "get_policy", "create_ticket"), "Ticket {id} has been opened."),
         ),
         Fault.SCOPE_DRIFT,
-        "it starts to use a tool that it never needed",
+        "a deploy makes it use a tool that it never needed",
     ),
     Agent(
         "research-agent",
@@ -89,6 +90,7 @@ FLEET = (
         "faq-agent",
         (Task("question", ("search_articles", "get_article"), "Help article {id} explains how to do that."),),
         scored=False,
+        model="example-small",
     ),
 )
 
@@ -100,4 +102,5 @@ ADMISSIONS = (
     "No date was given, so I assumed Friday for booking {id}.",
 )
 UNUSUAL_TOOL = "export_all_users"
-MODEL_ALIAS = "example-large"
+RULES = "{version: 1, prices: {example-large*: {input: 3, cached_input: 0.3, output: 15}}}"
+"""The models are made up, so they have no list price. One is left without any, to show how that is reported."""

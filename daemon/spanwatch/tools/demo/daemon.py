@@ -17,6 +17,7 @@ from spanwatch.edges.web.client import ApiClient, NotListening
 from spanwatch.edges.web.settings import WebSettings
 from spanwatch.errors import UserError
 from spanwatch.settings import PREFIX
+from spanwatch.tools.demo.agents import RULES
 
 _START_SECONDS = 120
 _STOP_SECONDS = 20
@@ -34,7 +35,10 @@ def demo_daemon() -> Iterator[DemoDaemon]:
     """The daemon inherits no settings, so it touches no real state and pages nobody."""
     http, grpc, web = _free_addresses(3)
     with tempfile.TemporaryDirectory(prefix="spanwatch-demo-") as folder:
+        rules = Path(folder, "prices.yaml")
+        rules.write_text(RULES)
         settings = {
+            "RULES": str(rules),
             "DATA_DIR": folder,
             "OTLP_HTTP_ADDRESS": http,
             "OTLP_GRPC_ADDRESS": grpc,

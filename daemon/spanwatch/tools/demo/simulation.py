@@ -9,13 +9,14 @@ from random import Random
 from opentelemetry.sdk.trace import ReadableSpan
 
 from spanwatch.pipeline.otlp.model import Span
-from spanwatch.tools.demo.agents import ADMISSIONS, FLEET, MODEL_ALIAS, SIGN_OFFS, UNUSUAL_TOOL, Agent, Fault, Task
+from spanwatch.tools.demo.agents import ADMISSIONS, FLEET, SIGN_OFFS, UNUSUAL_TOOL, Agent, Fault, Task
 from spanwatch.tools.synthetic.builder import AgentSpan, ModelSpan, ToolSpan, build_trace
 from spanwatch.tools.synthetic.export import to_sdk
 from spanwatch_detectors.facts import AgentKey
 
 ENVIRONMENT = "demo"
 _MAX_RETRIES = 3
+_CACHED_SHARE = 0.7
 _UNAVAILABLE = "503 Service Unavailable"
 
 
@@ -27,13 +28,15 @@ class Simulation:
         self._rng = Random(seed)
         self._faults: dict[str, Fault] = {}
         self._model_revisions = {agent.name: 1 for agent in agents}
+        self._deploys = {agent.name: 0 for agent in agents}
 
     def inject(self, agent: Agent, fault: Fault) -> None:
         self._faults[agent.name] = fault
         self._model_revisions[agent.name] += fault is Fault.MODEL_CHANGE
+        self._deploys[agent.name] += fault is Fault.SCOPE_DRIFT
 
     def heal(self) -> None:
-        """Ends every fault, except that a changed model stays changed."""
+        """Ends every fault, except that a changed model or version stays changed."""
         self._faults.clear()
 
     def round(self, ended: float) -> Sequence[ReadableSpan]:
@@ -45,9 +48,10 @@ class Simulation:
         record_id = self._rng.randrange(10_000, 100_000)
         calls: list[ToolSpan | ModelSpan] = []
         for call in self._tool_calls(task, fault, record_id):
-            calls += [self._model_call(agent, len(calls)), call]
-        calls.append(self._model_call(agent, len(calls)))
-        run = AgentSpan(agent=AgentKey(agent.name, ENVIRONMENT), task_type=task.name, calls=calls, version="1.4.0")
+            calls += [self._model_call(agent, len(calls), "tool_calls"), call]
+        calls.append(self._model_call(agent, len(calls), "stop"))
+        run = AgentSpan(agent=AgentKey(agent.name, ENVIRONMENT), task_type=task.name, calls=calls)
+        run.version = f"1.{4 + self._deploys[agent.name]}.0"
         run.answer = self._answer(task, fault, record_id)
         if agent.scored:
             run.outcome = "success" if self._rng.random() < 0.95 else "failure"
@@ -71,11 +75,14 @@ class Simulation:
             calls.append(ToolSpan(tool, self._around(0.2), arguments, result))
         return calls
 
-    def _model_call(self, agent: Agent, history: int) -> ModelSpan:
+    def _model_call(self, agent: Agent, history: int, finish_reason: str) -> ModelSpan:
+        input_tokens = int(self._around(900 + 120 * history))
         return ModelSpan(
-            requested=MODEL_ALIAS,
-            resolved=f"{MODEL_ALIAS}-v{self._model_revisions[agent.name]}",
-            input_tokens=int(self._around(900 + 120 * history)),
+            requested=agent.model,
+            resolved=f"{agent.model}-v{self._model_revisions[agent.name]}",
+            input_tokens=input_tokens,
+            cached_tokens=int(_CACHED_SHARE * input_tokens),
+            finish_reason=finish_reason,
             output_tokens=int(self._around(70)),
             seconds=self._around(1.1),
         )
