@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -56,15 +56,16 @@ class AgentJudge:
             history.cite(self.state.examples, event.alert)
         self.events += events
         if events:
-            self.illustrate()
+            self.illustrate({each.key for each in found})
         self.count_overflow()
 
     def retell(self, at: float) -> None:
         self.events += self.state.incidents.retell(self._context(at + self.delay))
 
-    def illustrate(self) -> None:
+    def illustrate(self, keys: Set[str]) -> None:
+        """Renew the plots and examples of the alerts with these conditions."""
         state, shifts = self.state, self.shifts()
-        for incident in state.incidents.open:
+        for incident in [each for each in state.incidents.open if not keys.isdisjoint(each.conditions)]:
             if incident.alert.id in state.examples.cited:
                 history.cite(state.examples, incident.alert)
             illustrations.illustrate(

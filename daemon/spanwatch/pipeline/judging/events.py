@@ -37,7 +37,10 @@ def judge_event(judge: AgentJudge, event: RunFacts | OpenRun | LateOutcome, at: 
         if not (event.trap or record.trap):
             outcomes.judge_late(judge, event, record)
     rereading.excuse(judge, at)
+    has_found = bool(judge.found)
     judge.announce(at)
+    if has_found:
+        side_streams.follow_conditions(judge)
     if state.incidents.open:
         present.refresh_if_due(judge, at)
 

@@ -17,27 +17,33 @@ from spanwatch_detectors.stats import Observation, Shift
 
 REFRESH_SECONDS = 30.0
 REFRESH_RUNS = 20
-"""Alerts are brought up to date after this many seconds of event time, or after this many runs and a second."""
+"""Alerts are brought up to date after this many seconds of event time, or after a second and this many runs for each."""
 
 
 def refresh_if_due(judge: AgentJudge, at: float) -> None:
     state = judge.state
-    seconds = abs(at - state.refreshed_at)
-    if seconds >= REFRESH_SECONDS or (seconds >= 1 and state.runs - state.refreshed_runs >= REFRESH_RUNS):
+    seconds, runs = abs(at - state.refreshed_at), state.runs - state.refreshed_runs
+    if seconds >= REFRESH_SECONDS or (seconds >= 1 and runs >= REFRESH_RUNS * len(state.incidents.open)):
         refresh(judge, at)
 
 
 def refresh(judge: AgentJudge, at: float) -> None:
     state, shifts = judge.state, judge.shifts()
     state.refreshed_at, state.refreshed_runs = at, state.runs
-    firing = [each for each in state.incidents.conditions() if each.key in shifts]
+
+    def has_new_runs(condition: Condition) -> bool:
+        last_run_at = state.learned.monitors[shifts[condition.key][0]].last_run_at
+        return (last_run_at or 0.0) > (condition.evidence.measured_at or 0.0)
+
+    firing = [each for each in state.incidents.conditions() if each.key in shifts and has_new_runs(each)]
     gone = [each for each in firing if not _follow(judge, each, *shifts[each.key], at)]
     judge.recover({each.key for each in gone}, at)
     for stream, shift in (shifts[each.key] for each in gone if each.excused):
         baseline_commands.relearn_latest(judge, stream, shift)
     time_limits.refresh(judge, at)
     judge.retell(at)
-    judge.illustrate()
+    judge.illustrate({each.key for each in state.incidents.conditions() if each.evidence.measured_at == at})
+    side_streams.follow_conditions(judge)
 
 
 def _follow(judge: AgentJudge, condition: Condition, stream: Stream, shift: Shift, at: float) -> bool:

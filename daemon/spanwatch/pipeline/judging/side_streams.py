@@ -40,9 +40,7 @@ def follow_conditions(judge: AgentJudge) -> None:
 
 def observe(judge: AgentJudge, main: Stream, run: RunFacts, deploy: str | None) -> None:
     monitors = judge.state.learned.monitors
-    if monitors[main].shifts:
-        follow_conditions(judge)
-    for side in [each for each in monitors if each.rule and each.main == main]:
+    for side in _sides(judge, main):
         # The main stream still tests the runs that its own shifts leave out.
         shifts = (*monitors[main].shifts, *monitors[side].shifts) if side in monitors else ()
         shift = next((s for s in shifts if s.rule == side.rule and s.subset.holds(run.task_type, deploy)), None)
@@ -67,6 +65,8 @@ def measure_without(
 
 def blamed_by_others(judge: AgentJudge, stream: Stream, condition: Condition) -> set[str]:
     """What the other faults of a condition's rule account for, and its stream still sees."""
+    if not any(judge.state.learned.monitors[side].shifts for side in _sides(judge, stream.main)):
+        return set()
     shifts = judge.shifts()
     others = _by_rule(judge).get((stream.main, condition.evidence.rule), [])
     culprits = {name for each in others if shifts[each.key][0] not in (stream, stream.main) for name in each.culprits}
@@ -88,6 +88,12 @@ def _absorb(judge: AgentJudge, side: Stream, shift: Shift) -> None:
         judge.found.pop()
         monitor.close(shift)
         owner.culprits, owner.blamed_at = united(owner.culprits, new.culprits or [shift.signal]), new.raised_at
+        follow_conditions(judge)
+
+
+def _sides(judge: AgentJudge, main: Stream) -> list[Stream]:
+    monitors = judge.state.learned.monitors
+    return [each for each in monitors if each.rule and each.split == main.split and each.main == main]
 
 
 def _by_rule(judge: AgentJudge) -> dict[tuple[Stream, str], list[Condition]]:
