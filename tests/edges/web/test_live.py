@@ -33,6 +33,7 @@ def test_a_real_alert_is_shown_with_a_plot_and_a_failed_step_until_it_is_accepte
         baseline, at_firing, now = page.locator(".figures dd").all_inner_texts()
         assert f" to {now} " in page.inner_text("h1")
         assert page.locator(".evidence td.number").all_inner_texts()[:3] == [baseline, at_firing, now]
+        assert page.locator(".plot .values").first.inner_text().startswith(f"{baseline} → {now}")
         assert page.locator(".plot").first.locator(".onset").count() == 1
         assert page.locator("details[open] .healthy h3").inner_text().startswith("A healthy run")
         assert page.locator("details[open] .cited .failed.differs").count() > 0

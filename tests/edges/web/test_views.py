@@ -127,14 +127,20 @@ def test_an_accepted_alert_has_not_recovered(port, runtime, fields):
     assert "recovered" not in port.get("/alerts/a0").text
 
 
-@pytest.mark.parametrize(("task_types", "figures"), [(("refund",), (0.1, 1.4)), (("refund", "other"), (0.2, 1.1))])
-def test_a_plot_has_the_figures_of_the_evidence_unless_it_shows_only_some_of_its_runs(task_types, figures):
-    fired = alert(evidence=(replace(alert().evidence[0], signal="retries", task_types=task_types),))
-    kept = AlertDetail(
-        plots=[AlertPlot(rule="retry_storm", task_type="refund", level=level(baseline=0.2, current=1.1))]
-    )
-    ((plot, _),) = alert_page.content(fired, view(alert_details={"a1": kept}))["moved"]
-    assert (plot.level.baseline, plot.level.current) == figures
+@pytest.mark.parametrize(
+    ("fields", "caption"),
+    [
+        ({"signal": "retries"}, "0.1 → 1.4"),
+        ({"signal": "retries", "task_types": ("refund", "other")}, "0.1 → 1.4 over 2 task types"),
+        ({"signal": "retries", "recovered": True}, "0.1 → 1.4 at its worst"),
+        ({"signal": "another"}, "0.2 → 1.1"),
+    ],
+)
+def test_a_plot_carries_the_figures_of_the_evidence_about_its_signal(port, runtime, fields, caption):
+    runtime.history = [alert(evidence=(replace(alert().evidence[0], **fields),))]
+    kept = AlertPlot(rule="retry_storm", task_type="refund", level=level(baseline=0.2, current=1.1))
+    runtime.views = [view(alert_details={"a1": AlertDetail(plots=[kept])})]
+    assert re.sub("<.*?>", "", re.search('class="values">(.*)', port.get("/alerts/a1").text)[1]) == caption
 
 
 def test_an_alert_outlives_its_agent(port, runtime):

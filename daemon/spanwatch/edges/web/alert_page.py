@@ -6,8 +6,6 @@ import glob
 from collections.abc import Iterator
 from operator import itemgetter
 
-from msgspec.structs import replace
-
 from spanwatch.edges.web.page_models import Content, is_flat
 from spanwatch.edges.web.steps import compare
 from spanwatch.pipeline.alerts.model import Alert, Evidence
@@ -35,7 +33,7 @@ def content(alert: Alert, view: AgentView | None, rules: RuleSet | None = None) 
         "alert": alert,
         "view": view,
         "reports_change": detector is not None and properties_of(detector).marks_change,
-        "moved": [_with_evidence(plot, alert) for plot in _fairly_chosen(plots)],
+        "moved": [(plot, _evidence_of(plot, alert)) for plot in _fairly_chosen(plots)],
         "answers": [evidence.answers for evidence in alert.evidence if evidence.answers],
         "runs": [compare(pair.bad, pair.healthy) for pair in pairs[:_EXAMPLES]],
         "other_traces": [trace for trace in cited if trace not in shown][:_EXAMPLES],
@@ -47,13 +45,9 @@ def content(alert: Alert, view: AgentView | None, rules: RuleSet | None = None) 
     }
 
 
-def _with_evidence(plot: AlertPlot, alert: Alert) -> tuple[AlertPlot, Evidence | None]:
-    """A plot of all the runs behind a piece of evidence gives its figures, so that the page tells one story."""
+def _evidence_of(plot: AlertPlot, alert: Alert) -> Evidence | None:
     own = [evidence for evidence in alert.evidence if evidence.rule == plot.rule]
-    same = next((evidence for evidence in own if evidence.signal == plot.level.signal), None)
-    if same and same.task_types == (plot.task_type,) and same.baseline is not None and same.current is not None:
-        plot = replace(plot, level=replace(plot.level, baseline=same.baseline, current=same.current))
-    return plot, same or next(iter(own), None)
+    return max(own, key=lambda e: (e.signal == plot.level.signal, plot.task_type in e.task_types), default=None)
 
 
 def _fairly_chosen(plots: list[AlertPlot]) -> list[AlertPlot]:
