@@ -17,7 +17,7 @@ from spanwatch_detectors.stats import Observation, Shift
 
 REFRESH_SECONDS = 30.0
 REFRESH_RUNS = 20
-"""Alerts are brought up to date after this many seconds of event time, or after a second and this many runs for each."""
+"""Alerts are renewed after this many seconds of event time, or after a second and this many runs for each."""
 
 
 def refresh_if_due(judge: AgentJudge, at: float) -> None:
