@@ -60,7 +60,13 @@ def report(daemon, **outcome):
 
 
 def notified(receiver, agent, status="firing"):
-    return wait_for(lambda: [a for a in receiver.notified(status) if a["labels"]["agent"] == agent], "a notification")
+    """The agent's pages. The runs here lack some arguments that the policies name, which gives `info` notes too."""
+
+    def pages():
+        own = (alert for alert in receiver.notified(status) if alert["labels"]["agent"] == agent)
+        return [alert for alert in own if alert["labels"]["severity"] != "info"]
+
+    return wait_for(pages, "a notification")
 
 
 def drill(daemon, *arguments):
@@ -80,8 +86,9 @@ def test_only_the_refund_that_no_earlier_turn_approved_pages(daemon, receiver):
     send(daemon, turn(30, "approve_refund", "a", "complaint"), turn(20, "issue_refund", "a", "refund"), unapproved)
     (page,) = notified(receiver, agent)
     assert "Step 2 (issue_refund) did not follow a successful approve_refund" in json.dumps(page["annotations"])
-    (alert,) = daemon.json(f"/api/v1/alerts?agent={agent}")["alerts"]
+    alert, note = sorted(daemon.json(f"/api/v1/alerts?agent={agent}")["alerts"], key=lambda each: each["severity"])
     assert (alert["severity"], alert["trace_ids"]) == ("critical", [unapproved.trace_id])
+    assert note["severity"] == "info" and "no argument amount" in note["summary"]
 
 
 def test_a_success_reported_over_http_pages_for_a_required_tool(daemon, receiver):
