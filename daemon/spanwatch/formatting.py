@@ -33,7 +33,7 @@ def figure(value: float, unit: str) -> str:
         return "under 1%" if 1e-6 < value < 0.005 else f"{value:.0%}"
     if abs(value) >= 100:
         number = f"{value:,.0f}"
-    elif unit == "" and 1e-9 < abs(value) < 0.01:
+    elif unit == "" and 1e-9 < abs(value) < 0.1:
         number = f"{value:.{1 - math.floor(math.log10(abs(value)))}f}".rstrip("0")
     else:
         number = f"{value:.{1 if abs(value) >= 2 else 2}f}".rstrip("0").rstrip(".")

@@ -71,7 +71,9 @@ def test_the_pages_that_it_links_to_name_the_remaining_keys(page, heading, model
 
 
 def test_every_label_and_resolution_is_explained():
-    assert quoted(" ".join(rows("Incidents"))) == RESERVED_LABELS | set(get_args(Resolution))
+    # Rule files of 0.1.0 may have labels with these names, so they are not reserved.
+    labels = RESERVED_LABELS | {"dependency", "occurrence"}
+    assert quoted(" ".join(rows("Incidents"))) == labels | set(get_args(Resolution))
 
 
 @pytest.mark.parametrize("example", blocks("yaml")[:-1])

@@ -99,6 +99,7 @@ IN_CODE = {
     "Past fleet incidents": [PAST_INCIDENTS],
     "History": [incidents.MAX_HISTORY],
     "Evidence of an alert": [incidents.MAX_CONDITIONS],
+    "Actions on an alert": [incidents.MAX_ACTIONS],
     "Input that waits for the disk": [runtime.MAX_WAITING_BYTES],
     "State file": [DEFAULTS["max_state_size"]],
 }
