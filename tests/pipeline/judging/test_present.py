@@ -6,10 +6,10 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from spanwatch_detectors.facts import Answer, ErrorKind, ModelCall, ModelError, ModelUse
+from spanwatch_detectors.facts import Answer, ErrorKind, ModelCall, ModelError, ModelUse, OpenRun
 from spanwatch_detectors.features.answer_style import form_of
-from tests.support.faults import breaks, delays
-from tests.support.judging import MINUTE, changed, more_tokens, on_model, warm
+from tests.support.faults import breaks, delays, on_tool
+from tests.support.judging import AGENT, MINUTE, changed, more_tokens, on_model, slower, warm
 
 FLAKY = breaks("get_order")
 
@@ -137,3 +137,52 @@ def test_the_tenants_of_a_split_share_a_dependency_and_each_names_its_segment():
     assert sorted(alert.segment["tenant"] for alert in world.pages) == ["a=b", "acme"]
     assert all(alert.segment["tenant"] in alert.summary for alert in world.pages)
     assert {alert.dependency for alert in world.pages} == {"get_order (transient error)"}
+
+
+ONLY_DURATION = {"defaults": "false", "task_types": ("refund",)}
+DURATION = "name: slow, detector: run_duration"
+ON_HOST = on_tool("get_order", lambda call: replace(call, dependency="orders.internal"))
+
+
+def waits_for_orders(run, rng):
+    return on_tool("get_order", lambda call: replace(call, seconds=30.0))(replace(run, started=run.started - 30), rng)
+
+
+def generates(tokens, seconds):
+    def change(run, rng):
+        call = ModelCall("large", provider="acme", output_tokens=tokens, seconds=seconds)
+        return replace(run, started=run.started - seconds, models=(call,), model_calls=(call,))
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("faults", "dependency"),
+    [
+        ([FLAKY, slower(5)], "orders.internal"),
+        ([waits_for_orders], "orders.internal"),
+        ([generates(100, 40.0)], "acme/large"),
+        ([generates(2000, 40.0)], None),
+        ([slower(5)], None),
+    ],
+    ids=["a failing host", "a slow host", "a slow model", "longer outputs", "a wait between calls"],
+)
+def test_a_side_effect_that_fires_before_its_cause_names_the_dependency(faults, dependency):
+    usual = [ON_HOST, generates(100, 2.0)]
+    world = warm(DURATION, usual=usual, runs=60, **ONLY_DURATION).play(15, *usual, *faults)
+    assert [alert.labels.get("dependency") for alert in world.pages] == [dependency]
+
+
+def test_a_side_effect_does_not_blame_a_tool_that_was_failing_before_it():
+    world = warm(DURATION, usual=[FLAKY], runs=60, **ONLY_DURATION).play(15, FLAKY, slower(5))
+    assert [alert.dependency for alert in world.pages] == [None]
+    _, later = warm().play(25, FLAKY).play(25, FLAKY, more_tokens(4)).pages
+    assert later.dependency is None
+
+
+def test_a_run_that_is_stuck_on_a_host_names_it():
+    world = warm(usual=[ON_HOST], runs=5, task_types=("refund",))
+    stuck = OpenRun(
+        agent=AGENT, trace_id="a" * 32, started=world.now, at=world.now, tool="get_order", repeats=30, tool_calls=30
+    )
+    assert [alert.dependency for alert in world.send(stuck).pages] == ["orders.internal"]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from math import comb
+from statistics import fmean
 
 from msgspec.structs import replace
 
@@ -12,6 +14,10 @@ from spanwatch_detectors.facts import ErrorKind, ModelUse, RunFacts, ToolCall
 
 _ERROR_NAMES = {ErrorKind.TRANSIENT: "transient error", ErrorKind.PERMISSION: "denied", ErrorKind.OTHER: "error"}
 _MOST_WITHOUT = 0.2
+_MOST_CHANCE = 0.01
+"""Failures explain a symptom only if their earlier rate would give so many with less than this probability."""
+_LEAST_SLOWDOWN = 1.5
+_RUNS_BEFORE = 20
 
 
 def can_blame(properties: Properties, signal: Signal) -> bool:
@@ -51,6 +57,53 @@ def dependency_of(subject: str | None, runs: Sequence[RunFacts]) -> str | None:
     return _behind_model(subject, uses) if uses else None
 
 
+def runs_before(onset: float, runs: Sequence[RunFacts], kept: Iterable[RunFacts]) -> list[RunFacts]:
+    """The last runs before an onset, of the task types of `runs`."""
+    task_types = {run.task_type for run in runs}
+    before = {run.trace_id: run for run in kept if run.ended < onset and run.task_type in task_types}
+    return sorted(before.values(), key=lambda run: run.ended)[-_RUNS_BEFORE:]
+
+
+def dependency_behind_symptom(signal: Signal, runs: Sequence[RunFacts], before: Sequence[RunFacts]) -> str | None:
+    """What began to fail or to slow down with a symptom, which may be proved some runs sooner than its cause."""
+    if not (runs and before):
+        return None
+    failed_before = _failing(before)
+    for name, count in _failing(runs).most_common():
+        earlier_rate = (failed_before[name] + 0.5) / (len(before) + 1)
+        if _binomial_tail(count, len(runs), earlier_rate) < _MOST_CHANCE:
+            return dependency_of(name, [run for run in runs if name in _failing([run])])
+    slowed = _slowed(runs, before) if signal.unit == "s" else None
+    return slowed and dependency_of(slowed, runs)
+
+
+def _binomial_tail(least: int, trials: int, rate: float) -> float:
+    return sum(comb(trials, count) * rate**count * (1 - rate) ** (trials - count) for count in range(least, trials + 1))
+
+
+def _slowed(runs: Sequence[RunFacts], before: Sequence[RunFacts]) -> str | None:
+    """The tool or model whose slower pace accounts for most of the time that runs have gained."""
+    usual, lost = _time_and_work(before), {}
+    for name, (seconds, work) in _time_and_work(runs).items():
+        if name in usual and seconds > _LEAST_SLOWDOWN * (expected := work * usual[name][0] / usual[name][1]):
+            lost[name] = (seconds - expected) / len(runs)
+    gained = fmean(run.seconds or 0.0 for run in runs) - fmean(run.seconds or 0.0 for run in before)
+    name_of_most = max(lost, key=lost.__getitem__, default=None)
+    return name_of_most if name_of_most and lost[name_of_most] * 2 > gained > 0 else None
+
+
+def _time_and_work(runs: Sequence[RunFacts]) -> dict[str, tuple[float, int]]:
+    """A tool's work is its calls. A model's is its output tokens, since a longer answer is no slowdown."""
+    totals: dict[str, tuple[float, int]] = {}
+    for run in runs:
+        models = ((call.requested or call.resolved, call.seconds, call.output_tokens) for call in run.model_calls)
+        for name, seconds, work in (*models, *((call.scope, call.seconds, 1) for call in run.calls)):
+            if name and seconds and work:
+                so_far = totals.get(name, (0.0, 0))
+                totals[name] = so_far[0] + seconds, so_far[1] + work
+    return totals
+
+
 def _behind_tool(tool: str, calls_by_run: list[list[ToolCall]]) -> str:
     calls = [call for own in calls_by_run for call in own]
     failing_runs = sum(any(call.error for call in own) for own in calls_by_run)
@@ -75,11 +128,16 @@ def _behind_model(model: str, uses: Sequence[ModelUse]) -> str:
 
 def _failing_in_most(runs: Sequence[RunFacts]) -> str | None:
     """The model or tool that fails in most of the runs, for a detector that names none."""
-    counts: Counter[str | None] = Counter()
+    return next((name for name, count in _failing(runs).most_common(1) if count * 2 > len(runs)), None)
+
+
+def _failing(runs: Sequence[RunFacts]) -> Counter[str]:
+    """For each model and tool, the number of runs in which it fails."""
+    counts: Counter[str] = Counter()
     for run in runs:
         models = (call.requested or call.resolved for call in run.model_calls if call.error)
-        counts.update(list(dict.fromkeys((*models, *(call.scope for call in run.calls if call.error)))))
-    return next((name for name, count in counts.most_common(1) if count * 2 > len(runs)), None)
+        counts.update(filter(None, dict.fromkeys((*models, *(call.scope for call in run.calls if call.error)))))
+    return counts
 
 
 def _commonest(names: Iterable[str | None]) -> str | None:

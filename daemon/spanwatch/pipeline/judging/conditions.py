@@ -6,6 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from spanwatch.pipeline.alerts import wording
 from spanwatch.pipeline.alerts.condition import MAX_TASK_TYPES, MAX_TRACES, Condition, united
@@ -42,10 +43,15 @@ def alarm_key(rule: Rule, alarm: Alarm) -> str:
 
 
 def from_alarm(
-    detectors: DetectorSet, rule: Rule, alarm: Alarm, deploy: str | None, run: RunFacts | None = None
+    detectors: DetectorSet, rule: Rule, alarm: Alarm, deploy: str | None, runs: Sequence[RunFacts] = ()
 ) -> Condition:
-    # Only the provider can change the model behind an alias, and does so for all agents at once.
-    is_upstream = alarm.swap is not None and alarm.swap.kind == "model"
+    """`runs` has the run that raised the alarm, or the latest runs if that one is still open."""
+    if alarm.swap:
+        # Only the provider can change the model behind an alias, and does so for all agents at once.
+        has_dependency = alarm.swap.kind == "model"
+    else:
+        # A broken policy is the agent's own fault, whichever host served the call.
+        has_dependency = not detectors.properties[rule.detector].standalone and blame.is_tool(alarm.subject or "", runs)
     task_types = (alarm.task_type,) if alarm.task_type else ()
     statement = alarm.text[:1].upper() + alarm.text[1:].removesuffix(".")
     evidence = Evidence(
@@ -58,7 +64,7 @@ def from_alarm(
         runs=1,
         task_types=task_types,
         trace_ids=(alarm.trace_id,) if alarm.trace_id else (),
-        dependency=blame.dependency_of(alarm.subject, [run]) if run and is_upstream else None,
+        dependency=blame.dependency_of(alarm.subject, runs) if has_dependency else None,
     )
     condition = condition_of(detectors, rule, alarm_key(rule, alarm), evidence, deploy, alarm.at)
     condition.until, condition.severity = alarm.until, "info" if alarm.informational else condition.severity
@@ -91,6 +97,8 @@ def from_shift(
     onset = min(since, illustrations.onset_of(shift))
     answers = illustrations.answer_pair(state.examples, runs, onset) if signal.aspect == _ANSWERS else None
     dependency, culprits = _blamed(detectors, shift, signal, explanation.subject, seen)
+    if not blame.can_blame(detectors.properties[shift.detector], signal) and (old is None or old.dependency):
+        dependency = _behind_symptom(state, signal, runs, onset, known)
     if signal.features and not answers:
         explanation = replace(explanation, detail=f"{_moved_features(monitor, shift)} {explanation.detail}".strip())
     if known and old and not runs:
@@ -166,6 +174,17 @@ def _blamed(
         return None, ()
     culprits = () if subject is None or not shift.up else (subject if blame.is_tool(subject, runs) else shift.signal,)
     return blame.dependency_of(subject, runs), culprits
+
+
+def _behind_symptom(
+    state: AgentState, signal: Signal, runs: Sequence[RunFacts], onset: float, known: Condition | None
+) -> str | None:
+    examples = state.examples
+    kept = chain(*examples.healthy.values(), examples.earlier, examples.recent)
+    dependency = blame.dependency_behind_symptom(signal, runs, blame.runs_before(onset, runs, kept))
+    # A busy agent may have kept no run from between an earlier fault and this symptom.
+    others = (each for each in state.incidents.conditions() if each is not known and each.raised_at < onset)
+    return None if any(each.evidence.dependency == dependency for each in others) else dependency
 
 
 def _task_types_now(old: Evidence, subject: str | None, shift: Shift, runs: Sequence[RunFacts]) -> tuple[str, ...]:

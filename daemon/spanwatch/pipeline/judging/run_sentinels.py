@@ -137,7 +137,8 @@ def _apply(
             continue
         # A deploy can ask for another model, but cannot change what an alias resolves to.
         deployed = alarm.swap and alarm.swap.kind == "requested_model" and trial and trial.settled_at is None
-        blamed, run = deploy if deployed else None, event if isinstance(event, RunFacts) else None
-        judge.found.append(conditions.from_alarm(judge.plan.detectors, bound.rule, alarm, blamed, run))
+        blamed = deploy if deployed else None
+        runs = [event] if isinstance(event, RunFacts) else judge.state.examples.recent
+        judge.found.append(conditions.from_alarm(judge.plan.detectors, bound.rule, alarm, blamed, runs))
         if alarm.swap:
             history.note_swap(learned, alarm.swap, alarm.at, alarm.text)
