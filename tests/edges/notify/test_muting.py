@@ -155,6 +155,29 @@ def test_what_a_mute_covers(fields, covers):
     assert new_mute(seconds=60, now=NOW, **fields).covers(alert("pay[eu]")) == covers
 
 
+def showing(rule, current=1.0, **fields):
+    return Evidence(
+        rule=rule, detector=rule, text="", since=NOW, baseline=0.0, at_firing=1.0, current=current, **fields
+    )
+
+
+@pytest.mark.parametrize(
+    ("evidence", "silencing"),
+    [
+        ([showing("token_usage"), showing("permission_denied")], "permission_denied"),
+        ([showing("retry_storm"), showing("permission_denied")], "permission_denied"),
+        ([showing("retry_storm"), showing("failed_runs")], "retry_storm"),
+        ([showing("token_usage"), showing("own_signal")], "own_signal"),
+        ([showing("cost"), showing("token_usage")], "cost"),
+        ([showing("retry_storm", recovered=True), showing("run_duration", 0.1)], "retry_storm"),
+        ([showing("retry_storm", recovered=True), showing("run_duration", 0.9)], "run_duration"),
+    ],
+)
+def test_only_a_mute_of_the_likeliest_cause_holds_back_an_alert_of_several_rules(evidence, silencing):
+    joined = replace(A, rule=evidence[0].rule, evidence=tuple(evidence))
+    assert [item.rule for item in evidence if new_mute("a", 60, NOW, rule=item.rule).covers(joined)] == [silencing]
+
+
 def test_a_mute_of_a_rule_that_is_over_does_not_hide_the_others():
     evidence = Evidence(rule="cost", detector="cost", text="", since=NOW), replace(A.evidence[0], recovered=True)
     assert not new_mute("a", 60, NOW, rule="retry_storm").covers(replace(A, evidence=evidence))

@@ -13,13 +13,16 @@ from msgspec.structs import replace
 
 from spanwatch.errors import UserError
 from spanwatch.formatting import printable, rfc3339
-from spanwatch.pipeline.alerts.model import Alert
+from spanwatch.pipeline.alerts.model import Alert, Evidence
 from spanwatch.rules.maintenance import Maintenance
+from spanwatch_detectors.registry import detectors, properties_of
 
 MAX_MUTES = 1000
 MAX_MUTE_DAYS = 90
 MAX_PATTERN = 256
 MAX_COMMENT = 1000
+_FADED = 0.25
+"""Evidence has faded once its figure is within this share of its distance from the baseline at firing."""
 
 
 class Mute(Struct, frozen=True, kw_only=True):
@@ -41,21 +44,38 @@ class Mute(Struct, frozen=True, kw_only=True):
 
     def covers(self, alert: Alert) -> bool:
         """Whether it matches, whatever the time. A name matches itself, even if it has a pattern's brackets in it."""
-        pairs = (
-            (alert.agent.name, self.agent),
-            (muted_rule(alert), self.rule),
-            (alert.agent.environment, self.environment),
-        )
-        return all(pattern in (None, name) or fnmatchcase(name, pattern or "") for name, pattern in pairs)
+        is_for_agent = _matches(alert.agent.name, self.agent) and _matches(alert.agent.environment, self.environment)
+        return is_for_agent and (self.rule is None or _matches(muted_rule(alert), self.rule))
 
     def removed(self, by: str, now: float) -> Mute:
         return replace(self, removed_by=by, ends_at=min(now, self.ends_at))
 
 
+def _matches(name: str, pattern: str | None) -> bool:
+    return pattern is None or pattern == name or fnmatchcase(name, pattern)
+
+
 def muted_rule(alert: Alert) -> str:
-    """The rule that fired, until it is over. A mute of that rule must not hide the others that keep the alert up."""
-    active = [item.rule for item in alert.evidence if not item.is_over]
-    return active[0] if active and alert.rule not in active else alert.rule
+    """The rule that a mute must name: that of the likeliest cause, so that muting a side effect hides no outage."""
+    active = [item for item in alert.evidence if not item.is_over]
+    # The parts of an alert recover one after another, and the last of them must not escape the mute of the first.
+    candidates = alert.evidence if all(map(_has_faded, active)) else active
+    likeliest = min(candidates, key=lambda item: (_rank(item.detector), item.rule != alert.rule), default=None)
+    return likeliest.rule if likeliest else alert.rule
+
+
+def _rank(detector: str) -> tuple[bool, int]:
+    """Causes come in the registry's order, then a rule file's own signals. Side effects share the last place."""
+    known = detectors()
+    if detector not in known:
+        return False, len(known)
+    return (True, 0) if properties_of(known[detector]).is_symptom else (False, list(known).index(detector))
+
+
+def _has_faded(item: Evidence) -> bool:
+    if item.baseline is None or item.at_firing is None or item.current is None:
+        return False
+    return abs(item.current - item.baseline) < _FADED * abs(item.at_firing - item.baseline)
 
 
 def in_maintenance(alert: Alert, windows: Iterable[Maintenance], at: float) -> bool:
