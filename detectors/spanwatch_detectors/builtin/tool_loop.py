@@ -103,12 +103,14 @@ class RunawayDetector:
 def _end_false_alarms(state: LoopState, event: RunFacts | OpenRun, at: float, looping: str | None) -> list[Alarm]:
     """End the alarm of a run that looked like a runaway while it was open, and turned out to be a long poll."""
     calls = event.calls if isinstance(event, RunFacts) else ()
+    ends_in_error = {call.tool: call.error is not None for call in calls}
     polled = [
         tool
         for tool, runaway in state.runaways.items()
         if tool != looping
         and runaway.trace_id == event.trace_id
         and sum(call.tool == tool for call in calls) > runaway.repeats
+        and not ends_in_error[tool]
     ]
     remaining = [(tool, s) for tool, s in state.runaways.items() if s.until > at and tool not in polled]
     state.runaways = dict(remaining[-_MAX_TOOLS:])

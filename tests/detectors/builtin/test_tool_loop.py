@@ -1,7 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
 from spanwatch_detectors.builtin import tool_loop
-from spanwatch_detectors.facts import Effect, OpenRun, ToolCall
+from spanwatch_detectors.facts import Effect, ErrorKind, OpenRun, ToolCall
 from spanwatch_detectors.features.frequencies import UNKNOWN
 from tests.detectors.builtin.policy.timeline import Timeline
 from tests.support.judging import AGENT, HOUR, World, changed
@@ -60,6 +61,11 @@ def test_a_long_poll_that_ends_well_resolves_its_page_and_teaches_patience():
 def test_a_poll_that_ends_well_does_not_end_the_alert_of_another_run():
     world = still_open(still_open(World(), 25, "b" * 32), 25)
     assert world.play(1, changed(calls=(PENDING,) * 28 + (DONE,), trace_id="a" * 32)).resolutions == []
+
+
+def test_retries_that_fail_to_the_end_are_no_poll():
+    refused = replace(PENDING, result=None, error=ErrorKind.TRANSIENT)
+    assert still_open(World(), 25).play(1, changed(calls=(refused,) * 30, trace_id="a" * 32)).resolutions == []
 
 
 def test_a_rule_can_set_the_limit():
