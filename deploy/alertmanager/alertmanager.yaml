@@ -41,7 +41,7 @@ receivers:
         routing_key_file: /etc/alertmanager/secrets/pagerduty-on-call
         severity: '{{ or .CommonLabels.severity "critical" }}'
         description: >-
-          {{ with .GroupLabels.dependency }}{{ . }} ({{ len $.Alerts.Firing }} firing): {{ end }}{{ (index .Alerts 0).Annotations.summary }}
+          {{ with .GroupLabels.dependency }}{{ . }} ({{ len $.Alerts.Firing }} firing): {{ end }}{{ (index (or .Alerts.Firing .Alerts) 0).Annotations.summary }}
   - name: payments
     pagerduty_configs:
       - <<: *pagerduty

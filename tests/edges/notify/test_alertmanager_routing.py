@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
+from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch_detectors.facts import AgentKey
 from tests.edges.notify.alerts import alert, dependent, firing, updated
 from tests.edges.notify.stand_ins import ROUTING_KEY
@@ -30,14 +32,14 @@ def wall_clock(clock):
 
 
 @contextmanager
-def shipped(folder):
+def shipped(folder, **waits):
     """The shipped file, with short waits and with every receiver pointed at the recording webhook."""
 
     def configure(hook):
         (folder / "key").write_text(ROUTING_KEY)
         (folder / "url").write_text(hook)
         configuration = json.loads(json.dumps(load_yaml(SHIPPED)))
-        configuration["route"] |= {"group_wait": "1s"}
+        configuration["route"] |= {"group_wait": "1s", **waits}
         for receiver in configuration["receivers"]:
             for pagerduty in receiver.get("pagerduty_configs", ()):
                 pagerduty |= {"url": hook, "routing_key_file": str(folder / "key"), "client": receiver["name"]}
@@ -86,6 +88,19 @@ async def test_the_shipped_configuration_pages_once_for_each_cause_and_team(tmp_
     [message] = [body["attachments"][0] for body in real.notifications if "attachments" in body]
     assert "&lt;!channel&gt; &amp; more" in message["text"]
     assert "<!channel>" not in json.dumps(message)
+
+
+async def test_a_page_describes_an_alert_that_still_fires(tmp_path, delivery, clock):
+    first, second = (dependent(name, at=clock.now, summary=f"{name} is down.") for name in "ab")
+    with shipped(tmp_path, group_interval="1s") as real:
+        sender = delivery(alertmanager_urls=real.url, alertmanager_min_duration=0)
+        await sender.deliver(firing(first), firing(second))
+        wait_for(lambda: real.notifications, "the page")
+        await sender.deliver(
+            AlertEvent("resolved", clock.now, replace(first, resolved_at=clock.now, resolution="accepted"))
+        )
+        wait_for(lambda: "(1 firing)" in real.notifications[-1]["payload"]["summary"], "its update")
+    assert real.notifications[-1]["payload"]["summary"].startswith("payments.internal (1 firing): b ")
 
 
 async def test_the_shipped_configuration_inhibits_only_the_same_cause_in_the_same_agent(tmp_path, delivery):
