@@ -18,7 +18,7 @@ def time_of(rfc3339: str) -> str:
 
 
 def title(alert: Json) -> str:
-    return f"{alert['id']} ({alert['rule']} on {_agent(alert)})"
+    return f"{alert['id']} ({_rule(alert)} on {_agent(alert)})"
 
 
 def listing(alerts: list[Json], incidents: list[Json], status: str) -> Iterator[str]:
@@ -69,11 +69,16 @@ def _agent(fields: Json) -> AgentKey:
     return AgentKey(fields["agent"], fields["environment"] or "", fields["service_namespace"] or "")
 
 
+def _rule(alert: Json) -> str:
+    """The rule that the headline is about, which need not be the one that fired first."""
+    return str((alert["evidence"] or [alert])[0]["rule"])
+
+
 def _heading(alert: Json) -> str:
     marks = [name for name in ("acknowledged", "muted", "shadow", "drill") if alert[name]]
     marks += ["false alarm"] * any(action["kind"] == "false_alarm" for action in alert["actions"])
     state = words(alert["resolution"] or alert["status"])
-    columns = [alert["id"], time_of(alert["fired_at"]), state, alert["severity"], str(_agent(alert)), alert["rule"]]
+    columns = [alert["id"], time_of(alert["fired_at"]), state, alert["severity"], str(_agent(alert)), _rule(alert)]
     return "  ".join(columns + [f"[{mark}]" for mark in marks])
 
 

@@ -21,6 +21,8 @@ def listed(page):
         ("refund+++billing", ["c0ffee"]),
         ("billing+critical", []),
         ("payments", ["c0ffee"]),
+        ("c0ff", ["c0ffee"]),
+        ("0ff", []),
         (TRACE, ["a1", "c0ffee"]),
     ],
 )

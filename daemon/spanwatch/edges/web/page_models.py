@@ -219,8 +219,10 @@ def _panel(task_type: TaskTypeView, firing: list[Alert]) -> Panel:
         for evidence in alert.evidence
         if not (evidence.is_over or is_note(alert)) and task_type.name in (evidence.task_types or alert.task_types)
     )
-    levels = sorted((lv for lv in task_type.levels if not is_flat(lv)), key=lambda lv: lv.detector not in alerting)
-    return Panel(task_type, levels, [level for level in task_type.levels if is_flat(level)], alerting)
+    # Of two signals with one label, the later is there because it fires.
+    distinct = {(level.detector, signal_label(level)): level for level in task_type.levels}.values()
+    levels = sorted((lv for lv in distinct if not is_flat(lv)), key=lambda lv: lv.detector not in alerting)
+    return Panel(task_type, levels, [level for level in distinct if is_flat(level)], alerting)
 
 
 def is_flat(level: Level) -> bool:
