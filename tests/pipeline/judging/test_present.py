@@ -173,6 +173,12 @@ def test_a_side_effect_that_fires_before_its_cause_names_the_dependency(faults, 
     assert [alert.labels.get("dependency") for alert in world.pages] == [dependency]
 
 
+def test_a_limit_on_duration_names_the_slow_host():
+    rule = f"{DURATION}, threshold: {{of: p95, over: 30m, above: 25}}"
+    world = warm(rule, usual=[ON_HOST], runs=40, **ONLY_DURATION).play(5, ON_HOST, waits_for_orders)
+    assert [alert.dependency for alert in world.pages] == ["orders.internal"]
+
+
 def test_a_side_effect_does_not_blame_a_tool_that_was_failing_before_it():
     world = warm(DURATION, usual=[FLAKY], runs=60, **ONLY_DURATION).play(15, FLAKY, slower(5))
     assert [alert.dependency for alert in world.pages] == [None]

@@ -20,7 +20,7 @@ def matches(search: str, texts: Iterable[str], ids: Collection[str] = ()) -> boo
 
 
 def _starts_an_id(word: str, ids: Iterable[str]) -> bool:
-    return len(word) >= _SHORTEST_ID and any(each.casefold().startswith(word) for each in ids)
+    return any(each.casefold()[: max(len(word), _SHORTEST_ID)] == word for each in ids)
 
 
 def find_alerts(search: str, alerts: Iterable[Alert], incidents: Iterable[FleetIncident]) -> list[Alert]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from math import comb
 from statistics import fmean
 
 from msgspec.structs import replace
 
+from spanwatch.pipeline.judging.state import AgentState, ExampleRuns
 from spanwatch_detectors.api import Properties, Signal
 from spanwatch_detectors.facts import ErrorKind, ModelUse, RunFacts, ToolCall
 
@@ -57,24 +59,32 @@ def dependency_of(subject: str | None, runs: Sequence[RunFacts]) -> str | None:
     return _behind_model(subject, uses) if uses else None
 
 
-def runs_before(onset: float, runs: Sequence[RunFacts], kept: Iterable[RunFacts]) -> list[RunFacts]:
-    """The last runs before an onset, of the task types of `runs`."""
-    task_types = {run.task_type for run in runs}
+def dependency_behind_symptom(state: AgentState, signal: Signal, runs: Sequence[RunFacts], onset: float) -> str | None:
+    """What began to fail or to slow down with a symptom, which may be proved some runs sooner than its cause."""
+    if not (before := _runs_before(state.examples, onset, {run.task_type for run in runs})):
+        return None
+    name = _newly_failing(runs, before)
+    showing = [run for run in runs if name in _failing([run])] if name else runs
+    name = name or (_slowed(runs, before) if signal.unit == "s" else None)
+    dependency = dependency_of(name, showing) if name else None
+    # A busy agent may have kept no run from between an earlier fault and this symptom.
+    blamed_earlier = {each.evidence.dependency for each in state.incidents.conditions() if each.raised_at < onset}
+    return None if dependency in blamed_earlier else dependency
+
+
+def _runs_before(examples: ExampleRuns, onset: float, task_types: Collection[str]) -> list[RunFacts]:
+    kept = chain(*examples.healthy.values(), examples.earlier, examples.recent)
     before = {run.trace_id: run for run in kept if run.ended < onset and run.task_type in task_types}
     return sorted(before.values(), key=lambda run: run.ended)[-_RUNS_BEFORE:]
 
 
-def dependency_behind_symptom(signal: Signal, runs: Sequence[RunFacts], before: Sequence[RunFacts]) -> str | None:
-    """What began to fail or to slow down with a symptom, which may be proved some runs sooner than its cause."""
-    if not (runs and before):
-        return None
+def _newly_failing(runs: Sequence[RunFacts], before: Sequence[RunFacts]) -> str | None:
     failed_before = _failing(before)
     for name, count in _failing(runs).most_common():
         earlier_rate = (failed_before[name] + 0.5) / (len(before) + 1)
         if _binomial_tail(count, len(runs), earlier_rate) < _MOST_CHANCE:
-            return dependency_of(name, [run for run in runs if name in _failing([run])])
-    slowed = _slowed(runs, before) if signal.unit == "s" else None
-    return slowed and dependency_of(slowed, runs)
+            return name
+    return None
 
 
 def _binomial_tail(least: int, trials: int, rate: float) -> float:

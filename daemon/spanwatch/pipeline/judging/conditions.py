@@ -6,7 +6,6 @@ import json
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import chain
 
 from spanwatch.pipeline.alerts import wording
 from spanwatch.pipeline.alerts.condition import MAX_TASK_TYPES, MAX_TRACES, Condition, united
@@ -98,7 +97,7 @@ def from_shift(
     answers = illustrations.answer_pair(state.examples, runs, onset) if signal.aspect == _ANSWERS else None
     dependency, culprits = _blamed(detectors, shift, signal, explanation.subject, seen)
     if not blame.can_blame(detectors.properties[shift.detector], signal) and (old is None or old.dependency):
-        dependency = _behind_symptom(state, signal, runs, onset, known)
+        dependency = blame.dependency_behind_symptom(state, signal, runs, onset)
     if signal.features and not answers:
         explanation = replace(explanation, detail=f"{_moved_features(monitor, shift)} {explanation.detail}".strip())
     if known and old and not runs:
@@ -174,17 +173,6 @@ def _blamed(
         return None, ()
     culprits = () if subject is None or not shift.up else (subject if blame.is_tool(subject, runs) else shift.signal,)
     return blame.dependency_of(subject, runs), culprits
-
-
-def _behind_symptom(
-    state: AgentState, signal: Signal, runs: Sequence[RunFacts], onset: float, known: Condition | None
-) -> str | None:
-    examples = state.examples
-    kept = chain(*examples.healthy.values(), examples.earlier, examples.recent)
-    dependency = blame.dependency_behind_symptom(signal, runs, blame.runs_before(onset, runs, kept))
-    # A busy agent may have kept no run from between an earlier fault and this symptom.
-    others = (each for each in state.incidents.conditions() if each is not known and each.raised_at < onset)
-    return None if any(each.evidence.dependency == dependency for each in others) else dependency
 
 
 def _task_types_now(old: Evidence, subject: str | None, shift: Shift, runs: Sequence[RunFacts]) -> tuple[str, ...]:

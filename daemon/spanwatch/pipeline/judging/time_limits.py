@@ -163,7 +163,12 @@ def _condition(
     trace_ids, since = united(run.trace_id for run in worst if run.trace_id), old.since if old else limit.since
     runs = [run for run in judge.state.examples.recent if run.trace_id in trace_ids]
     explanation = _explain(judge, timed, is_up, runs)
-    can_blame = blame.can_blame(judge.plan.detectors.properties[rule.detector], timed.signal)
+    dependency = None
+    if blame.can_blame(judge.plan.detectors.properties[rule.detector], timed.signal):
+        dependency = blame.dependency_of(explanation.subject, runs)
+    elif timed.signal.unit == "s":
+        # A window keeps only its worst runs. They show where time went, but not why a budget was spent.
+        dependency = blame.dependency_behind_symptom(judge.state, timed.signal, runs, since)
     evidence = Evidence(
         rule=rule.name,
         detector=rule.detector,
@@ -180,7 +185,7 @@ def _condition(
         signal=timed.signal.name,
         at_firing=old.at_firing if old else value,
         measured_at=at,
-        dependency=blame.dependency_of(explanation.subject, runs) if can_blame else None,
+        dependency=dependency,
     )
     condition = conditions.condition_of(judge.plan.detectors, rule, _key(timed.key, split), evidence, None, at)
     condition.split = where
