@@ -134,6 +134,13 @@ async def test_a_different_cause_pages_at_once_by_itself(team, other):
     assert (team.pages(), team.triggers()[-1]["dedup_key"]) == (3, f"spanwatch-{other.id}")
 
 
+@pytest.mark.parametrize(("onset", "pages"), [(NOW - 50, 2), (NOW + 300, 3)], ids=["together", "a staged rollout"])
+async def test_another_environment_joins_only_if_it_began_at_the_same_time(team, onset, pages):
+    await team.play(*map(firing, TWELVE))
+    await team.play(firing(dependent("other", agent=AgentKey("agent-00", "live"), at=onset + 150, since=onset)))
+    assert team.pages() == pages
+
+
 async def test_a_tenant_with_another_fault_and_agents_without_a_dependency_page_by_themselves(team):
     await team.sender.deliver(*map(firing, [tenant("t=1"), tenant("t=2", "scope_drift"), alert("a"), alert("b")]))
     assert team.pages() == 4

@@ -15,6 +15,8 @@ SAME_FAULT_SECONDS = 900.0
 """Two alerts of one detector began together if neither's onset is more than this long after the other fired."""
 OTHER_FAULT_SECONDS = 300.0
 """The same, for alerts of different detectors."""
+OTHER_ENVIRONMENT_SECONDS = 60.0
+"""The same, across environments. A bad deploy that moves on from staging to production must page again."""
 MAX_MEMBERS = 5000
 _MAX_HEADLINE = 300
 
@@ -60,6 +62,8 @@ class Member(Struct, frozen=True, kw_only=True):
 
     def began_with(self, other: Member) -> bool:
         margin = SAME_FAULT_SECONDS if self.detector == other.detector else OTHER_FAULT_SECONDS
+        if self.agent.environment != other.agent.environment:
+            margin = OTHER_ENVIRONMENT_SECONDS
         return other.since <= self.fired_at + margin and self.since <= other.fired_at + margin
 
     @property
