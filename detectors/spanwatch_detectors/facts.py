@@ -142,6 +142,8 @@ class ToolCall(Struct, omit_defaults=True, gc=False):
     """The host that served the call, else the MCP server."""
     lookup: bool = False
     """A retrieval or memory operation that the application made, and not a tool that a model chose."""
+    always_ok: bool | None = None
+    """Its library never marks a tool's span as failed, so only the result can show an error."""
 
 
 class ModelUse(Struct, omit_defaults=True, gc=False):

@@ -34,6 +34,8 @@ class Need(StrEnum):
     PRICES = "prices"
     RESULT_FIELDS = "result_fields"
     """Tool results that are JSON records."""
+    TOOL_ERRORS = "tool_errors"
+    """A result or a span's status, either of which would show that a call failed."""
 
 
 class Gap(NamedTuple):
@@ -56,6 +58,14 @@ def _any_call_has(fact: str) -> Callable[[RunFacts], bool | None]:
 def _tool_calls(run: RunFacts) -> bool | None:
     """A run that needed no tool does not prove that a call would have shown."""
     return True if run.calls else None if run.calls_known else False
+
+
+def _tool_errors(run: RunFacts) -> bool | None:
+    """A call that is known only from the model's request would look the same had it failed."""
+    for call in run.calls:
+        if call.result is not None or call.error or (call.seconds is not None and not call.always_ok):
+            return True
+    return False if run.calls else None
 
 
 def _no_model_answered(run: RunFacts) -> bool:
@@ -111,6 +121,7 @@ CARRIED: dict[Need, Callable[[RunFacts], bool | None]] = {
     Need.CACHED_TOKENS: _any_answered_call_has("cached_tokens"),
     Need.PRICES: lambda run: run.cost is not None if run.tokens else None,
     Need.RESULT_FIELDS: _result_fields,
+    Need.TOOL_ERRORS: _tool_errors,
 }
 BY_MAJORITY = frozenset({Need.KNOWN_LANGUAGE, Need.PROSE_ANSWER})
 """These are missing when most recent runs lack them. Any other is missing only when all do."""

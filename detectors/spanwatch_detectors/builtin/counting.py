@@ -15,7 +15,7 @@ def call_counter(
     name: str,
     signal: Signal,
     counts: Callable[[ToolCall], bool],
-    needs: tuple[Need, ...] = (Need.TOOL_CALLS,),
+    needs: tuple[Need, ...] = (Need.TOOL_CALLS, Need.TOOL_ERRORS),
     explain: Callable[[Signal, bool, Examples], Explanation] | None = None,
 ) -> ShiftDetector:
     def measure(run: RunFacts, usual: Usual) -> tuple[float | None]:

@@ -43,7 +43,7 @@ def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
 DETECTOR = ShiftDetector(
     name="retry_storm",
     signals=(RETRIES, TRANSIENT, MODEL_ERRORS),
-    needs=(Need.TOOL_CALLS,),
+    needs=(Need.TOOL_CALLS, Need.TOOL_ERRORS),
     measure=measure,
     explain=explain,
 )

@@ -9,6 +9,7 @@ from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.otlp.model import Batch, Event, LogRecord
 from spanwatch_detectors.facts import ErrorKind, ModelError
+from spanwatch_detectors.needs import Need, carried
 from tests.pipeline.extract.spans import (
     IDLE,
     NO_RULES,
@@ -131,6 +132,11 @@ def test_spring_ai_usage_is_taken_apart_only_where_it_adds_up(counts, own):
     marks = {"spring.ai.model.request.tool.names": "[]", "gen_ai.response.finish_reasons": '["TOOL_CALLS"]'}
     calls = [chat(2 * n, attributes=marks | {INPUT: str(a), OUTPUT: str(b)}) for n, (a, b) in enumerate(counts)]
     assert [call.input_tokens for call in run_of(*calls, agent()).model_calls] == own
+
+
+def test_a_tool_span_of_spring_ai_without_its_result_cannot_show_an_error():
+    run = run_of(span("call", "root", attributes={"spring.ai.kind": "tool_call"}), agent())
+    assert carried(run, Need.TOOL_ERRORS) is False
 
 
 def test_totals_that_only_agents_have_are_summed_without_those_of_nested_agents():

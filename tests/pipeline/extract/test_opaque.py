@@ -25,6 +25,7 @@ def read(text):
         "<async_generator object Agent.stream at 0x7f3a5c2d>",
         "[object Object]",
         "com.acme.Reply@5e91993f",
+        "sha256:9f86d081884c7d65",
     ],
 )
 def test_a_marker_is_no_answer(text):
@@ -42,6 +43,9 @@ def test_a_marker_is_no_answer(text):
         '{"status": "ok", "refund": 77}',
         '{"messages": [{"role": "assistant", "content": "The refund was issued."}]}',
         '{"messages": [{"role": "assistant", "content": "The refund was iss',
+        "&{ID:7 Text:The refund was issued.}",
+        "Microsoft.Extensions.AI.ChatResponse",
+        "SSBjb3VsZCBub3QgdmVyaWZ5IHRoZSByZWZ1bmQgZm9yIHlvdXIgb3JkZXI=",
     ],
 )
 def test_an_object_is_no_prose(text):
@@ -60,6 +64,7 @@ def test_an_object_is_no_prose(text):
         "x=3 and y=4",
         '{"reply": "I could not verify the refund.", "ok": false}',
         "42",
+        "U.S.A.",
     ],
 )
 def test_prose_stays_prose(text):

@@ -28,6 +28,21 @@ def test_runs_that_need_no_tool_do_not_hide_that_calls_are_not_found():
 
 
 @pytest.mark.parametrize(
+    ("facts", "missing"),
+    [
+        ({}, "tool_errors"),
+        ({"seconds": 1.0, "always_ok": True}, "tool_errors"),
+        ({"seconds": 1.0}, None),
+        ({"result": 1}, None),
+    ],
+)
+def test_failures_are_seen_only_where_a_status_or_a_result_would_show_them(facts, missing):
+    world = World().play(3, refund(**facts))
+    assert {world.rule(rule).missing for rule in ("retry_storm", "tool_errors", "permission_denied")} == {missing}
+    assert world.rule("tool_calls").missing is None
+
+
+@pytest.mark.parametrize(
     ("change", "missing"), [(answered(readable=False), "known_language"), (answered(serialised=True), "prose_answer")]
 )
 def test_the_majority_of_recent_answers_decides(change, missing):

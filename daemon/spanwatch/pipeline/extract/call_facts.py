@@ -36,6 +36,7 @@ TOOL_FACTS: dict[str, Callable[[SpanFields], Any]] = {
     "seconds": lambda fields: fields.seconds,
     "dependency": lambda fields: host_name(fields.server) if fields.server else None,
     "empty": lambda fields: None if fields.documents is None else as_count(fields.documents) == 0,
+    "always_ok": lambda fields: fields.always_ok or None,
 }
 """Fields of `ToolCall` that a tool span shows. Each comes from the outermost span that has it."""
 

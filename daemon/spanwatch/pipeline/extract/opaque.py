@@ -15,15 +15,20 @@ _PLACEHOLDER = re.compile(
         | (?:content.)?(?:redacted|masked|scrubbed)(?:.by.\w+)?
         | [*\u2588]{{3,}}
         | <[\w.<> ]+\ at\ 0x[0-9a-f]+> | \[object\ \w+\] | (?:\w+\.)+[\w$]+@[0-9a-f]{{5,8}}
+        | (?:sha-?\d{{1,3}}|md5|hash|hmac):[0-9a-f]{{8,}}
     )["']?""",
     re.IGNORECASE | re.VERBOSE,
 )
 _FIELD = r"[A-Za-z_]\w{0,60}="
 _REPR = re.compile(
-    # These are `Reply(text=...)` and Java's `Reply[text=...]`, a Python dict, and pydantic's `text='...' role=...`.
+    # These are `Reply(text=...)` and Java's `Reply[text=...]`, a Python dict, pydantic's `text='...' role=...`,
+    # Go's `&{Text:...}`, the bare name of a .NET type, and bytes in hex or base64.
     rf"""[\[(]?(?:[a-z_]\w*\.){{0,8}}[A-Z]\w{{0,60}}\ ?[(\[{{]\s*{_FIELD}.*[)\]}}]
     | \[?\{{'[^'\n]{{1,80}}':\ .*[}}\]]
-    | {_FIELD}(?:['"\[{{<]|None\b|[A-Z]\w*\().*\ {_FIELD}.*""",
+    | {_FIELD}(?:['"\[{{<]|None\b|[A-Z]\w*\().*\ {_FIELD}.*
+    | &?\{{[A-Z]\w{{0,60}}:\S.*\}}
+    | (?:[A-Z]\w{{1,60}}\.){{2,8}}[A-Z][a-z]\w{{0,60}}(?:`\d\[.*\])?
+    | (?=.{{0,60}}\d)[A-Za-z0-9+/]{{40,}}={{0,2}}""",
     re.DOTALL | re.VERBOSE,
 )
 _ENDS = 500

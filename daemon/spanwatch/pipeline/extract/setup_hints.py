@@ -29,5 +29,7 @@ _GENERAL = {
 def cure(dialects: Iterable[str], need: Need) -> str:
     """The setting that would make spans in these dialects carry an input."""
     names = set(dialects)
+    if need is Need.TOOL_ERRORS:
+        need = Need.TOOL_CONTENT  # A call's result shows its error.
     own = (dialect.cures[need] for dialect in DIALECTS if dialect.name in names and need in dialect.cures)
     return next(own, _GENERAL.get(need) or f"record the {need.replace('_', ' ')} on the agent's spans")

@@ -1,4 +1,4 @@
-"""The frameworks that follow one of the conventions so closely that they need only a name, for their cures."""
+"""The frameworks that follow the GenAI conventions so closely that they need only a name, for their cures."""
 
 from __future__ import annotations
 
@@ -22,13 +22,5 @@ DIALECTS = (
             (*CONTENT_NEEDS, *REPLY_NEEDS, Need.MODEL_CALLS),
             f"AutoGen records no model calls and no content; {openinference.CLIENT_CURE}",
         ),
-    ),
-    Dialect(
-        "agno",
-        openinference.read_framework,
-        libraries=("openinference.instrumentation.agno",),
-        unscoped_markers=("agno.run.id",),
-        unscoped_names=("*.invoke", "*.ainvoke", "*.invoke_stream", "*.ainvoke_stream"),
-        cures=openinference.CURES,
     ),
 )

@@ -96,6 +96,8 @@ class SpanFields(Struct, gc=False):
     """Its `error.type`, if it has one, was left by an earlier call."""
     finished_calls: tuple[FinishedCall, ...] = ()
     """Calls that have no span, where the span states them apart from `outputs`."""
+    always_ok: bool = False
+    """The library gives a failed tool's span the status of a successful one."""
 
 
 Unwrapped = tuple[Any, bool] | None

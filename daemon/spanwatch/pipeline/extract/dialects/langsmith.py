@@ -18,6 +18,17 @@ _GRAPH_KEYS = ("langgraph_node", "lc_agent_name", "ls_integration")
 
 
 def read(span: Span) -> SpanFields:
+    fields = _read_by_kind(span)
+    fields.failed = fields.failed or _has_raised(span)
+    return fields
+
+
+def _has_raised(span: Span) -> bool:
+    """LangSmith sets the status OK on work that is still running, and the SDK lets no later error replace that."""
+    return any(event.name == "exception" for event in span.events)
+
+
+def _read_by_kind(span: Span) -> SpanFields:
     attributes = span.attributes
     given, returned = attributes.get("gen_ai.prompt"), attributes.get("gen_ai.completion")
     match as_text(attributes.get("langsmith.span.kind")).lower():
@@ -32,7 +43,7 @@ def read(span: Span) -> SpanFields:
         case "retriever":
             return operations.lookup(span.name, given, returned)
         case "embedding":
-            return operations.embedding(span)
+            return operations.embedding(span, _has_raised(span))
         case "chain":
             fields = SpanFields(CHAIN)
             metadata = {key: attributes[_METADATA + key] for key in _GRAPH_KEYS if _METADATA + key in attributes}

@@ -10,7 +10,7 @@ from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, 
 from spanwatch.pipeline.extract.dialects.replies import read_reply, read_usage
 from spanwatch.pipeline.extract.reduced_span import MODEL
 from spanwatch.pipeline.extract.reprs import fields_of, loaded
-from spanwatch.pipeline.extract.values import as_text, first, numbered
+from spanwatch.pipeline.extract.values import as_text, first, is_true, numbered
 from spanwatch.pipeline.otlp.model import Span
 from spanwatch_detectors.needs import Need
 
@@ -33,6 +33,8 @@ def read(span: Span) -> SpanFields:
     if kind in ("execute_tool", "invoke_agent"):
         return genai.read(span)
     fields = genai.read_as(MODEL, span)
+    if is_true(get("llm.is_streaming")) and fields.resolved == fields.requested:
+        fields.resolved = None  # LiteLLM writes the alias over the id in a stream's chunks.
     read_usage(fields, fields_of(get("metadata.usage_object")))
     fields.tools = fields.tools or numbered(attributes, "llm.request.functions")
     if "tool" in as_text(fields.finish) and '"arguments"' not in as_text(fields.outputs):
@@ -85,7 +87,8 @@ def _ends_of(history: Any) -> Any:
 
 _CONTENT = (
     "set litellm.turn_off_message_logging = False and USE_OTEL_LITELLM_REQUEST_SPAN=true, "
-    "and unset OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+    "and unset OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT; put one span round the loop, "
+    'and give streamed calls metadata={"litellm_parent_otel_span": span}'
 )
 DIALECT = Dialect(
     "litellm",

@@ -31,6 +31,7 @@ _MODULES = (
     "llamaindex",
     "smolagents",
     "dspy",
+    "agno",
     "haystack",
     "langsmith",
     "litellm",

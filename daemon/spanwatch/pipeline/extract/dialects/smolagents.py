@@ -44,6 +44,7 @@ DIALECT = Dialect(
     libraries=("openinference.instrumentation.smolagents",),
     unscoped_markers=("smolagents.max_steps",),
     unscoped_names=("*Model.generate", "*Model.generate_stream", "SimpleTool"),
+    runs_tools=("*.smolagents",),
     own_attributes=("smolagents.*",),
     answer_tools=("final_answer",),
     cures=openinference.CURES

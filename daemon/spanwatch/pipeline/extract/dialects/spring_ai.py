@@ -19,6 +19,7 @@ def read(span: Span) -> SpanFields:
             call_id=get("spring.ai.tool.call.id"),
             arguments=get("spring.ai.tool.call.arguments"),
             result=get("spring.ai.tool.call.result"),
+            always_ok=True,
         )
     if kind == "vector_store":
         found = get("db.vector.query.response.documents")
