@@ -7,7 +7,7 @@ import pytest
 
 from spanwatch.pipeline.extract.setup_hints import cure
 from spanwatch.pipeline.otlp.decode import decode
-from spanwatch_detectors.facts import ErrorKind, ModelError
+from spanwatch_detectors.facts import ErrorKind, Finish, ModelError
 from spanwatch_detectors.needs import Need, carried
 from tests.pipeline.extract.spans import Stream, rules
 
@@ -22,7 +22,9 @@ def runs_of(name):
     return Stream(LIMIT).send(*(record for batch in batches for record in (*batch.spans, *batch.logs))).wait()
 
 
-@pytest.mark.parametrize("name", ["litellm-stream", "ms-agent-framework-stream", "smolagents-stream"])
+@pytest.mark.parametrize(
+    "name", ["adk-stream", "litellm-stream", "openlit-stream", "ms-agent-framework-stream", "smolagents-stream"]
+)
 def test_the_conversation_is_read_whole(name):
     (run,) = runs_of(name)
     assert [call.error for call in run.calls] == [None] * 3 + [ErrorKind.PERMISSION] * 2
@@ -38,7 +40,9 @@ def test_a_failed_model_call_fails_the_run_and_leaves_no_answer(name):
     assert (run.failed, run.answer, run.model_calls[-1].error) == (True, None, ModelError.PROMPT_TOO_LONG)
 
 
-@pytest.mark.parametrize("name", ["agno-cancelled", "langsmith-cancelled"])
+@pytest.mark.parametrize(
+    "name", ["adk-cancelled", "agno-cancelled", "ms-agent-framework-cancelled", "langsmith-cancelled"]
+)
 def test_a_cancelled_run_has_neither_failed_nor_answered(name):
     (run,) = runs_of(name)
     assert (run.cancelled, run.failed, run.llm_errors, run.answer) == (True, False, 0, None)
@@ -53,3 +57,13 @@ def test_calls_whose_results_are_in_other_traces_cannot_show_errors():
 def test_requests_that_smolagents_rejected_are_not_taken_for_calls_that_succeeded():
     (run,) = runs_of("smolagents-rejected-calls")
     assert (run.calls, run.calls_known) == ((), False)
+
+
+def test_a_reply_of_plain_text_to_dspy_has_its_usage_model_and_finish_reason():
+    call = runs_of("dspy-cut-off")[0].model_calls[1]
+    assert (call.input_tokens, call.resolved, call.finish) == (200, "gpt-4o-2024-08-06", Finish.LENGTH)
+
+
+def test_openlits_node_gives_the_resolved_model_of_a_stream():
+    (run,) = runs_of("openlit-stream")
+    assert {use.resolved for use in run.models} == {"gpt-4o-2024-08-06"}

@@ -321,3 +321,30 @@ def test_the_time_to_the_first_token_is_in_seconds(attributes, fields):
 )
 def test_only_spans_that_an_upgrade_reads_differently_are_marked(raw, revision):
     assert [reduced.reading for reduced in SpanReader(NO_RULES).read(Batch([raw]))] == [revision]
+
+
+@pytest.mark.parametrize(
+    ("before", "heard", "cancelled"),
+    [
+        ([chat(1, attributes={"gen_ai.response.finish_reasons": "tool_calls"}), tool("find", 3)], None, True),
+        ([], [message("user", "Where is my order?")], True),
+        ([], None, False),
+        ([chat(1), tool("find", 3)], [message("user", "Where is my order?")], False),
+    ],
+)
+def test_a_call_without_a_reply_was_cancelled_only_if_its_library_records_replies(before, heard, cancelled):
+    assert run_of(*before, chat(heard=heard), agent()).cancelled is cancelled
+
+
+@pytest.mark.parametrize(
+    ("output", "is_answer"),
+    [
+        ("[Note] It ships today.", True),
+        ("[Terms](/terms) apply.", True),
+        ("[Reply(text='a')]", False),
+        ("[1, 2", False),
+    ],
+)
+def test_an_agents_output_that_opens_with_a_bracket_is_its_answer_unless_it_is_a_list(output, is_answer):
+    top = span("root", end=99, attributes={"openinference.span.kind": "AGENT", "output.value": output})
+    assert run_of(chat(says="Done."), top).answer.excerpt == (output if is_answer else "Done.")

@@ -35,6 +35,11 @@ def test_a_corrected_reading_is_recorded_without_an_alert_and_a_later_fault_page
     assert world.play(30, MARKED, more_tokens(4)).pages
 
 
+def test_a_library_that_was_mistaken_for_another_loses_that_ones_cures():
+    world = learnt(changed(dialects=("openllmetry",))).play(1, MARKED, changed(dialects=("litellm",)))
+    assert list(world.judge.agent(AGENT).dialects) == ["litellm"]
+
+
 def test_the_same_change_pages_in_spans_that_are_read_as_before():
     world = learnt(more_tokens(0.3)).play(30)
     assert [alert.detector for alert in world.pages] == ["token_usage"] and not corrections(world)

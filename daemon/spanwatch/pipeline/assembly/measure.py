@@ -63,7 +63,7 @@ class _Parts(Struct, gc=False):
 
 def measure(group: Group, notes: Sequence[ReducedSpan], complete: bool, continued: bool) -> RunFacts:
     """`notes` are the run's notes and outcomes, oldest first."""
-    group, cancelled = without_cancellation(with_logs(group, notes) if notes else group)
+    group, cancelled = without_cancellation(with_logs(group, notes) if notes else group, notes)
     top, parts = group.top, _parts_of(group)
     llm_calls = model_calls.distinct(parts.models, notes, parts.replies)
     own_calls = [member for member in llm_calls if not member.delegated]

@@ -83,7 +83,8 @@ def _with_replies(members: list[Member], replies: Sequence[ReducedSpan]) -> list
         use, seen = member.span.model, reply.model
         assert use is not None and seen is not None
         if not member.span.failed and seen.output_tokens in (None, use.output_tokens):
-            use = replace(use, resolved=use.resolved or seen.resolved, finish=use.finish or seen.finish)
+            resolved = use.disclosed or seen.resolved or use.resolved
+            use = replace(use, resolved=resolved, finish=use.finish or seen.finish)
             # The step that is given the reply starts when the stream has closed.
             end = max(member.span.end, reply.start) if member.span.ends_early else member.span.end
             members[index] = replace(member, span=replace(member.span, model=use, end=end, ends_early=False))

@@ -33,6 +33,9 @@ def note_run(learned: LearnedState, run: RunFacts) -> None:
         if is_marked or not learned.monitors or learned.unmarked_runs >= UNMARKED_RUNS:
             learned.reading, learned.unmarked_runs = READING, 0
             learned.rereading = Rereading(run.ended, run.ended) if is_marked and learned.monitors else None
+        if is_marked:
+            # A library that was mistaken for another would keep that one's cures.
+            learned.dialects = list(run.dialects)
     if window := learned.rereading:
         window.runs += 1
         age = run.ended - window.since

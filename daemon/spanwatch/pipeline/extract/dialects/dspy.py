@@ -49,6 +49,9 @@ def _read_model(fields: SpanFields, reply: Any) -> None:
     if type(reply) is dict and type(reply.get("message")) is dict:
         read_reply(fields, reply)
         parts = reply["message"].get("parts")
+    elif type(reply) is dict and type(reply.get("text")) is str:
+        read_reply(fields, reply)
+        parts = [reply["text"]]  # A reply that holds only text is printed without its message.
     else:
         parts = reply[:1] if type(reply) is list else None
     if type(parts) is not list:

@@ -267,6 +267,5 @@ DIALECT = Dialect(
         Need.TOOL_CALLS: f"{_CAPTURE}, or wrap each tool in an execute_tool span",
         Need.TOOL_CONTENT: _CAPTURE,
         Need.ANSWER: _CAPTURE,
-        Need.CONFIGURATION: f"{_CAPTURE}, or set service.version",
     },
 )

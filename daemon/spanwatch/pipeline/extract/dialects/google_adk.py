@@ -6,7 +6,7 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects import genai
 from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
-from spanwatch.pipeline.extract.dialects.replies import read_reply
+from spanwatch.pipeline.extract.dialects.replies import drop_echo, read_reply
 from spanwatch.pipeline.extract.reduced_span import AGENT, MODEL, TOOL
 from spanwatch.pipeline.extract.values import as_text, members
 from spanwatch.pipeline.otlp.model import Span
@@ -56,6 +56,8 @@ def _read_model(fields: SpanFields, span: Span) -> None:
         read_reply(fields, reply)
         if fields.outputs is None and type(content := reply.get("content")) is dict:
             fields.outputs, fields.hides_calls = [content], False
+    if "/" in as_text(fields.requested):
+        drop_echo(fields)  # A model with a provider's prefix is called through LiteLLM.
 
 
 _CONTENT = (

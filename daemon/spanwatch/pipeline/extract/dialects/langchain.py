@@ -19,6 +19,8 @@ _REPLY = re.compile(
     _MODEL_NAME
     + r'([^"\\]{1,200})"(?:[^{}]{0,400}?"(?:finish|stop)_reason": "(\w{1,40})")?.*?"output_tokens": (\d{1,9})'
 )
+# A tag or a Markdown link in square brackets opens prose, and no list.
+_STRUCTURE = re.compile(r"[{<]|\[(?!\w[^\[\]\n(]{0,80}\][ (:\n])")
 _RESUME_MARKS = ("Command(resume=", '"resume":')
 _SHAPE = MessageShape(roles={"human": "user", "ai": "assistant"}, wrapper_keys=("kwargs", "data"), message_keys=("lc",))
 _MESSAGES = MessageReader(_SHAPE)
@@ -80,7 +82,7 @@ def _answer(value: Any) -> str | None:
             last = _MESSAGES.read(messages[-1])
             return last.text or None if last.role == "assistant" and not last.wants_tools else None
         value = first(value, *_ANSWER_KEYS)
-    if type(value) is not str or value in ("", "None", "null") or value.startswith(("{", "[", "<")):
+    if type(value) is not str or value in ("", "None", "null") or _STRUCTURE.match(value):
         return None
     printed_object = value.endswith(")") and value.partition("(")[0].isidentifier()
     return None if printed_object or value.startswith("RunResult:") else value

@@ -7,7 +7,7 @@ from typing import Any
 
 from spanwatch.pipeline.extract.dialects import genai, operations
 from spanwatch.pipeline.extract.dialects.dialect import CONTENT_NEEDS, Dialect, SpanFields
-from spanwatch.pipeline.extract.dialects.replies import read_reply, read_usage
+from spanwatch.pipeline.extract.dialects.replies import drop_echo, read_reply, read_usage
 from spanwatch.pipeline.extract.reduced_span import MODEL
 from spanwatch.pipeline.extract.reprs import fields_of, loaded
 from spanwatch.pipeline.extract.values import as_text, first, is_true, numbered
@@ -33,8 +33,8 @@ def read(span: Span) -> SpanFields:
     if kind in ("execute_tool", "invoke_agent"):
         return genai.read(span)
     fields = genai.read_as(MODEL, span)
-    if is_true(get("llm.is_streaming")) and fields.resolved == fields.requested:
-        fields.resolved = None  # LiteLLM writes the alias over the id in a stream's chunks.
+    if is_true(get("llm.is_streaming")):
+        drop_echo(fields)
     read_usage(fields, fields_of(get("metadata.usage_object")))
     fields.tools = fields.tools or numbered(attributes, "llm.request.functions")
     if "tool" in as_text(fields.finish) and '"arguments"' not in as_text(fields.outputs):

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from spanwatch.pipeline.extract.dialects.dialect import SpanFields
+from spanwatch.pipeline.extract.names import model_name
 from spanwatch.pipeline.extract.values import as_count, first, members
+from spanwatch_detectors.facts import ModelUse
 
 _INPUT = ("input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "prompt_token_count", "promptTokenCount")
 _OUTPUT = (
@@ -75,3 +77,9 @@ def read_usage(fields: SpanFields, usage: dict[str, Any]) -> None:
         fields.cached_tokens = reads
     if fields.cache_write_tokens is None:
         fields.cache_write_tokens = writes
+
+
+def drop_echo(fields: SpanFields) -> None:
+    """For a stream, some libraries give the alias that was asked for as the id of the model that answered."""
+    if not ModelUse(model_name(fields.requested), model_name(fields.resolved)).disclosed:
+        fields.resolved = None
