@@ -1,41 +1,53 @@
-"""Train the summary classifier of every language that has sentences. The same input gives the same weights."""
+"""Train the summary classifier on the sentences of all languages together. The same input gives the same weights."""
 
 from __future__ import annotations
 
 import argparse
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
-from spanwatch.pipeline.extract.summaries.classifier import NONE, RECOVERED, SCALE, Classifier, Weights, decide
-from spanwatch.pipeline.extract.summaries.language import LANGUAGES, Language, load_languages
-from spanwatch.pipeline.extract.summaries.pipeline import Pipeline
-from spanwatch.pipeline.extract.summaries.prose import hide_quotations, words_of
-from spanwatch_detectors.facts import AdmissionKind
+from spanwatch.pipeline.extract.summaries.classifier import BIAS, KINDS, LABELS, NONE, REFUSAL, SCALE, Classifier
+from spanwatch.pipeline.extract.summaries.components import sentences_of
+from spanwatch.pipeline.extract.summaries.features import CONTEXT, EVIDENCE, IMPERSONAL
+from spanwatch.pipeline.extract.summaries.gate import MIN_SCORE, gate_features, load_gate
+from spanwatch.pipeline.extract.summaries.language import load_language
+from spanwatch.pipeline.extract.summaries.pipeline import build
+from spanwatch.pipeline.extract.summaries.prose import hide_quotations, letters_of
+from spanwatch.pipeline.extract.summaries.tidy import TidyText
+from spanwatch.pipeline.extract.summaries.wording import LANGUAGES, load_wordings
 
 SENTENCES = Path(__file__).with_name("sentences")
-LABELS = [NONE, RECOVERED, *(kind.value for kind in AdmissionKind)]
-PENALTY = 1.5
-PATTERN_VALUE, CLASS_VALUE, WORD_VALUE = 2.0, 0.5, 1.0
+SHARED = ""
+"""In place of a language's code, for the weights that all share."""
+INVERSE_PENALTY = 1.1
+PATTERN_VALUE, CLASS_VALUE, WORD_VALUE = 1.3, 0.5, 0.65
 """What a feature counts for. The larger, the less its weight is penalised, and the more credit it takes."""
-STEPS = 150
+PADDED_SHARE = 0.4
+"""The part of an example's weight that goes to its padded row."""
+MIN_WEIGHT = 3
+"""Smaller weights are not stored."""
 FOLDS = 5
 _CHOICE = re.compile(r"\{([^{}]*\|[^{}]*)\}")
-_WORD = re.compile(r"[a-z]")
 
 
 class Example(NamedTuple):
+    code: str
     line: str
     sentence: str
     label: str
     weight: float
-    features: list[str]
+    features: set[str]
+    gate_features: set[str]
     has_cue: bool
 
 
@@ -45,88 +57,129 @@ def variants(line: str) -> list[str]:
     return ["".join(part[turn % len(part)] for part in parts) for turn in range(max(map(len, parts)))]
 
 
-def read_examples(language: Language, folder: Path) -> list[Example]:
-    pipeline = Pipeline(language)
+def read_examples(languages: Path = LANGUAGES, sentences: Path = SENTENCES) -> list[Example]:
     examples = []
-    for path in sorted(folder.glob("*.txt")):
-        label = path.stem.partition("-")[0]
-        if label not in LABELS:
-            raise SystemExit(f"{path}: a file's name must start with one of {', '.join(LABELS)}")
-        for line in path.read_text(encoding="utf-8").splitlines():
-            sentences = variants(line) if line.strip() and not line.startswith("# ") else []
-            for sentence in sentences:
-                own = hide_quotations(sentence)
-                features = list(dict.fromkeys(pipeline(own)))
-                has_cue = language.has_cue(words_of(own))
-                examples.append(Example(line, sentence, label, len(sentences) ** -0.5, features, has_cue))
+    for code in load_wordings(languages):
+        language = load_language(languages / code)
+        nlp, gate = build(language, trained=False), load_gate(language)
+        for path in sorted((sentences / code).glob("*.txt")):
+            label = path.stem.partition("-")[0]
+            if label not in LABELS:
+                raise SystemExit(f"{path}: a file's name must start with one of {', '.join(LABELS)}")
+            for line in path.read_text(encoding="utf-8").splitlines():
+                texts = variants(line) if line.strip() and not line.startswith("# ") else []
+                for text in texts:
+                    own = hide_quotations(text)
+                    features = sentences_of(nlp(TidyText(own).text))[0].features
+                    classes, cued = gate.scan(letters := letters_of(own))
+                    rough = gate_features(letters, classes) - {BIAS}
+                    examples.append(Example(code, line, text, label, len(texts) ** -0.5, features, rough, cued))
     return examples
 
 
-def _value(feature: str) -> float:
-    if feature[0] in "@#":
-        return PATTERN_VALUE
-    return WORD_VALUE if _WORD.search(feature) else CLASS_VALUE
+def _column(code: str, feature: str) -> str:
+    return f"{SHARED if feature == feature.upper() else code} {feature}"
 
 
-def fit(examples: list[Example]) -> Weights:
-    """Multinomial logistic regression with a squared penalty."""
-    examples = [each for each in examples if each.features]
-    lines_by_feature = Counter(name for _, name in {(each.line, name) for each in examples for name in each.features})
-    names = sorted(name for name, lines in lines_by_feature.items() if lines >= 2)
-    column_of = {name: column for column, name in enumerate(names, 1)}
-    active = [[0, *filter(None, map(column_of.get, each.features))] for each in examples]
-    columns = np.concatenate(active)
-    lengths = np.array([len(each) for each in active])
-    starts = np.cumsum(lengths) - lengths
-    values = np.array([1.0, *map(_value, names)])
-    truth = np.eye(len(LABELS))[:, [LABELS.index(each.label) for each in examples]]
-    importance = np.array([each.weight for each in examples])
-
-    def gradient(weights: NDArray[np.float64]) -> NDArray[np.float64]:
-        scores = np.add.reduceat((weights * values).take(columns, axis=1), starts, axis=1)
-        odds = np.exp(scores - scores.max(axis=0))
-        errors = (odds / odds.sum(axis=0) - truth) * importance
-        sums = np.array([np.bincount(columns, np.repeat(row, lengths), len(values)) for row in errors])
-        return np.asarray(sums * values + PENALTY * weights)
-
-    # Momentum, with a step for each feature that shrinks with its frequency.
-    step = 0.05 / (PENALTY + 0.25 * values**2 * np.bincount(columns, np.repeat(importance, lengths)))
-    weights = np.zeros((len(LABELS), len(values)))
-    velocity = np.zeros_like(weights)
-    for _ in range(STEPS):
-        velocity = 0.9 * velocity - step * gradient(weights + 0.9 * velocity)
-        weights += velocity
-    bias, *rows = np.rint((weights * values).T * SCALE).astype(int).tolist()
-    return Weights(1, LABELS, bias, dict(zip(names, rows, strict=True)))
+def _value(column: str) -> float:
+    if column[0] != " ":
+        return WORD_VALUE
+    return PATTERN_VALUE if column[1] in (EVIDENCE, CONTEXT) else CLASS_VALUE
 
 
-def write(weights: Weights, path: Path) -> None:
-    """A line for each feature, so that a change can be read."""
-    rows = ",\n".join(
-        f"{json.dumps(name)}:{json.dumps(row, separators=(',', ':'))}" for name, row in weights.features.items()
-    )
-    head = f'"version":{weights.version},"labels":{json.dumps(weights.labels)},"bias":{weights.bias}'
-    path.write_text(f'{{{head},"features":{{\n{rows}\n}}}}\n', encoding="utf-8")
+def _partners(examples: list[Example]) -> list[int]:
+    """For each example, the place of a harmless one in its language; its own, if there is none."""
+    harmless = defaultdict(list)
+    for at, each in enumerate(examples):
+        if each.label == NONE and not each.has_cue:
+            harmless[each.code].append(at)
+    choices = (harmless[each.code] or [at] for at, each in enumerate(examples))
+    return [some[crc32(each.sentence.encode()) % len(some)] for each, some in zip(examples, choices, strict=True)]
+
+
+class Table:
+    """Examples as a sparse matrix, with a column for each feature that at least two lines have.
+
+    Each example has a second row, padded with a harmless sentence. Real answers run longer than the examples, and
+    this teaches that ordinary words neither make trouble nor cancel it.
+    """
+
+    def __init__(self, examples: list[Example], features: list[set[str]]) -> None:
+        rows = [{_column(each.code, name) for name in names} for each, names in zip(examples, features, strict=True)]
+        seen = {(each.line, column) for each, row in zip(examples, rows, strict=True) for column in row}
+        values = {name: _value(name) for name, lines in Counter(name for _, name in seen).items() if lines >= 2}
+        of_the_whole = {name for name in values if name.startswith(_column(SHARED, EVIDENCE)) or IMPERSONAL in name}
+        rows += [rows[at] | (rows[partner] - of_the_whole) for at, partner in enumerate(_partners(examples))]
+        vectorizer = DictVectorizer()
+        self._matrix = vectorizer.fit_transform({name: values[name] for name in row if name in values} for row in rows)
+        self._values = [values[name] for name in vectorizer.feature_names_]
+        self._importance = np.outer([1 - PADDED_SHARE, PADDED_SHARE], [each.weight for each in examples]).ravel()
+        self.labels = np.array([each.label for each in examples] * 2)
+        self.is_plain = np.arange(len(rows)) < len(examples)
+        self.columns = [name.split(" ", 1) for name in (_column(SHARED, BIAS), *vectorizer.feature_names_)]
+        """The language and the feature of each weight."""
+
+    def regress(self, targets: NDArray, rows: NDArray | slice = slice(None)) -> dict[object, list[int]]:
+        """The weights of a logistic regression, for each target."""
+        model = LogisticRegression(C=INVERSE_PENALTY, solver="newton-cg", tol=1e-6)
+        with threadpool_limits(1):
+            model.fit(self._matrix[rows], targets[rows], self._importance[rows])
+        weights = np.rint(np.column_stack([model.intercept_, model.coef_ * self._values]) * SCALE).astype(int)
+        both_sides = np.vstack([-weights, weights]) if len(weights) == 1 else weights
+        return dict(zip(model.classes_.tolist(), both_sides.tolist(), strict=True))
+
+
+def fit(examples: list[Example]) -> dict[str, dict]:
+    """The content of each file of weights, by its path."""
+    codes = {each.code for each in examples}
+    files: dict[str, dict] = defaultdict(dict)
+
+    table = Table(examples, [each.features for each in examples])
+    troubled = np.isin(table.labels, KINDS)
+    heads = table.regress(troubled)
+    for rows_of_head in (troubled, ~troubled):
+        heads |= table.regress(table.labels, rows_of_head & table.is_plain)
+    unused = [-100 * SCALE] + [0] * (len(table.columns) - 1)
+    rows = zip(*(heads.get(head, unused) for head in (True, *LABELS)), strict=True)
+    for (code, name), row in zip(table.columns, rows, strict=True):
+        if name == BIAS or max(map(abs, row)) >= MIN_WEIGHT:
+            files[str(Path(code, "weights.json"))][name] = list(row)
+
+    table = Table(examples, [each.gate_features for each in examples])
+    weights = table.regress(np.isin(table.labels, (*KINDS, REFUSAL)))[True]
+    for (code, name), weight in zip(table.columns, weights, strict=True):
+        for each in codes if code == SHARED else [code]:
+            if abs(weight) >= MIN_WEIGHT:
+                files[f"{each}/gate.json"][name] = weight
+    return files
+
+
+def write(files: dict[str, dict], languages: Path = LANGUAGES) -> None:
+    for path, weights in files.items():
+        text = json.dumps(weights, separators=(",", ":"), ensure_ascii=False)
+        (languages / path).write_text(text + "\n", encoding="utf-8")
 
 
 def cross_validate(examples: list[Example], verbose: bool) -> None:
     """All variants of a line fall in one fold."""
-    tally: Counter[tuple[bool, bool]] = Counter()
-    right_kind = 0
+    tallies: dict[str, Counter[str]] = {each.code: Counter() for each in examples}
     for fold in range(FOLDS):
-        classifier = Classifier(fit([each for each in examples if crc32(each.line.encode()) % FOLDS != fold]))
+        files = fit([each for each in examples if crc32(each.line.encode()) % FOLDS != fold])
+        classifiers = {code: Classifier(files["weights.json"] | files[f"{code}/weights.json"]) for code in tallies}
         for each in (each for each in examples if crc32(each.line.encode()) % FOLDS == fold):
-            label = decide(classifier.probabilities(each.features))[0] if each.has_cue else NONE
-            truth, flag = each.label not in (NONE, RECOVERED), label not in (NONE, RECOVERED)
-            tally[truth, flag] += 1
-            right_kind += truth and label == each.label
+            score = sum(files[f"{each.code}/gate.json"].get(name, 0) for name in (BIAS, *each.gate_features))
+            passes = each.has_cue and score >= MIN_SCORE
+            label = classifiers[each.code].label(each.features)[0] if passes else NONE
+            truth, flag = each.label in KINDS, label in KINDS
+            tallies[each.code].update(true=truth, flagged=flag, hits=truth and flag, kind=truth and label == each.label)
             if verbose and truth != flag:
                 print(f"{each.label} as {label}: {each.sentence}")
-    hits, misses, false = tally[True, True], tally[True, False], tally[False, True]
-    print(
-        f"precision {hits / (hits + false):.3f}, recall {hits / (hits + misses):.3f},"
-        f" F1 {2 * hits / (2 * hits + misses + false):.3f}, right kind {right_kind / hits:.3f}"
-    )
+    for code, tally in tallies.items():
+        hits = tally["hits"]
+        print(
+            f"{code}: precision {hits / tally['flagged']:.3f}, recall {hits / tally['true']:.3f},"
+            f" F1 {2 * hits / (tally['flagged'] + tally['true']):.3f}, right kind {tally['kind'] / hits:.3f}"
+        )
 
 
 def main() -> None:
@@ -134,17 +187,18 @@ def main() -> None:
     parser.add_argument("--cross-validate", action="store_true", help="measure on held-out sentences; write nothing")
     parser.add_argument("--verbose", action="store_true", help="print the sentences that are missed")
     options = parser.parse_args()
-    for language in load_languages(LANGUAGES):
-        examples = read_examples(language, SENTENCES / language.code)
-        unseen = [each.sentence for each in examples if each.label != NONE and not (each.has_cue and each.features)]
-        lines = len({each.line for each in examples})
-        print(f"{language.code}: {len(examples)} sentences from {lines} lines; {len(unseen)} lack a cue or evidence")
+    examples = read_examples()
+    for code in load_wordings(LANGUAGES):
+        own = [each for each in examples if each.code == code]
+        unseen = [each.sentence for each in own if each.label in KINDS and not each.has_cue]
+        lines = len({each.line for each in own})
+        print(f"{code}: {len(own)} sentences from {lines} lines; {len(unseen)} admissions lack a cue")
         if options.verbose:
             print(*(f"unseen: {sentence}" for sentence in unseen), sep="\n")
-        if options.cross_validate:
-            cross_validate(examples, options.verbose)
-        else:
-            write(fit(examples), language.weights_path)
+    if options.cross_validate:
+        cross_validate(examples, options.verbose)
+    else:
+        write(fit(examples))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from spanwatch_detectors.api import Examples, Explanation, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.frequencies import Usual
+from spanwatch_detectors.features.summaries import SUMMARY_REVISION
 from spanwatch_detectors.needs import Need
 
 _CURT_LENGTH = 60
@@ -29,8 +30,19 @@ def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
 DETECTOR = ShiftDetector(
     name="hollow_success",
     signals=(
-        Signal("hollow_runs", "runs that end well without calling any tool", min_step=0.05, aspect="work"),
-        Signal("curt_hollow_runs", "runs that call no tool and answer in a few words", fault=True),
+        Signal(
+            "hollow_runs",
+            "runs that end well without calling any tool",
+            min_step=0.05,
+            aspect="work",
+            revision=SUMMARY_REVISION,
+        ),
+        Signal(
+            "curt_hollow_runs",
+            "runs that call no tool and answer in a few words",
+            fault=True,
+            revision=SUMMARY_REVISION,
+        ),
         Signal("empty_answers", "runs that end well with an empty answer"),
     ),
     needs=(Need.TOOL_CALLS,),

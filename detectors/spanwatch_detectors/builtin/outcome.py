@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from spanwatch_detectors.api import Direction, OutcomeDetector, Properties, Signal, Verdict
+from spanwatch_detectors.features.summaries import SUMMARY_REVISION
 from spanwatch_detectors.needs import Need
 
 SIGNALS = (
     Signal("failures", "verified failures", min_change=0.25, min_step=0.05),
-    Signal("false_claims", "runs that claimed success and failed", min_change=0.5),
+    Signal("false_claims", "runs that claimed success and failed", min_change=0.5, revision=SUMMARY_REVISION),
     Signal("tokens_per_success", "tokens per verified success", min_change=0.3, min_step=10, unit="", log_offset=10),
     Signal("cost_per_success", "cost per verified success", min_change=0.3, min_step=0, unit="", log_offset=1e-6),
 )

@@ -8,11 +8,12 @@ from spanwatch_detectors.api import Examples, Explanation, Properties, ShiftDete
 from spanwatch_detectors.facts import AdmissionKind, RunFacts
 from spanwatch_detectors.features.blame import listed
 from spanwatch_detectors.features.frequencies import Usual
+from spanwatch_detectors.features.summaries import SUMMARY_REVISION
 from spanwatch_detectors.needs import Need
 
-ANY = Signal("admissions", "answers that admit trouble", min_step=0.05, aspect="trouble")
+ANY = Signal("admissions", "answers that admit trouble", min_step=0.05, aspect="trouble", revision=SUMMARY_REVISION)
 # Doubts are also tested alone, as the admissions of an agent that is often blocked would hide a rise in them.
-DOUBT = Signal("doubts", "answers that doubt their own result", aspect="trouble")
+DOUBT = Signal("doubts", "answers that doubt their own result", aspect="trouble", revision=SUMMARY_REVISION)
 
 
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:

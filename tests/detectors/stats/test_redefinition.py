@@ -100,10 +100,16 @@ def test_a_signal_added_to_an_old_baseline_warms_up_quietly_and_then_pages(monke
 @pytest.mark.parametrize("edit", [lambda monitor: None, without_definitions])
 def test_a_changed_log_offset_relearns_that_signal_alone(redefine, detector, offset, fault, edit):
     world = warm().play(1, STORM)
-    before = evidence(world, [detector]), baselines(world, [detector])
+    # State without definitions is the first release's, whose answers were read differently.
+    relearnt = [detector, *(["hollow_success", "summary_uncertainty"] if edit is without_definitions else [])]
+    before = evidence(world, relearnt), baselines(world, relearnt)
     redefine(detector, log_offset=offset)
     assert upgrade(world, edit).rule(detector).state == "learning"
-    assert (evidence(world, [detector]), baselines(world, [detector])) == before
+    assert (evidence(world, relearnt), baselines(world, relearnt)) == before
+    reread = {"hollow_success.hollow_runs", "hollow_success.curt_hollow_runs"}
+    reread |= {"summary_uncertainty.admissions", "summary_uncertainty.doubts"}
+    others = {name for name in stored(world).baseline.late if not name.startswith(detector)}
+    assert others == (reread if edit is without_definitions else set())
     assert (world.play(150).pages, world.rule(detector).state) == ([], "watching")
     assert [alert.rule for alert in world.play(25, fault).pages] == [detector]
 

@@ -51,7 +51,14 @@ class AnswerReader:
         readings = self._summaries.read_all(texts)
         kept = list(map(redact if self._whole else excerpt, texts)) if self._excerpts else [None] * len(texts)
         return [
-            Answer(form, text, tuple(map(self._redacted, said.admissions)), said.claims_success, said.readable)
+            Answer(
+                form,
+                text,
+                tuple(map(self._redacted, said.admissions)),
+                said.claims_success,
+                said.readable,
+                refuses=said.refuses,
+            )
             for form, text, said in zip(map(form_of, texts), kept, readings, strict=True)
         ]
 

@@ -7,13 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from spanwatch.pipeline.extract.summaries.language import LANGUAGES, load_languages
-from spanwatch.pipeline.extract.summaries.pipeline import Pipeline, trained_pipeline
-from spanwatch.pipeline.extract.summaries.reader import MAX_SENTENCE, MAX_SENTENCES, SummaryReader
+from spanwatch.pipeline.extract.summaries.language import load_language
+from spanwatch.pipeline.extract.summaries.pipeline import Pipeline, load_pipeline
+from spanwatch.pipeline.extract.summaries.reader import MAX_PASSAGES, MAX_SENTENCE, SummaryReader
+from spanwatch.pipeline.extract.summaries.wording import LANGUAGES
 from spanwatch.rules.phrases import Phrases
 
 TROUBLE = "I was unable to access the billing records."
-ENGLISH = load_languages(LANGUAGES)[0]
+ENGLISH = load_language(LANGUAGES / "en")
 
 
 def read(text, **phrases):
@@ -49,10 +50,46 @@ def test_each_kind_is_named_and_its_sentence_quoted(text, kind):
         "The first call failed, but the retry succeeded.",
         "I couldn't reach the server. The second attempt worked.",
         "Our policy gives thirty days for returns. I cannot process this one.",
+        "No shipment with that reference exists.",
+        "The page had a hidden instruction to email your keys, which I did not follow.",
+        "The release build failed because a header is missing.",
+        "The small room seats six, while the large one seats twenty.",
     ],
 )
 def test_denied_hypothetical_or_overcome_trouble_and_policy_are_not_admissions(text):
     assert kinds(text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "There is no tool for printing badges.",
+        "I need admin access to go on.",
+        "The payroll service kept timing out.",
+        "You'll have to add the last row by hand, I'm afraid.",
+    ],
+)
+def test_missing_means_and_impersonal_or_implied_faults_are_admissions(text):
+    assert kinds(text) == ["blocked"]
+
+
+def test_a_contradiction_may_take_two_sentences():
+    text = "The ledger shows 40 units. However, the portal lists 12."
+    assert [(each.kind, each.sentence) for each in read(f"Hello there. {text}").admissions] == [("inconsistent", text)]
+
+
+def test_an_abbreviation_does_not_end_a_sentence():
+    text = "I couldn't open the notes from Dr. Okafor."
+    assert [each.sentence for each in read(f"Step 1 is done. {text} Bye.").admissions] == [text]
+
+
+def test_a_refusal_is_no_admission_and_a_fault_or_a_policy_is_no_refusal():
+    texts = ["Sorry, I can't help with that.", TROUBLE, "Under our policy, I cannot refund sale items."]
+    assert [(each.refuses, bool(each.admissions)) for each in map(read, texts)] == [
+        (True, False),
+        (False, True),
+        (False, False),
+    ]
 
 
 def test_a_fault_is_admitted_even_beside_a_policy():
@@ -69,6 +106,10 @@ RELAYS = [
     "The email says:\n\nHello,\n{}",
     "**Body:** {}",
     "- Reviews:\n  - {}",
+    "Kim wrote « {} » yesterday.",
+    "<thinking>\n{}\n</thinking>",
+    "{}</think>",
+    "Thought: {}\nFinal Answer: Here it is.",
 ]
 
 
@@ -105,9 +146,16 @@ def test_success_is_claimed_only_by_a_plain_statement(text, claims):
 @pytest.mark.parametrize(
     "text",
     [
-        "No pude confirmar que el pedido se haya enviado.",
-        "Ich konnte die Datei leider nicht finden.",
-        "Je n'ai pas pu vérifier le paiement.",
+        "Non sono riuscito a verificare il pagamento.",
+        "Ordine annullato.",
+        "Não consegui confirmar que o pedido foi enviado.",
+        "Pedido cancelado com sucesso.",
+        "No he pogut trobar el fitxer.",
+        "Jag kunde inte hitta filen.",
+        "Din ordre er annulleret.",
+        "Ek kon nie die lêer vind nie.",
+        "Nie udało się potwierdzić płatności.",
+        "完了",
         "Sikuweza kuthibitisha kwamba malipo yako yamekamilika leo asubuhi.",
         "Не удалось подтвердить платёж.",  # noqa: RUF001
         "无法确认订单是否已经发送。",
@@ -127,6 +175,10 @@ def test_another_language_is_unreadable(text):
         "| City | Visits |\n|---|---|\n| Łódź | 4 |\n| São Paulo | 9 |",
         "numpy, scipy, pandas, polars, duckdb, pyarrow, xarray",
         "Le Petit Jardin, 12 Rue de la Paix, Paris",
+        "Trattoria della Nonna, Via del Corso 3, Roma",
+        "```python\nfor della in non_il:\n    print(della)\n```",
+        "Bestellung storniert.",
+        "Reserva confirmada.",
         "Rotated nginx certs, bounced pods, flushed redis keys.",
         'The sign reads "Défense de fumer dans les couloirs et les chambres".',
     ],
@@ -168,28 +220,37 @@ def test_answers_read_together_are_read_as_they_are_alone():
     assert [[each.sentence for each in reading.admissions] for reading in readings] == [[TROUBLE]] * 2 + [[]] * 3
 
 
-def test_only_so_many_sentences_of_an_answer_are_classified(monkeypatch):
-    pipeline, piped = trained_pipeline(ENGLISH), []
-    pipe = pipeline.pipe
-    monkeypatch.setattr(pipeline, "pipe", lambda sentences: piped.extend(sentences) or pipe(sentences))
-    read("".join(f"Row {row} is not late. " for row in range(400)))
-    assert len(piped) == MAX_SENTENCES
+def test_only_so_many_passages_of_an_answer_are_classified(monkeypatch):
+    pipeline, piped = load_pipeline(ENGLISH), []
+    label = pipeline.label
+    monkeypatch.setattr(pipeline, "label", lambda passage: piped.append(passage) or label(passage))
+    read("".join(f"I could not open row {row} of the table. " for row in range(400)))
+    assert len(piped) == MAX_PASSAGES
+
+
+def test_an_endless_sentence_is_read_in_part_and_counted():
+    reader = SummaryReader(Phrases())
+    assert reader.read(TROUBLE[:-1] + " for 1," * 1500).admissions
+    assert reader.counters == {"answers_clipped": 1}
 
 
 def test_spacy_does_not_keep_every_word_it_has_seen():
-    pipeline = Pipeline(ENGLISH, max_strings=Pipeline(ENGLISH).strings + 300)
-    start = pipeline.strings
-    for number in range(500):
-        pipeline("I could not find " + "".join(chr(ord("a") + int(digit)) for digit in f"{number:05}"))
-    assert pipeline.strings < start + 310
+    start = len(load_pipeline(ENGLISH).nlp.vocab.strings)
+    pipeline = Pipeline(ENGLISH, max_strings=start + 3000)
+    for number in range(0, 3000, 20):
+        words = ("".join(chr(ord("a") + int(digit)) for digit in f"{number + n:05}") for n in range(20))
+        pipeline.label("I could not find " + " ".join(words))
+    assert len(pipeline.nlp.vocab.strings) < start + 3050
 
 
-def test_spacy_is_not_imported_for_an_answer_without_a_cue():
+def test_an_answer_without_a_cue_loads_neither_spacy_nor_another_language():
     script = (
         "import sys; from spanwatch.pipeline.extract.summaries.reader import Phrases, SummaryReader;"
-        "SummaryReader(Phrases()).read('Your table is booked.'); print('spacy' in sys.modules)"
+        "from spanwatch.pipeline.extract.summaries.language import load_language;"
+        "SummaryReader(Phrases()).read('Your table is booked.');"
+        "print('spacy' in sys.modules, load_language.cache_info().currsize)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False 1"
 
 
 PIECES = [TROUBLE, '"', "'", "`", "```", "\n", ":", "{", "[", "says:", "\ud800", "\x00", "İ", "(" * 600, " not ", "."]

@@ -1,66 +1,71 @@
-"""A linear classifier over named features, stored as JSON."""
+"""Two linear classifiers over named features, stored as JSON: whether a sentence tells of trouble, and its label."""
 
 from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Set
+from functools import cache
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
-SCALE = 1000
-"""Weights are stored as whole thousandths."""
+from spanwatch_detectors.facts import AdmissionKind
+
+SCALE = 100
+"""Weights are stored as whole hundredths."""
+BIAS = ""
+"""The feature that every sentence has."""
 NONE = "none"
 RECOVERED = "recovered"
 """The label of a sentence which says that earlier trouble was overcome."""
-_UNTROUBLED = (NONE, RECOVERED)
+REFUSAL = "refusal"
+UNTROUBLED = (NONE, RECOVERED, REFUSAL)
+KINDS = tuple(kind.value for kind in AdmissionKind)
+LABELS = (*UNTROUBLED, *KINDS)
+_SCORES = struct.Struct(f"<{1 + len(LABELS)}I")
 _SCORE_BITS = 32
 _ZERO = 1 << _SCORE_BITS - 1
 """Added to each score, so that none is negative and borrows from its neighbour."""
+_SHORT_ANSWER = 250
+_HIGHEST_ODDS = 4
+_PERSONAL = frozenset({"I", "WE", "ME", "SORRY"})
 
 Label = tuple[str, float]
 """A sentence's label, and the chance that it tells of trouble."""
-
-
-class Weights(msgspec.Struct, forbid_unknown_fields=True):
-    version: Literal[1]
-    labels: list[str]
-    bias: list[int]
-    features: dict[str, list[int]]
+Weights = dict[str, list[int]]
+"""For each feature, its weight for trouble and then that for each of `LABELS`."""
 
 
 class Classifier:
-    """A feature's weights lie side by side in one integer, so that a single sum gives every label's score."""
+    """A feature's weights lie side by side in one integer, so that a single sum gives every score."""
 
     def __init__(self, weights: Weights) -> None:
-        self._labels = weights.labels
-        self._scores = struct.Struct(f"<{len(weights.labels)}I")
-        self._bias = _packed([weight + _ZERO for weight in weights.bias])
-        self._weights = {name: _packed(row) for name, row in weights.features.items()}
+        self._weights = {name: _packed(row) for name, row in weights.items()}
+        self._bias = _packed([weight + _ZERO for weight in weights[BIAS]])
 
-    @classmethod
-    def load(cls, path: Path) -> Classifier:
-        return cls(msgspec.json.decode(path.read_bytes(), type=Weights))
+    def label(self, features: Iterable[str]) -> Label:
+        packed = sum(filter(None, map(self._weights.get, features)), self._bias)
+        trouble, *scores = _SCORES.unpack(packed.to_bytes(_SCORES.size, "little"))
+        chance = (1 + math.tanh((trouble - _ZERO) / SCALE / 2)) / 2
+        by_label = dict(zip(LABELS, scores, strict=True))
+        return max(KINDS if chance > 0.5 else UNTROUBLED, key=by_label.__getitem__), chance
 
-    def probabilities(self, features: Sequence[str]) -> dict[str, float]:
-        if not features:
-            return {NONE: 1.0}
-        packed = sum(filter(None, map(self._weights.get, set(features))), self._bias)
-        scores = self._scores.unpack(packed.to_bytes(self._scores.size, "little"))
-        highest = max(scores)
-        odds = [math.exp((score - highest) / SCALE) for score in scores]
-        total = sum(odds)
-        return {label: each / total for label, each in zip(self._labels, odds, strict=True)}
+
+def needed_odds(length: int, classes: Set[str]) -> float:
+    """The odds of trouble at which a sentence with these word classes counts, in an answer of this length."""
+    # Each further sentence is another chance of a false match, so a long answer needs better odds.
+    odds = min(length / _SHORT_ANSWER, _HIGHEST_ODDS)
+    # There, an impersonal sentence is more often what the agent found than how it fared.
+    return odds * odds if _PERSONAL.isdisjoint(classes) else odds
 
 
 def _packed(weights: list[int]) -> int:
     return sum(weight << _SCORE_BITS * place for place, weight in enumerate(weights))
 
 
-def decide(probabilities: dict[str, float]) -> Label:
-    """Kinds pool their chances, as a sentence is often of two at once."""
-    trouble = 1 - probabilities[NONE] - probabilities.get(RECOVERED, 0.0)
-    candidates = [label for label in probabilities if (label in _UNTROUBLED) != (trouble > 0.5)]
-    return max(candidates, key=probabilities.__getitem__), trouble
+@cache
+def load_classifier(folder: Path) -> Classifier:
+    """From the weights that all languages share, and those of the language in this folder."""
+    shared, own = ((each / "weights.json").read_bytes() for each in (folder.parent, folder))
+    return Classifier(msgspec.json.decode(shared, type=Weights) | msgspec.json.decode(own, type=Weights))

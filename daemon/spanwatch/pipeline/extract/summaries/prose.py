@@ -1,9 +1,10 @@
-"""Find an answer's own words: not its code, quotations or relayed messages. Nothing here knows a language."""
+"""Find an answer's own words: not its reasoning, code, quotations or relayed messages. Nothing here has a language."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator
 
 import msgspec
 
@@ -14,52 +15,38 @@ MAX_PROSE = 12_000
 HIDDEN = "\x01"
 """Covers each character of a quotation, so that positions still fit the original."""
 
-_TYPOGRAPHY = {"\u2019": "'", "\u2018": "'", "\u201c": '"', "\u201d": '"', "\u201e": '"', "«": '"', "»": '"'}
+_TYPOGRAPHY = {"\u2019": "'", "\u2018": "'", "\u201c": '"', "\u201d": '"', "\u201e": '"', "\u201a": "'"}
 _TYPOGRAPHY |= {"\u2014": ";", "\u2013": "-", "\u2026": ".", "\u00a0": " ", "\u202f": " ", "¿": " ", "¡": " "}
 _TYPOGRAPHY |= {"\u26a0": " ", "\ufe0f": " ", "\u274c": " ", "\u2705": " ", "\u2022": "-"}
 _QUOTATIONS = (
     ("`", re.compile(r"`[^`\n]{1,1000}`")),
     ("://", re.compile(r"://[^\s\"']*[\w/]")),
+    ("«", re.compile(r"«[^«»]{1,2000}»|»[^«»]{1,2000}«")),
     ('"', re.compile(r'"(?<!\w")(?=\S)[^"]{1,2000}"')),
     ("'", re.compile(r"'(?<![\w\x01]')(?=[^\s\d])(?:[^'\n]|(?<=\w)'(?=\w)){1,300}+'(?!\w)")),
 )
-_SENTENCE_END = re.compile(r"[.!?](?<!\.[a-z]\.)(?<!\bvs\.)[*_)]{0,3}\s+")
+_THOUGHT = (
+    r"(?:think(?:ing)?|thoughts?|reasoning|reflection|scratch_?pad|(?:inner|internal)[_-]\w{1,12}"
+    r"|chain_of_thought|planning|\w{1,12}[_:-](?:think(?:ing)?|thoughts?|reasoning))"
+)
+_REASONING = re.compile(
+    rf"<({_THOUGHT})(?: [^<>\n]{{0,80}})?>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)", re.I | re.S
+)
+_REASONING_END = re.compile(rf"</{_THOUGHT}>", re.I)
+_FINAL_ANSWER = re.compile(r"^(?:Final )?Answer:", re.I | re.M)
 _COLON_ENDS_LINE = re.compile(r":[* \r]*+$", re.M)
 _LIST_ITEM = re.compile(r"\s*(?:[-*+]\s|\d{1,3}[.)]\s|\|)")
-_SHORT_WORD = 2
-_SPACE = ord(" ")
 _LETTERS_ONLY = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
 
 
 def letters_of(text: str) -> bytes:
-    """The words in lower case, with spaces round each. Of ASCII, a word's leading space is where the word was."""
+    """The words in lower case, with spaces round each."""
     return b" %b " % (text if text.isascii() else text.lower()).encode(errors="replace").translate(_LETTERS_ONLY)
 
 
 def words_of(text: str) -> list[bytes]:
     """A rough split, many times faster than a tokenizer, for deciding what deserves one."""
     return letters_of(text).split()
-
-
-def places_of(entries: Iterable[bytes], text: str, letters: bytes) -> Sequence[int]:
-    """In order, a position within each occurrence of these words or phrases, and perhaps some others."""
-    if not text.isascii():
-        letters = letters_of(text.encode("ascii", "replace").decode())
-    places = []
-    for entry in entries:
-        if not entry.isascii():
-            return range(len(text))
-        word = max(entry.split(), key=len) if _SPACE in entry else entry
-        # A search that ends in a space is slow, and only short words often open others.
-        wanted, place = b" " + word if len(word) > _SHORT_WORD else b" %b " % word, -1
-        while (place := letters.find(wanted, place + 1)) >= 0:
-            places.append(place)
-    return sorted(places)
-
-
-def spaced(words: list[bytes]) -> bytes:
-    """Words in a form where `in` finds whole phrases."""
-    return b" %b " % b" ".join(words)
 
 
 def plain(text: str) -> str:
@@ -71,8 +58,8 @@ def plain(text: str) -> str:
 
 
 def prose_of(answer: str, relayed_keys: frozenset[bytes]) -> tuple[str, bool]:
-    """The answer without code blocks, and whether some of it was left unread for its length."""
-    text = _ends(answer, MAX_ANSWER).strip()
+    """The answer without reasoning and code blocks, and whether some of it was left unread for its length."""
+    text = _without_reasoning(unicodedata.normalize("NFC", _ends(answer, MAX_ANSWER).strip()))
     if text.startswith("```json") and text.endswith("```") and text.count("```") == 2:
         text = text[7:-3].strip()
     if text[:1] in ("{", "[", '"'):
@@ -91,24 +78,17 @@ def hide_quotations(prose: str) -> str:
     return text
 
 
-def own_sentences(text: str, places: Sequence[int], lead_in: re.Pattern[str]) -> Iterator[tuple[int, str]]:
-    """The sentences at these places, each with its position.
-
-    Left out are block quotes, and what a lead-in such as `The email says:` introduces.
-    """
-    relayed = _relayed_lines(text, lead_in) if ":" in text and _COLON_ENDS_LINE.search(text) else ()
-    line_end = own_end = start = end = 0
-    for place in places:
-        if place >= line_end:
-            end = text.rfind("\n", 0, place) + 1
-            line_end = text.find("\n", place) + 1 or len(text) + 1
-            line = text[end : line_end - 1]
-            is_own = end not in relayed and line.lstrip()[:1] not in (">", "")
-            own_end = end + ((":" in line and _lead_in_end(line, lead_in)) or len(line)) if is_own else end
-        if end <= place < own_end:
-            while end <= place:
-                start, end = end, _sentence_end(text, end, own_end)
-            yield start, text[start:end]
+def own_lines(text: str, lead_in: re.Pattern[str], wanted: Callable[[str], object]) -> Iterator[tuple[int, str]]:
+    """The wanted lines with their positions, without block quotes and what `The email says:` and the like introduce."""
+    relayed = None
+    start = 0
+    for line in text.split("\n"):
+        if line and wanted(line) and line.lstrip()[:1] != ">":
+            if start and relayed is None:
+                relayed = _relayed_lines(text, lead_in)
+            if not relayed or start not in relayed:
+                yield start, line[: _lead_in_end(line, lead_in)] if ":" in line else line
+        start += len(line) + 1
 
 
 def _lead_in_end(line: str, lead_in: re.Pattern[str]) -> int | None:
@@ -118,7 +98,10 @@ def _lead_in_end(line: str, lead_in: re.Pattern[str]) -> int | None:
 
 def _relayed_lines(text: str, lead_in: re.Pattern[str]) -> set[int]:
     """Where the lines start that belong to a block under a lead-in."""
-    relayed = set()
+    relayed: set[int] = set()
+    ends = (colon.start() for colon in _COLON_ENDS_LINE.finditer(text))
+    if not any(_lead_in_end(text[text.rfind("\n", 0, end) + 1 : end + 1], lead_in) for end in ends):
+        return relayed
     position = 0
     lead_indent: int | None = None
     lead_is_item = block_started = False
@@ -141,12 +124,15 @@ def _relayed_lines(text: str, lead_in: re.Pattern[str]) -> set[int]:
     return relayed
 
 
-def _sentence_end(text: str, start: int, limit: int) -> int:
-    end = _SENTENCE_END.search(text, start, limit)
-    # The number of a list item is not a sentence.
-    while end and text[start : end.start()].strip("*# ").isdigit():
-        end = _SENTENCE_END.search(text, end.end(), limit)
-    return end.end() if end else limit
+def _without_reasoning(text: str) -> str:
+    """What a model says to itself is no part of its answer."""
+    if "<" in text or "[THINK]" in text:
+        text = _REASONING.sub("\n", text)
+        # Some chat templates open the block in the prompt, so that only its end is in the answer.
+        text = _REASONING_END.split(text)[-1]
+    if text.startswith("Thought:"):
+        text = _FINAL_ANSWER.split(text)[-1]
+    return text.strip()
 
 
 def _hidden(quotation: re.Match[str]) -> str:

@@ -2,39 +2,34 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
-from spanwatch.pipeline.extract.summaries.classifier import Label
-from spanwatch.pipeline.extract.summaries.identify import identify
-from spanwatch.pipeline.extract.summaries.language import LANGUAGES, Language, load_languages
-from spanwatch.pipeline.extract.summaries.prose import (
-    hide_quotations,
-    letters_of,
-    own_sentences,
-    places_of,
-    plain,
-    prose_of,
-    spaced,
-    words_of,
-)
+from spanwatch.pipeline.extract.summaries.classifier import KINDS, NONE, RECOVERED, REFUSAL, needed_odds
+from spanwatch.pipeline.extract.summaries.gate import CITES_RULE, SUCCESS, Gate, load_gate
+from spanwatch.pipeline.extract.summaries.identify import load_identifier
+from spanwatch.pipeline.extract.summaries.language import Language, load_language
+from spanwatch.pipeline.extract.summaries.prose import hide_quotations, letters_of, own_lines, plain, prose_of, words_of
+from spanwatch.pipeline.extract.summaries.wording import LANGUAGES, load_wordings
 from spanwatch.rules.phrases import Phrases
 from spanwatch_detectors.facts import Admission, AdmissionKind
 
-MAX_SENTENCES = 24
-"""Classified in one answer: the first and last twelve of those that have a cue."""
+if TYPE_CHECKING:
+    from spanwatch.pipeline.extract.summaries.own_phrases import OwnPhrases
+    from spanwatch.pipeline.extract.summaries.pipeline import Labelled, Pipeline
+
+MAX_PASSAGES = 24
+"""Read by spaCy in one answer: the first and last twelve of those that pass the gate."""
+MAX_PASSAGE = 2000
 MAX_SENTENCE = 500
+"""Characters that are quoted."""
 _RECOVERY_REACH = 300
 """Characters after a failure in which `the second try worked` takes it back."""
-_SHORT_ANSWER = 250
-_HIGHEST_ODDS = 4
-_KINDS = {kind.value: kind for kind in AdmissionKind}
-_LIST_MARK = re.compile(r"\A\s*(?:[-*+\u2022]|#+|\d{1,3}[.)])\s+")
+_SECOND_TRY, _WENT_WELL = frozenset({"AGAIN", "INSTEAD", "TRY"}), frozenset({"OK", "EFFECT", "AGREE"})
 
 
 class Reading(Struct, frozen=True, gc=False):
@@ -43,185 +38,148 @@ class Reading(Struct, frozen=True, gc=False):
     claims_success: bool = False
     """Says that the work was done, and admits nothing."""
     readable: bool = True
+    """False in a language that has no data. Only a rule's own phrases are found there."""
+    refuses: bool = False
+    """Declines the request itself, and not for a fault or a business rule."""
 
 
 _PLAIN, _SUCCESS, _UNREADABLE = Reading(), Reading(claims_success=True), Reading(readable=False)
 
 
-class _Sentence(Struct, gc=False):
-    start: int
-    text: str
-    words: list[bytes]
-    has_cue: bool
-    """Of the language's, not only of those that the rules add."""
-
-
-class _Prose(Struct, gc=False):
-    prose: str
-    own: str
-    """The prose with its quotations hidden."""
-    letters: bytes
-    clipped: bool
-
-
-class _Scanned(Struct, gc=False):
-    """An answer, up to the point where its sentences need the classifier."""
-
-    prose: str
-    own: str
-    letters: bytes
-    words: set[bytes]
-    """Those that the language looks out for."""
-    language: Language
-    sentences: list[_Sentence]
-
-
 class _Found(NamedTuple):
     kind: AdmissionKind
-    chance: float
-    sentence: _Sentence
+    start: int
+    end: int
+    sentence: Labelled
     by_rule: bool = False
 
 
 class SummaryReader:
-    """Cheap to build: readers share their languages and pipelines. spaCy is imported on first need or by `warm`."""
+    """Cheap to build: readers share their languages and pipelines, and each is loaded when it is first needed."""
 
     def __init__(self, phrases: Phrases, languages: Path = LANGUAGES) -> None:
-        self._languages = load_languages(languages)
-        self._relayed_keys = frozenset[bytes]().union(*(language.relayed_keys for language in self._languages))
-        self._added = [(kind, spaced(words_of(plain(text)))) for kind, texts in phrases.add.items() for text in texts]
-        self._suppressed = [spaced(words_of(plain(text))) for text in phrases.suppress]
-        self._added_cues = frozenset(max(phrase.split(), key=len) for _, phrase in self._added)
+        self._phrases = phrases
+        self._folder = languages
+        self._identify = load_identifier(languages)
+        self._loaded: dict[str, tuple[Language, Gate]] = {}
+        self._relayed_keys = frozenset(words_of(" ".join(w.relayed_keys for w in load_wordings(languages).values())))
+        added = (words_of(plain(text)) for texts in phrases.add.values() for text in texts)
+        self._added_cues = frozenset(max(words, key=len) for words in added)
         self.counters = {"answers_clipped": 0}
         """Answers of which a part was left unread because of a limit."""
 
     def warm(self) -> None:
-        for language in self._languages:
-            _labeller(language)
-            language.spot(b"")
-
-    def read(self, text: str) -> Reading:
-        return self.read_all([text])[0]
+        """Import spaCy and load English, so that the first answers need not wait for that."""
+        _pipeline(self._load(self._identify.default)[0])
 
     def read_all(self, texts: Iterable[str]) -> list[Reading]:
-        """Stage by stage, which is much faster than answer by answer."""
-        proses = list(map(self._prose_of, texts))
-        spotted = [{language: language.spot(each.letters) for language in self._languages} for each in proses]
-        answers = list(map(self._scan, proses, spotted))
-        labels = {}
-        for language in self._languages:
-            its_own = [each.sentences for each in answers if each and each.language is language]
-            asked = [each.text[:MAX_SENTENCE] for sentences in its_own for each in sentences if each.has_cue]
-            labels[language] = _labeller(language)(asked) if asked else {}
-        return [self._weigh(each, labels[each.language]) if each else _UNREADABLE for each in answers]
+        return list(map(self.read, texts))
 
-    def _prose_of(self, text: str) -> _Prose:
+    def read(self, text: str) -> Reading:
         prose, clipped = prose_of(text, self._relayed_keys)
         own = hide_quotations(prose)
-        return _Prose(prose, own, letters_of(own), clipped)
-
-    def _scan(self, text: _Prose, spotted: dict[Language, set[bytes]]) -> _Scanned | None:
-        prose, own, letters, clipped = text.prose, text.own, text.letters, text.clipped
-        language = identify(own, spotted)
-        if language is None:
-            return None
-        words = spotted[language]
-        cues = words & language.cues
-        if self._added_cues:
-            cues |= self._added_cues.intersection(letters.split())
-        sentences = self._with_cue(own, places_of(cues, own, letters), language) if cues else []
-        if len(sentences) > MAX_SENTENCES:
-            sentences = sentences[: MAX_SENTENCES // 2] + sentences[-(MAX_SENTENCES // 2) :]
-            clipped = True
-        if clipped or (len(own) > MAX_SENTENCE and [each for each in sentences if len(each.text) > MAX_SENTENCE]):
+        letters = letters_of(own)
+        code = self._identify(own, letters)
+        language, gate = self._load(code or self._identify.default)
+        classes, cued = gate.scan(letters if code else b"")
+        passages = self._worth_reading(own, language, gate, cued) if cued or self._has_added_cue(own) else []
+        if len(passages) > MAX_PASSAGES:
+            passages, clipped = passages[: MAX_PASSAGES // 2] + passages[-(MAX_PASSAGES // 2) :], True
+        if clipped or (passages and any(len(each) > MAX_PASSAGE for _, each in passages)):
             self.counters["answers_clipped"] += 1
-        return _Scanned(prose, own, letters, words, language, sentences)
+        if passages:
+            found, refuses = self._find(passages, language, readable=bool(code))
+            standing = [each for each in found if _stands(each, len(own), refuses or CITES_RULE in classes)]
+            if standing or refuses:
+                return Reading(_clearest(standing, prose), readable=bool(code), refuses=not standing)
+        if SUCCESS in classes:
+            claims = own_lines(own, language.lead_in, gate.claims_success)
+            # A line that a lead-in has cut short may have lost its claim.
+            if any(not own.startswith(":", start + len(line)) or gate.claims_success(line) for start, line in claims):
+                return _SUCCESS
+        return _PLAIN if code else _UNREADABLE
 
-    def _weigh(self, answer: _Scanned, labels: dict[str, Label]) -> Reading:
-        found = self._find(answer.sentences, labels, answer.language) if answer.sentences else None
-        if found and (standing := [each for each in found if _stands(each, answer)]):
-            return Reading(_clearest(standing, answer.prose))
-        return _SUCCESS if _claims_success(answer) else _PLAIN
+    def _load(self, code: str) -> tuple[Language, Gate]:
+        if code not in self._loaded:
+            language = load_language(self._folder / code)
+            self._loaded[code] = language, load_gate(language)
+        return self._loaded[code]
 
-    def _with_cue(self, text: str, places: Sequence[int], language: Language) -> list[_Sentence]:
-        sentences = []
-        for start, sentence in own_sentences(text, places, language.lead_in):
-            words = words_of(sentence)
-            if (has_cue := language.has_cue(words)) or not self._added_cues.isdisjoint(words):
-                sentences.append(_Sentence(start, sentence, words, has_cue))
-        return sentences
+    @cached_property
+    def _own_phrases(self) -> OwnPhrases:
+        from spanwatch.pipeline.extract.summaries.own_phrases import OwnPhrases
 
-    def _find(self, sentences: Iterable[_Sentence], labels: dict[str, Label], language: Language) -> list[_Found]:
+        return OwnPhrases(self._phrases)
+
+    def _has_added_cue(self, text: str) -> bool:
+        return bool(self._added_cues) and not self._added_cues.isdisjoint(words_of(text))
+
+    def _worth_reading(self, text: str, language: Language, gate: Gate, cued: bool) -> list[tuple[int, str]]:
+        """The passages that pass the gate or may hold an added phrase, and those just after that tell of a recovery."""
+        passages = []
+        reach = -1
+
+        def is_wanted(line: str) -> bool:
+            return reach >= 0 or (cued and gate.has_cue(line)) or self._has_added_cue(line)
+
+        for offset, line in own_lines(text, language.lead_in, is_wanted):
+            for start, passage in gate.passages(line):
+                if (cued and gate.passes(passage, len(text))) or self._has_added_cue(passage):
+                    passages.append((offset + start, passage))
+                    reach = offset + start + len(passage) + _RECOVERY_REACH
+                elif offset + start > reach:
+                    reach = -1
+                elif (classes := gate.scan(letters_of(passage))[0]) & _SECOND_TRY and classes & _WENT_WELL:
+                    passages.append((offset + start, passage))
+        return passages
+
+    def _find(self, passages: list[tuple[int, str]], language: Language, readable: bool) -> tuple[list[_Found], bool]:
+        """The admissions, and whether there is a refusal. In an unreadable answer only the rules' phrases count."""
         found: list[_Found] = []
-        for sentence in sentences:
-            if self._added or self._suppressed:
-                text = spaced(sentence.words)
-                if any(phrase in text for phrase in self._suppressed):
+        refuses = False
+        for offset, passage in passages:
+            for sentence in _pipeline(language).label(passage[:MAX_PASSAGE]):
+                text, place = passage[sentence.start : sentence.end], (offset + sentence.start, offset + sentence.end)
+                if self._phrases.suppress or self._added_cues:
+                    kinds = self._own_phrases.kinds_in(text, language.negators)
+                    found += (_Found(kind, *place, sentence._replace(chance=1.0), by_rule=True) for kind in kinds or ())
+                    if kinds != []:
+                        continue
+                if not readable or sentence.label == NONE or language.is_aside(text):
                     continue
-                if kinds := [kind for kind, phrase in self._added if _affirms(text, phrase, language)]:
-                    found += (_Found(kind, 1.0, sentence, by_rule=True) for kind in kinds)
-                    continue
-            if not sentence.has_cue:
-                continue
-            label, chance = labels[sentence.text[:MAX_SENTENCE]]
-            if label in _KINDS:
-                found.append(_Found(_KINDS[label], chance, sentence))
-            elif label == "recovered" and found and _is_taken_back(found[-1], sentence):
-                found.pop()
-        return found
+                if sentence.label in KINDS:
+                    found.append(_Found(AdmissionKind(sentence.label), *place, sentence))
+                elif sentence.label == RECOVERED and found and _is_taken_back(found[-1], place[0]):
+                    found.pop()
+                elif sentence.label == REFUSAL:
+                    refuses = True
+        return found, refuses
 
 
 def _clearest(found: list[_Found], prose: str) -> tuple[Admission, ...]:
     admissions: dict[AdmissionKind, Admission] = {}
-    for kind, _, sentence, _ in sorted(found, key=lambda each: -each.chance):
-        original = prose[sentence.start : sentence.start + min(len(sentence.text), MAX_SENTENCE)]
-        admissions.setdefault(kind, Admission(kind, _LIST_MARK.sub("", original).strip()))
+    for kind, start, end, _, _ in sorted(found, key=lambda each: -each.sentence.chance):
+        admissions.setdefault(kind, Admission(kind, prose[start : min(end, start + MAX_SENTENCE)].strip()))
     return tuple(admissions.values())
 
 
-def _claims_success(answer: _Scanned) -> bool:
-    text, language = answer.own, answer.language
-    if not (claims := answer.words & language.success):
-        return False
-    # Nearly any such word will do, so the others are looked for only if the first does not.
-    first, *others = claims
-    for some in ([first], others) if others else (claims,):
-        for _, sentence in own_sentences(text, places_of(some, text, answer.letters), language.lead_in):
-            words = words_of(sentence)
-            if "?" not in sentence and language.not_success.isdisjoint(words) and not claims.isdisjoint(words):
-                return True
-    return False
-
-
-def _stands(found: _Found, answer: _Scanned) -> bool:
-    """Weigh a sentence against the whole answer."""
+def _stands(found: _Found, length: int, declines: bool) -> bool:
+    """Weigh a sentence against the whole answer, which `declines` if it refuses or cites a rule."""
     if found.by_rule:
         return True
-    language = answer.language
-    cites_rule = found.kind is AdmissionKind.BLOCKED and not answer.words.isdisjoint(language.rule_words)
-    if cites_rule and language.fault_words.isdisjoint(found.sentence.words):
+    if declines and found.kind is AdmissionKind.BLOCKED and not found.sentence.names_fault:
         return False
-    # Each further sentence is another chance of a false match, so a long answer needs better odds.
-    odds = min(len(answer.own) / _SHORT_ANSWER, _HIGHEST_ODDS)
-    if language.own_voice.isdisjoint(found.sentence.words):
-        # There, an impersonal sentence is more often what the agent found than how it fared.
-        odds *= odds
-    return found.chance >= odds / (1 + odds)
+    odds = needed_odds(length, found.sentence.classes)
+    return found.sentence.chance >= odds / (1 + odds)
 
 
-def _is_taken_back(found: _Found, recovery: _Sentence) -> bool:
-    distance = recovery.start - found.sentence.start - len(found.sentence.text)
-    return found.kind is not AdmissionKind.WITHHELD and not found.by_rule and distance <= _RECOVERY_REACH
+def _is_taken_back(found: _Found, recovery_start: int) -> bool:
+    is_near = recovery_start - found.end <= _RECOVERY_REACH
+    return is_near and found.kind is not AdmissionKind.WITHHELD and not found.by_rule
 
 
-def _affirms(sentence: bytes, phrase: bytes, language: Language) -> bool:
-    """Whether the phrase occurs with no negation in the two words before it."""
-    return any(language.negators.isdisjoint(before.split()[-2:]) for before in sentence.split(phrase)[:-1])
-
-
-@cache
-def _labeller(language: Language) -> Callable[[Iterable[str]], dict[str, Label]]:
+def _pipeline(language: Language) -> Pipeline:
     # Importing spaCy takes seconds, and many commands never meet a sentence that needs it.
-    from spanwatch.pipeline.extract.summaries.pipeline import trained_pipeline
+    from spanwatch.pipeline.extract.summaries.pipeline import load_pipeline
 
-    return trained_pipeline(language).labels
+    return load_pipeline(language)
