@@ -1,4 +1,4 @@
-"""Tell whether a tool's result is an error, and what kind an error is."""
+"""Tell whether a tool's result is an error, and what kind an error is. The wording is in each language's data."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from spanwatch.pipeline.extract.reprs import loaded
+from spanwatch.pipeline.extract.summaries.wording import pattern_for, words_for
 from spanwatch.pipeline.extract.values import as_count, as_text, first, word_set
 from spanwatch_detectors.facts import ErrorKind
 
@@ -18,52 +19,26 @@ _STATUS = (
     r"(?:(?:^|\b(?:https?(?:/[\d.]{{1,3}})?|status(?:[ _]?code)?|code|error|returned|responded(?: with)?|response))"
     r"[\s\"':=(\[]{{0,4}}(?:{0})\b(?![.,]\d))"
 )
-_PERMISSION = re.compile(
-    _STATUS.format("401|403|407")
-    + r"|forbidden|unauthori[sz]ed|unauthenticated|permission ?(?:_?denied|error)|access[ _]?(?:is |was )?denied"
-    r"|not (?:authori[sz]ed|permitted)|(?:missing|insufficient|lacks?|required|invalid)[ _](?:\w{1,20} )?"
-    r"(?:scopes?|permissions?|privileges?)\b|(?:no|n't have|not have) (?:the )?(?:permission|access)"
-    r"|not authenticated|authenticat(?:ion)? ?(?:failed|error|required)"
-    r"|(?:invalid|expired|bad)[ _](?:api[ _]key|credentials|access token)"
-    r"|token (?:has |is )?(?:expired|revoked)|\beacces\b|\beperm\b|not_authed|invalid_auth"
-)
-_TRANSIENT = re.compile(
-    _STATUS.format("408|425|429|500|502|503|504|529")
-    + r"|timed[ _-]?out|timeout(?!['\"=]| (?:must|param|arg))|deadline[ _]?exceeded|rate[ _-]?limit|too ?many ?requests"
-    r"|throttl|(?:service|server|temporarily|upstream|backend|gateway)[ _]?(?:is )?(?:unavailable|busy)|^unavailable"
-    r"|temporar(?:y|ily) (?:fail|error)|transient|overloaded|bad ?gateway|internal ?server ?error|resource_exhausted"
-    r"|connect(?:ion)? ?(?:was )?(?:reset|refused|closed|aborted|lost|error|failed)|econn(?:reset|refused)|broken pipe"
-    r"|network (?:error|is unreachable)|(?:try again|retry) (?:later|after|in |shortly)|\"retryable\": ?true"
-)
-_ERROR_OPENING = re.compile(
-    r"\W{0,4}(?:"
-    r"(?:(?:tool|mcp|api|http|request|server|client|internal|upstream|fatal|unexpected) ){0,2}"
-    r"(?:error|exception|fatal|failed|failure)(?: code)?(?: -?\d{1,6})?(?:\]|>|\*{0,2}:| -|!|\.?$)"
-    r"|(?:[a-z_.]{0,60}\.)?[a-z]{1,40}(?:error|exception)[:(]|tool_use_error>|traceback \(most recent call last\)"
-    r"|error (?:executing|calling|running|invoking|fetching|while|occurred|in tool|from )"
-    r"|an? (?:unexpected |internal )?error (?:has )?occurred|(?:command failed with )?exit (?:code|status):? [1-9]"
-    r"|(?:the )?(?:request|operation|call|connection|upstream|command|tool)(?: \w{1,20})? (?:failed|timed out)"
-    r"|(?:failed|unable) to \w|could not connect|(?:permission|access) denied|rate limit(?:ed| exceeded| reached)"
-    r"|too many requests|(?:service|temporarily) (?:temporarily )?unavailable|internal server error|bad gateway"
-    r"|gateway time-?out|connection (?:refused|reset)|(?:unauthorized|forbidden|timeout|timed out)(?::|\.?$| after)"
-    r"|http(?:/[\d.]{1,3})? [45]\d\d\b"
-    r"|[45]\d\d[ :-]{1,3}(?:bad |unauthori|forbidden|not found|conflict|too many|internal|service|gateway|unknown"
-    r"|unprocessable|request time|(?:client |server )?error|method not|rate limit|upstream)"
-    r"|not authenticated\.?$|errno -?\d{1,5}\]|(?:!doctype html>\s*<)?html>\s*<head>\s*<title>[45]\d\d )"
-)
+_PERMISSION = re.compile(f"{_STATUS.format('401|403|407')}|{pattern_for('permission')}")
+_TRANSIENT = re.compile(f"{_STATUS.format('408|425|429|500|502|503|504|529')}|{pattern_for('transient')}")
+_ERROR_OPENING = re.compile(rf"\W{{0,4}}(?:{pattern_for('error_opening')})")
+_ERROR_KEYS = words_for("error_keys")
+_NO_ERROR = [word.replace("_", " ") for word in words_for("no_error")]
 # A report's first line, such as "Failed: 0", "Error: none" or "Timeout: 30s".
-_READING = re.compile(r"[a-z ]{1,40}: {0,3}(?:0|none|null)(?:[,;\r\n]|\.?$)|timeout: {0,3}\d{1,6} ?m?s?(?:[,\r\n]|$)")
+_READING = re.compile(
+    rf"[a-z ]{{1,40}}: {{0,3}}(?:0|none|null|{'|'.join(words_for('no_error', but='en'))})(?:[,;\r\n]|\.?$)"
+    r"|timeout: {0,3}\d{1,6} ?m?s?(?:[,\r\n]|$)"
+)
 _LOG_LINE = re.compile(r"^\W{0,2}(?:error|warn(?:ing)?|info|debug|fatal|failed|passed)\b", re.M)
 _FIRST_KEY = re.compile(r"""\{\s{0,8}["'](\w{1,20})["']""")
 _PYTHON_ERROR = re.compile(r"\{'error': (?!None|False|''|\[\]|\{\})|\{'(?:ok|success)': False|\{'status': 'error'")
-_NO_ERROR = ("none", "null", "false", "ok", "no error", "n/a")
 _LOG_KEYS = frozenset({"level", "timestamp", "time", "count", "line", "file"})
 _STATUS_KEYS = ("status", "status_code", "statusCode", "http_status", "code")
 _ENVELOPE_KEYS = word_set(
     "error errors message msg detail details code status statuscode httpstatus reason type title ok success iserror "
     "errorcode errormessage errortype exception retryable retryafter requestid traceid timestamp hint body headers "
     "data result path url instance documentationurl jsonrpc stdout stderr output exitcode returncode"
-)
+).union(words_for("error_keys", but="en"))
 
 
 def kind_of(*descriptions: str) -> ErrorKind:
@@ -119,7 +94,7 @@ def _is_error_object(value: dict[str, Any], quoting: bool) -> bool:
 
 
 def _has_error_member(value: dict[str, Any]) -> bool:
-    error = first(value, "error", "Error", "error_message", "errorMessage", "exception")
+    error = first(value, *_ERROR_KEYS)
     if type(error) is dict and not any(error.values()):
         return False
     return bool(error) and as_text(error).lower() not in _NO_ERROR

@@ -8,20 +8,15 @@ from typing import Any
 
 from spanwatch.pipeline.extract import clipping
 from spanwatch.pipeline.extract.dialects.registry import MESSAGES
-from spanwatch.pipeline.extract.values import as_text, parsed, slot_cache, word_set
+from spanwatch.pipeline.extract.summaries.wording import words_for
+from spanwatch.pipeline.extract.values import as_text, parsed, slot_cache
 from spanwatch.privacy import digest
 
 MAX_PROMPT_LENGTH = 200_000
 _slot = slot_cache(8192)
 _SMALL_TALK_LENGTH = 80
-_COURTESIES = word_set(
-    "thanks thank thx ty cheers bye goodbye hi hello hey morning afternoon evening appreciate appreciated great "
-    "perfect awesome cool nice ok okay got understood danke merci gracias obrigado grazie"
-)
-_FILLERS = word_set(
-    "you so much very a lot many good that thats s is was all it for now the your help there have day night no "
-    "nothing else i really again and see later take care helps helpful works worked needed sounds today alright"
-)
+_SMALL_WORDS = frozenset(words_for("courtesies") + words_for("fillers"))
+_COURTESIES = [frozenset(phrase.split("_")) for phrase in words_for("courtesies") + words_for("closings")]
 _WORD = re.compile(r"\w+")
 # Whatever holds a digit or an @ is a date, number or id; so are the names of days and months.
 _VARYING = re.compile(
@@ -44,7 +39,7 @@ def is_small_talk(text: str) -> bool:
     if not text or len(text) > _SMALL_TALK_LENGTH:
         return False
     words = set(_WORD.findall(text.lower()))
-    return not words - _COURTESIES - _FILLERS and (not words or bool(words & _COURTESIES) or words >= {"that", "all"})
+    return words <= _SMALL_WORDS and (not words or any(map(words.issuperset, _COURTESIES)))
 
 
 def _cached(compute: Callable[[str], int | None], text: str) -> int | None:

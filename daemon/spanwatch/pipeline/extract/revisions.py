@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import re
+from typing import Any
+
+import re2
 
 from spanwatch.pipeline.extract.reduced_span import AGENT, EVALUATOR, MODEL, PLAIN, TOOL, ReducedSpan
+from spanwatch.pipeline.extract.summaries.wording import pattern_for, words_for
 from spanwatch.pipeline.extract.values import as_count, first, word_set
 from spanwatch.pipeline.otlp.model import Span
 
@@ -21,12 +25,20 @@ _CONTENT = word_set(
     "traceloop.entity.output langfuse.observation.input langfuse.observation.output"
 )
 _NEWLY_UNWRAPPED = re.compile(r"""\[?\{'|\{"(?:kwargs|blocks|args": \[\], "san)|\[?[\w(]{1,60}=""")
+# Only English errors and small talk used to be recognised. RE2 finds so many alternatives in one pass.
+_NEW_ERRORS = [pattern_for(key, but="en") for key in ("error_opening", "permission", "transient")]
+_NEW_ERROR = re2.compile("|".join([*_NEW_ERRORS, *(f'"{key}"' for key in words_for("error_keys", but="en"))]).encode())
+_NEW_COURTESIES = "|".join(words_for("courtesies", but="en") + words_for("closings", but="en")).replace("_", ".{1,9}")
+_NEW_COURTESY = re2.compile(rf"(?:^|\W)(?:{_NEW_COURTESIES})(?:\W|$)".encode())
+_EDGE = 300
 _ONCE_CALLS = frozenset({"gen_ai.request.model", "gen_ai.tool.name", "tool.name", "llm.model_name"})
 
 
 def revision_of(raw: Span, span: ReducedSpan) -> int:
     """The latest revision that may have changed the facts of this span, or 0. Too many marks do little harm."""
     if span.dialect in _DIALECTS or "{id}" in span.name or span.finished_calls:
+        return 1
+    if span.small_talk and _has_text(raw, _NEW_COURTESY):
         return 1
     if span.role is TOOL:
         return int(_is_call_reread(raw, span))
@@ -42,11 +54,20 @@ def revision_of(raw: Span, span: ReducedSpan) -> int:
 def _is_call_reread(raw: Span, span: ReducedSpan) -> bool:
     if (span.call and span.call.lookup) or "rpc.status_code" in raw.attributes:
         return True
+    if span.call and span.call.error and _has_text(raw, _NEW_ERROR):
+        return True
     for key in _CONTENT.intersection(raw.attributes):
         text = raw.attributes[key]
         if type(text) is str and _NEWLY_UNWRAPPED.match(text):
             return True
     return False
+
+
+def _has_text(raw: Span, wording: Any) -> bool:
+    values = [raw.status_message, *raw.attributes.values()]
+    values += (value for event in raw.events for value in event.attributes.values())
+    edges = " ".join(f"{text[:_EDGE]} {text[-_EDGE:]}" for text in values if type(text) is str)
+    return bool(wording.search(edges.lower().encode(errors="replace")))
 
 
 def _is_model_reread(raw: Span, span: ReducedSpan) -> bool:
