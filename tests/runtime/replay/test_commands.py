@@ -109,6 +109,15 @@ def test_runs_gives_the_whole_answer_redacted(spanwatch):
     assert "a@b.example" not in result.stdout
 
 
+@pytest.mark.parametrize(
+    ("answer", "note"),
+    [("Ik heb geen toegang tot het archief.", "admits blocked"), ("Non ho accesso al database.", "answer unreadable")],
+)
+def test_runs_notes_what_an_answer_admits_or_that_it_cannot_be_read(spanwatch, answer, note):
+    result = spanwatch("runs", "-", stdin=json_lines([agent_run(1, START, answer=answer)]))
+    assert result.stdout.splitlines()[1].endswith(note)
+
+
 def test_runs_gives_no_answer_when_excerpts_are_off(spanwatch, monkeypatch):
     monkeypatch.setenv("SPANWATCH_EXCERPTS", "false")
     assert objects(spanwatch("runs", CAPTURES / "pydantic-ai", "--format", "json"))[0]["answer"] is None

@@ -66,6 +66,7 @@ def _row(run: RunFacts) -> str:
         *facts["resolved_models"][:3],
         "incomplete" * (not run.complete),
         "paused" * run.paused,
+        "answer unreadable" * (run.answer is not None and not run.answer.readable),
         *(f"admits {kind}" for kind in facts["admissions"]),
         facts["outcome"],
     ]
