@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from spanwatch.formatting import figure, paragraph, words
-from spanwatch_detectors.facts import AgentKey
 
 Json = dict[str, Any]
 
@@ -65,8 +64,11 @@ def false_alarm(alert: Json) -> Iterator[str]:
     yield from _suggestion(alert)
 
 
-def _agent(fields: Json) -> AgentKey:
-    return AgentKey(fields["agent"], fields["environment"] or "", fields["service_namespace"] or "")
+def _agent(fields: Json) -> str:
+    # The import brings numpy, which `--help` is spared.
+    from spanwatch_detectors.facts import AgentKey
+
+    return str(AgentKey(fields["agent"], fields["environment"] or "", fields["service_namespace"] or ""))
 
 
 def _rule(alert: Json) -> str:
@@ -78,7 +80,7 @@ def _heading(alert: Json) -> str:
     marks = [name for name in ("acknowledged", "muted", "shadow", "drill") if alert[name]]
     marks += ["false alarm"] * any(action["kind"] == "false_alarm" for action in alert["actions"])
     state = words(alert["resolution"] or alert["status"])
-    columns = [alert["id"], time_of(alert["fired_at"]), state, alert["severity"], str(_agent(alert)), _rule(alert)]
+    columns = [alert["id"], time_of(alert["fired_at"]), state, alert["severity"], _agent(alert), _rule(alert)]
     return "  ".join(columns + [f"[{mark}]" for mark in marks])
 
 

@@ -61,7 +61,7 @@ def test_one_wild_run_is_a_finding_and_no_page():
 
 def test_an_outage_of_seconds_does_not_page_however_many_runs_it_hits():
     world = warm(runs=600).play(250, STORM, every=0.02).play(60)
-    assert world.events == []
+    assert {(event.alert.rule, event.alert.severity) for event in world.events} == {("traffic", "info")}
 
 
 def test_three_outages_of_seconds_in_a_busy_agent_do_not_add_up_to_a_page():

@@ -44,6 +44,13 @@ def test_the_change_avoids_the_alert(rule, fault, key):
     assert played(rules, [fault], 40, change).pages == []
 
 
+@pytest.mark.parametrize(("share", "warns"), [(1.0, True), (0.2, False)])
+def test_a_change_that_turns_the_rule_off_says_so(share, warns):
+    world = played([], [sometimes(share, lambda run, *_: replace(run, failed=True))], 60)
+    change = suggest_change(world.judge.alerts()[0], world.rules)
+    assert "failed_runs" in change.text and ("would never fire" in change.text) == warns
+
+
 def test_a_pause_and_a_runaway_are_allowed_for():
     def alerts(rules=None):
         world = warm()

@@ -138,8 +138,10 @@ def test_replay_embedded_and_a_kafka_backlog_give_the_same_runs_and_incidents(br
     cluster.wait_until_judged(time.time())
 
     assert {incident["agent"] for incident in replayed[1].values()} == {agent.name for agent in FLEET if agent.fault}
-    assert embedded == replayed
-    assert what_was_seen(*cluster.workers) == replayed
+    assert what_was_seen(*cluster.workers) == embedded
+    # The API follows the latest runs, while replay and the topic show each alert as it was last sent.
+    assert embedded[0] == replayed[0] and embedded[1].keys() == replayed[1].keys()
+    cluster.wait(lambda: incidents(cluster.documents("alerts")) == replayed[1], "the alerts that replay gave")
 
 
 def test_an_export_carries_baselines_from_embedded_to_kafka(cluster, tmp_path):

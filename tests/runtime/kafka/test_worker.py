@@ -110,7 +110,7 @@ def test_a_reloaded_rule_applies_and_a_command_to_any_worker_reaches_the_owner(b
     cluster.wait(lambda: cluster.documents("alerts"), "the alert")
 
     [other] = [worker for worker in workers if not worker.samples("spanwatch_runs_total", agent="rogue")]
-    assert ApiClient(other.web_url).agent("rogue")["runs"] == 1
+    assert other.json("/api/v1/agent?agent=rogue")["runs"] == 1
     ApiClient(other.web_url).reset("rogue")
     cluster.wait(lambda: len(cluster.documents("alerts")) == 2, "the resolution")
     assert [each["resolution"] for each in cluster.documents("alerts")] == [None, "reset"]

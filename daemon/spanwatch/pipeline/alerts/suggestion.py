@@ -72,7 +72,7 @@ def _figures(item: Evidence) -> list[float]:
 
 
 def _larger_shift(rule: Rule, evidence: Sequence[Evidence], signals: Sequence[Signal]) -> tuple[Settings, str]:
-    changes, steps = [], []
+    changes, steps, is_off = [], [], False
     for item in evidence:
         baseline = item.baseline or 0.0
         signal = next((each for each in signals if each.name == item.signal), signals[0])
@@ -86,6 +86,7 @@ def _larger_shift(rule: Rule, evidence: Sequence[Evidence], signals: Sequence[Si
             step += max(_MARGIN * step, 2 * math.sqrt(min(value, 1.0) / max(item.runs, 1)))
         else:
             step *= 1 + _MARGIN
+        is_off |= item.unit in ("share", "fraction") and step > max(baseline, 1 - baseline)
         if step < _MOST_CHANGE * abs(baseline) and item.unit != "sd":
             changes.append(step / abs(baseline))
         else:
@@ -95,7 +96,8 @@ def _larger_shift(rule: Rule, evidence: Sequence[Evidence], signals: Sequence[Si
         settings["min_change"] = f"{_rounded(100 * max(*changes, rule.min_change or 0.0)):g}%"
     if steps:
         settings["min_step"] = _rounded(max(*steps, rule.min_step or 0.0, 1e-9))
-    return settings, f"then needs a change of at least {' and '.join(map(str, settings.values()))}"
+    clause = f"then needs a change of at least {' and '.join(map(str, settings.values()))}"
+    return settings, clause + ", which is more than a share can move, so it would never fire" * is_off
 
 
 def _looser(threshold: Threshold, evidence: Sequence[Evidence]) -> tuple[Settings, str]:
