@@ -24,7 +24,9 @@ def command(files: SpanFiles, rules: RulesOption = None, format: FormatOption = 
             print_json(run_as_json(run))
     else:
         for line in describe_runs(runs, rule_set, reader.advice):
-            print(line)
+            # Advice on mappings would mislead where no file could be read.
+            if reader.counters["spans"] or not problems.count:
+                print(line)
     for loss in (*reader.unread.notices(), *losses(reader.counters, assembler.counters)):
         note(loss)
     problems.exit_if_any()

@@ -156,3 +156,8 @@ def test_a_terminal_gets_a_progress_bar_and_the_output_stays_clean(tmp_path):
         while chunk := screen.read(4096):
             shown += chunk
     assert (b"Reading" in shown, done.stdout) == (True, b"")
+
+
+def test_input_in_an_unknown_form_gets_one_message_and_no_advice_on_mappings(spanwatch):
+    result = spanwatch("runs", "-", stdin=b"a,b\n1,2\n")
+    assert (result.stdout, result.stderr.count("\n")) == ("", 1) and "The forms that work" in result.stderr
