@@ -1,7 +1,7 @@
 .PHONY: detection false-pages bench soak fuzz kafka-faults
 
 bench: install
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed $(if $(AGAINST),--against $(AGAINST))
 
 soak: install
 	$(BIN)/python -m benchmarks.soak

@@ -8,7 +8,7 @@ import json
 import random
 import struct
 from functools import lru_cache
-from itertools import count, islice
+from itertools import count, islice, starmap
 from typing import NamedTuple
 
 from benchmarks import wording
@@ -33,6 +33,9 @@ class Span(NamedTuple):
     agent: str
     encoded: bytes
     is_root: bool = False
+    library: str = "pydantic-ai"
+    ids: tuple[bytes, ...] = ()
+    """Those of its trace and its own."""
 
 
 class Request(NamedTuple):
@@ -50,7 +53,7 @@ def _field(number, payload):
     return _varint(number << 3 | 2) + _varint(len(payload)) + payload
 
 
-def _attribute(key, value, number=9):
+def attribute(key, value, number=9):
     if isinstance(value, int):
         encoded = b"\x18" + _varint(value)
     elif isinstance(value, tuple):
@@ -61,8 +64,14 @@ def _attribute(key, value, number=9):
 
 
 @lru_cache(maxsize=4096)
-def _constant(*pairs, number=9):
-    return b"".join(_attribute(key, value, number) for key, value in pairs)
+def constant(*pairs, number=9):
+    return b"".join(attribute(key, value, number) for key, value in pairs)
+
+
+def encoded_span(trace_id, span_id, parent_id, name, start, end, *attributes, kind=1):
+    ids = _field(1, trace_id) + _field(2, span_id) + (_field(4, parent_id) if parent_id else b"")
+    times = _TIMES.pack(0x39, int(start * 1e9), 0x41, int(end * 1e9))
+    return _field(2, b"".join((ids, _field(5, name.encode()), bytes((0x30, kind)), times, *attributes)))
 
 
 _SYSTEM = json.dumps([{"type": "text", "content": wording.SYSTEM_PROMPT}])
@@ -73,24 +82,23 @@ class _Run:
         self.chance, self.agent, self.start, self.now = chance, agent, start, start
         self.trace_id, self.root_id = chance.randbytes(16), chance.randbytes(8)
         self.order = f"W{chance.randrange(10**7):07}"
-        self.conversation = _attribute("gen_ai.conversation.id", chance.randbytes(16).hex())
+        self.conversation = attribute("gen_ai.conversation.id", chance.randbytes(16).hex())
         self.asked = wording.message("user", {"type": "text", "content": wording.request(chance, self.order)})
         self.history = f"[{self.asked}]"
         self.spans = []
 
     def add(self, name, seconds, *attributes, is_root=False):
         start, self.now = self.start if is_root else self.now, self.now + seconds * self.chance.lognormvariate(0, 0.3)
-        ids = _field(2, self.root_id) if is_root else _field(2, self.chance.randbytes(8)) + _field(4, self.root_id)
-        times = _TIMES.pack(0x39, int(start * 1e9), 0x41, int(self.now * 1e9))
-        encoded = b"".join((_field(1, self.trace_id), ids, _field(5, name.encode()), b"\x30\x01", times, *attributes))
-        self.spans.append(Span(self.now, self.agent, _field(2, encoded), is_root))
+        span_id, parent_id = (self.root_id, b"") if is_root else (self.chance.randbytes(8), self.root_id)
+        encoded = encoded_span(self.trace_id, span_id, parent_id, name, start, self.now, *attributes)
+        self.spans.append(Span(self.now, self.agent, encoded, is_root, ids=(self.trace_id, span_id)))
 
     def chat(self, part, finish):
         turn = len(self.spans) // 2
         self.add(
             "chat large",
             1.5,
-            _constant(
+            constant(
                 ("gen_ai.operation.name", "chat"),
                 ("gen_ai.provider.name", "example"),
                 ("server.address", "models.example.com"),
@@ -99,13 +107,11 @@ class _Run:
                 ("gen_ai.response.finish_reasons", (finish,)),
                 ("gen_ai.system_instructions", _SYSTEM),
             ),
-            _attribute("gen_ai.response.id", "resp_" + self.chance.randbytes(12).hex()),
-            _attribute("gen_ai.usage.input_tokens", 900 + 400 * turn + self.chance.randrange(200)),
-            _attribute(
-                "gen_ai.usage.output_tokens", self.chance.randint(*(30, 80) if finish != "stop" else (180, 320))
-            ),
-            _attribute("gen_ai.input.messages", self.history),
-            _attribute("gen_ai.output.messages", f"[{wording.message('assistant', part)}]"),
+            attribute("gen_ai.response.id", "resp_" + self.chance.randbytes(12).hex()),
+            attribute("gen_ai.usage.input_tokens", 900 + 400 * turn + self.chance.randrange(200)),
+            attribute("gen_ai.usage.output_tokens", self.chance.randint(*(30, 80) if finish != "stop" else (180, 320))),
+            attribute("gen_ai.input.messages", self.history),
+            attribute("gen_ai.output.messages", f"[{wording.message('assistant', part)}]"),
         )
 
     def call(self, tool, fails):
@@ -115,11 +121,11 @@ class _Run:
         self.add(
             f"execute_tool {tool}",
             0.2,
-            _constant(("gen_ai.operation.name", "execute_tool"), ("gen_ai.tool.type", "function")),
-            _attribute("gen_ai.tool.name", tool),
-            _attribute("gen_ai.tool.call.id", call_id),
-            _attribute("gen_ai.tool.call.arguments", json.dumps(arguments)),
-            _attribute("gen_ai.tool.call.result", result),
+            constant(("gen_ai.operation.name", "execute_tool"), ("gen_ai.tool.type", "function")),
+            attribute("gen_ai.tool.name", tool),
+            attribute("gen_ai.tool.call.id", call_id),
+            attribute("gen_ai.tool.call.arguments", json.dumps(arguments)),
+            attribute("gen_ai.tool.call.result", result),
             _ERROR_STATUS if fails else b"",
         )
         reply = wording.message("tool", {"type": "tool_call_response", "id": call_id, "response": result})
@@ -145,10 +151,10 @@ def run(chance, agent, task_type, tools, start, **root_attributes):
     made.add(
         f"invoke_agent {agent}",
         0.01,
-        _constant(("gen_ai.operation.name", "invoke_agent"), ("gen_ai.agent.name", agent), ("task.type", task_type)),
+        constant(("gen_ai.operation.name", "invoke_agent"), ("gen_ai.agent.name", agent), ("task.type", task_type)),
         made.conversation,
-        _attribute("final_result", answer),
-        *(_attribute(key, value) for key, value in root_attributes.items()),
+        attribute("final_result", answer),
+        *(attribute(key, value) for key, value in root_attributes.items()),
         is_root=True,
     )
     return made.spans
@@ -174,13 +180,16 @@ def runs(fleet, start, seed=1):
 def request(spans):
     by_agent = {}
     for span in spans:
-        by_agent.setdefault(span.agent, []).append(span.encoded)
-    scope = _field(1, _field(1, b"pydantic-ai"))
+        by_agent.setdefault(span.agent, {}).setdefault(span.library, []).append(span.encoded)
     body = b"".join(
-        _field(1, _field(1, _resource(agent)) + _field(2, scope + b"".join(encoded)))
-        for agent, encoded in by_agent.items()
+        _field(1, _field(1, _resource(agent)) + b"".join(starmap(_scope, by_library.items())))
+        for agent, by_library in by_agent.items()
     )
     return Request(body, len(spans), sum(span.is_root for span in spans))
+
+
+def _scope(library, spans):
+    return _field(2, _field(1, _field(1, library.encode())) + b"".join(spans))
 
 
 def _resource(agent):
@@ -189,7 +198,7 @@ def _resource(agent):
         ("deployment.environment.name", "production"),
         ("telemetry.sdk.language", "python"),
     )
-    return _constant(*pairs, number=1)
+    return constant(*pairs, number=1)
 
 
 def requests(some_runs):

@@ -124,5 +124,10 @@ def result(chance, order):
     return f'{{"order_id": "{order}", "status": "processed", "currency": "USD", "items": [{lines}]}}'
 
 
+def short_result(chance, order):
+    text = '{{"order_id": "{order}", "item": "{item}", "total": "{amount}", "warehouse": "{city}", "shipped": "{day}"}}'
+    return text.format_map(_Details(chance, order))
+
+
 def message(role, part):
     return json.dumps({"role": role, "parts": [part]})

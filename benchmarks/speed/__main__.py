@@ -1,4 +1,4 @@
-"""Measure spanwatch against a bare protobuf loop and the Collector, and say which targets are met.
+"""Measure spanwatch against a bare protobuf loop, the Collector and another installation of itself.
 
 Run from the repository's root: .venv/bin/python -m benchmarks.speed
 """
@@ -10,72 +10,101 @@ import statistics
 import sys
 import tempfile
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks.speed import batch, floor, report, scale
+from benchmarks.speed import batch, floor, report, scale, scrape, workloads
 from benchmarks.speed.live import embedded, on_kafka
 from benchmarks.speed.notifications import paging
-from benchmarks.speed.workloads import FLEETS, Cost, spans_in, workload
+from benchmarks.speed.workloads import FLEETS, Cost, bytes_in, spans_in
 from tests.support.kafka import Broker
 
-PARTS = ("replay", "embedded", "kafka", "collector", "scale")
+MODES = ("replay", "embedded", "kafka", "collector")
+PARTS = (*MODES, "scale", "history", "plain", "scrape")
 
 
-def daemon_cost(start, folder, load, with_pages=False):
-    with paging(folder) as pager, start(folder, **pager.settings) as live:
+@dataclass
+class Bench:
+    pythons: list[str]
+    """This installation's, then that of the one to compare it with."""
+    rounds: int
+    root: str
+
+    def new_folder(self):
+        return Path(tempfile.mkdtemp(dir=self.root))
+
+    def measure(self, name, cost_of, rounds=None):
+        """Each installation's median cost. They take turns, so that they meet the machine in the same moods."""
+        print(f"measuring {name}", file=sys.stderr)
+        costs = [[cost_of(python, self.new_folder()) for python in self.pythons] for _ in range(rounds or self.rounds)]
+        return [sorted(own, key=lambda cost: cost.seconds)[len(own) // 2] for own in zip(*costs, strict=True)]
+
+
+def daemon_cost(start, load, python, folder, with_pages=False):
+    with paging(folder) as pager, start(python, folder, **pager.settings) as live:
         live.feed(load.warm_up)
-        seconds_per_span = live.feed(load.measured)
+        seconds = live.feed(load.measured)
         peak = live.peak_mb()
         # Full load is one core's worth.
-        delays = pager.delays(live, load.further, 0.5 / seconds_per_span) if with_pages else None
-        return Cost(seconds_per_span, peak, delays)
+        is_paged = with_pages and python == sys.executable
+        return Cost(seconds, peak, pager.delays(live, load.further, 0.5 / seconds) if is_paged else None)
 
 
-def modes(parts, broker, with_pages):
+def modes(parts, broker, load, with_pages):
+    """Each with its rounds, if it is too slow for several."""
     if "replay" in parts:
-        yield report.REPLAY, batch.replay
+        yield report.REPLAY, partial(batch.replay, load), None
     if "embedded" in parts:
-        yield report.EMBEDDED, partial(daemon_cost, embedded, with_pages=with_pages)
+        yield report.EMBEDDED, partial(daemon_cost, embedded, load, with_pages=with_pages), 1
     if "kafka" in parts:
-        yield report.ONE_WORKER, partial(daemon_cost, partial(on_kafka, broker, 1), with_pages=with_pages)
-        yield report.TWO_WORKERS, partial(daemon_cost, partial(on_kafka, broker, 2))
-    if "collector" in parts:
-        yield report.COLLECTOR, batch.collector
+        yield report.ONE_WORKER, partial(daemon_cost, partial(on_kafka, broker, 1), load, with_pages=with_pages), 1
+        yield report.TWO_WORKERS, partial(daemon_cost, partial(on_kafka, broker, 2), load), 1
 
 
-def measure_fleet(name, parts, broker, new_folder):
-    load, costs, floors = workload(name), {}, []
-    spans, size = spans_in(load.measured), sum(len(request.body) for request in load.measured)
+def measure_fleet(bench, name, parts, broker):
+    load, costs, floors = workloads.fleet(name), {}, []
+    spans, size = spans_in(load.measured), bytes_in(load.measured)
     print(f"\n{name} fleet: {spans:,} spans of {size / spans:,.0f} bytes after a warm-up of {spans_in(load.warm_up):,}")
-    for mode, cost_of in modes(parts, broker, with_pages=name == "busy"):
-        print(f"measuring {mode}", file=sys.stderr)
-        # Taken between the others, so that it meets the machine in the same moods.
+    floors.append(floor.cpu_seconds(load.measured) / spans)
+    for mode, cost_of, rounds in modes(parts, broker, load, with_pages=name == "busy"):
+        costs[mode] = bench.measure(mode, cost_of, rounds)
         floors.append(floor.cpu_seconds(load.measured) / spans)
-        costs[mode] = cost_of(new_folder(), load)
-    report.print_fleet({report.FLOOR: Cost(statistics.median(floors))} | costs)
+    if "collector" in parts:
+        costs[report.COLLECTOR] = [batch.collector(bench.new_folder(), load)]
+    report.print_fleet({report.FLOOR: [Cost(statistics.median(floors))]} | costs)
+
+
+def measure_history(bench, is_flat):
+    """In seconds for a byte."""
+    load = workloads.long_history(is_flat)
+    costs = bench.measure("a long history", partial(daemon_cost, embedded, load))
+    return [Cost(cost.seconds * spans_in(load.measured) / bytes_in(load.measured), cost.peak_mb) for cost in costs]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--fleets", nargs="+", choices=FLEETS, default=FLEETS)
+    parser.add_argument("--against", metavar="PYTHON", help="the interpreter of another installation to measure too")
+    parser.add_argument("--rounds", type=int, default=3, help="of replay, history and plain; the median counts")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
-    with ExitStack() as stack:
-        root = stack.enter_context(tempfile.TemporaryDirectory())
-
-        def new_folder():
-            return Path(tempfile.mkdtemp(dir=root))
-
+    with tempfile.TemporaryDirectory() as root:
+        bench = Bench([sys.executable, *filter(None, [options.against])], options.rounds, root)
         with ExitStack() as kafka:
-            broker = kafka.enter_context(Broker(new_folder()).running()) if "kafka" in options.only else None
-            for name in options.fleets if set(options.only) != {"scale"} else ():
-                measure_fleet(name, options.only, broker, new_folder)
+            broker = kafka.enter_context(Broker(bench.new_folder()).running()) if "kafka" in options.only else None
+            for name in options.fleets if set(options.only).intersection(MODES) else ():
+                measure_fleet(bench, name, options.only, broker)
         if "scale" in options.only:
-            state = scale.learnt_state()
-            report.print_scale({size: scale.cost(new_folder(), state, *size) for size in scale.SIZES})
+            report.print_scale({size: bench.measure("scale", partial(scale.cost, *size), 1) for size in scale.SIZES})
+        if "history" in options.only:
+            report.print_history(measure_history(bench, is_flat=True), measure_history(bench, is_flat=False))
+        if "plain" in options.only:
+            report.print_plain(bench.measure("plain spans", partial(batch.replay, workloads.mostly_plain())))
+        if "scrape" in options.only:
+            report.print_scrape(bench.measure("scrapes", scrape.cost, 1))
     print(f"\nload average over the last five minutes {os.getloadavg()[1]:.1f}")
 
 

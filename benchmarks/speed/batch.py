@@ -1,7 +1,6 @@
 """The cost of `spanwatch replay`, and of the Collector's span metrics."""
 
 import resource
-import statistics
 import subprocess
 import time
 from contextlib import suppress
@@ -9,10 +8,8 @@ from contextlib import suppress
 from benchmarks.processes import cpu_seconds, memory_mb, wait_until_idle
 from benchmarks.speed.workloads import Cost, spans_in
 from tests.support.collector import collecting
-from tests.support.daemon import SPANWATCH, fetch
+from tests.support.daemon import fetch
 
-REPLAY_ROUNDS = 3
-"""A difference of two timings has the noise of both."""
 COLLECTOR_ROUNDS = 3
 """It is too quick for one round to be timed well."""
 _DIMENSIONS = ("gen_ai.operation.name", "gen_ai.tool.name", "gen_ai.response.model", "task.type")
@@ -28,27 +25,25 @@ _SPAN_METRICS = {
 }
 
 
-def replay(folder, workload):
+def replay(workload, python, folder):
     """The command on all of the spans, less the command on the warm-up alone."""
-    seconds = []
-    for _ in range(REPLAY_ROUNDS):
-        warm_up, _ = _replayed(folder, workload.warm_up)
-        whole, peak = _replayed(folder, workload.warm_up + workload.measured)
-        seconds.append(whole - warm_up)
-    return Cost(statistics.median(seconds) / spans_in(workload.measured), peak)
+    warm_up, _ = _replayed(python, folder, workload.warm_up)
+    whole, peak = _replayed(python, folder, workload.warm_up + workload.measured)
+    return Cost((whole - warm_up) / spans_in(workload.measured), peak)
 
 
-def _replayed(folder, requests):
+def _replayed(python, folder, requests):
     path = folder / "spans.pb"
     with path.open("wb") as file:
         file.writelines(len(request.body).to_bytes(4) + request.body for request in requests)
     before, peak = _children_cpu(), 0
-    with subprocess.Popen([*SPANWATCH, "replay", path], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen([python, "-m", "spanwatch", "replay", path], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(ProcessLookupError):
                 peak = memory_mb(process, peak=True)
             time.sleep(0.05)
     assert process.returncode == 0
+    path.unlink()
     return _children_cpu() - before, peak
 
 

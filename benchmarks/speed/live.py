@@ -8,7 +8,7 @@ from aiokafka import AIOKafkaProducer
 
 from benchmarks.processes import cpu_seconds, memory_mb, wait_until_idle
 from tests.support.cluster import Cluster
-from tests.support.daemon import serving
+from tests.support.daemon import Daemon
 from tests.support.programs import wait_for
 
 # Shorter than the defaults, which would only make the benchmark wait.
@@ -52,8 +52,8 @@ class Live:
 
 
 @contextmanager
-def embedded(folder, **settings):
-    with serving(folder, **WINDOWS, **settings) as daemon:
+def embedded(python, folder, **settings):
+    with Daemon(folder, **WINDOWS, **settings).running(command=[python, "-m", "spanwatch"]) as daemon:
 
         def send(body):
             status, _, answer = daemon.send(body)
@@ -63,7 +63,7 @@ def embedded(folder, **settings):
 
 
 @contextmanager
-def on_kafka(broker, workers, folder, **settings):
+def on_kafka(broker, workers, python, folder, **settings):
     """Each request is one record, as the Collector's exporter writes it."""
     cluster = Cluster(
         broker, folder, kafka_partitions=KAFKA_PARTITIONS, kafka_session_timeout=30, **WINDOWS, **settings
@@ -71,7 +71,7 @@ def on_kafka(broker, workers, folder, **settings):
     with cluster, asyncio.Runner() as runner:
         cluster.create_span_topic()
         for _ in range(workers):
-            cluster.add_worker()
+            cluster.add_worker(python=python)
         cluster.settle()
         producer = runner.run(_started_producer(broker))
         try:

@@ -1,5 +1,6 @@
-"""Print the figures beside their targets."""
+"""Print the figures beside their targets. Costs come as this installation's, then the other's if there is one."""
 
+from benchmarks.speed import scrape, shapes
 from benchmarks.speed.live import WAIT
 
 FLOOR, REPLAY, EMBEDDED, COLLECTOR = "floor", "replay", "embedded", "Collector, spanmetrics"
@@ -8,21 +9,34 @@ MOST_FLOORS = {REPLAY: 5, EMBEDDED: 7, ONE_WORKER: 10}
 MOST_FOR_A_SECOND_WORKER = 0.2
 MOST_FOR_TEN_TIMES_THE_SIZE = 0.25
 MOST_MB = 1000
+LEAST_FOR_FLATTENING = 0.5
 
 
 def _verdict(target, is_met):
     return f"target {target}: {'met' if is_met else 'MISSED'}"
 
 
-def print_fleet(costs):
+def _against(costs, show):
+    if len(costs) == 1:
+        return ""
+    own, other = costs
+    return f"; the other installation: {show(other)}, so this one is {other.seconds / own.seconds:.2f} times as fast"
+
+
+def _rate(cost):
+    return f"{1 / cost.seconds:,.0f} spans/CPU-s, peak {cost.peak_mb:.0f} MB"
+
+
+def print_fleet(compared):
+    costs = {mode: both[0] for mode, both in compared.items()}
     print(f"{'':24}{'spans/CPU-s':>12}{'of the floor':>14}{'peak MB':>9}")
     for mode, cost in costs.items():
-        floors = cost.seconds_per_span / costs[FLOOR].seconds_per_span
+        floors = cost.seconds / costs[FLOOR].seconds
         verdict = _verdict(f"1/{MOST_FLOORS[mode]}", floors <= MOST_FLOORS[mode]) if mode in MOST_FLOORS else ""
-        peak = f"{cost.peak_mb:.0f}" if cost.peak_mb else ""
-        print(f"{mode:24}{1 / cost.seconds_per_span:12,.0f}{f'1/{floors:.1f}':>14}{peak:>9}  {verdict}")
+        peak, other = f"{cost.peak_mb:.0f}" if cost.peak_mb else "", _against(compared[mode], _rate)
+        print(f"{mode:24}{1 / cost.seconds:12,.0f}{f'1/{floors:.1f}':>14}{peak:>9}  {verdict}{other}")
     if TWO_WORKERS in costs:
-        more = costs[TWO_WORKERS].seconds_per_span / costs[ONE_WORKER].seconds_per_span - 1
+        more = costs[TWO_WORKERS].seconds / costs[ONE_WORKER].seconds - 1
         verdict = _verdict(f"within {MOST_FOR_A_SECOND_WORKER:.0%}", more <= MOST_FOR_A_SECOND_WORKER)
         print(f"CPU per span with two workers against one: {more:+.0%}; {verdict}")
     for mode, cost in costs.items():
@@ -37,12 +51,39 @@ def print_fleet(costs):
 
 def print_scale(costs):
     print()
-    for (task_types, open_runs), cost in costs.items():
-        print(
-            f"{task_types:,} task types and {open_runs:,} open runs: {1 / cost.seconds_per_span:,.0f} spans/CPU-s, "
-            f"peak {cost.peak_mb:.0f} MB; {_verdict(f'under {MOST_MB} MB', cost.peak_mb < MOST_MB)}"
-        )
-    small, large = costs.values()
-    more = large.seconds_per_span / small.seconds_per_span - 1
+    for (task_types, open_runs), both in costs.items():
+        verdict = _verdict(f"under {MOST_MB} MB", both[0].peak_mb < MOST_MB)
+        size = f"{task_types:,} task types and {open_runs:,} open runs"
+        print(f"{size}: {_rate(both[0])}; {verdict}{_against(both, _rate)}")
+    small, large = (both[0] for both in costs.values())
+    more = large.seconds / small.seconds - 1
     verdict = _verdict(f"within {MOST_FOR_TEN_TIMES_THE_SIZE:.0%}", more <= MOST_FOR_TEN_TIMES_THE_SIZE)
     print(f"CPU per span at ten times the size: {more:+.0%}; {verdict}")
+
+
+def print_history(flattened, as_json):
+    def show(cost):
+        return f"{1e-6 / cost.seconds:.0f} MB/CPU-s"
+
+    print(f"\n{shapes.HISTORY_CALLS:,} calls, each model span with the whole history")
+    for form, costs in (("flattened", flattened), ("as one JSON attribute", as_json)):
+        print(f"{form}: {show(costs[0])}{_against(costs, show)}")
+    share = as_json[0].seconds / flattened[0].seconds
+    print(
+        f"flattened against JSON: {share:.0%}; {_verdict(f'{LEAST_FOR_FLATTENING:.0%}', share >= LEAST_FOR_FLATTENING)}"
+    )
+
+
+def print_plain(costs):
+    def show(cost):
+        return f"{cost.seconds * 1e6:.1f} µs a span"
+
+    print(f"\n95% plain HTTP and database spans: {show(costs[0])}{_against(costs, show)}")
+
+
+def print_scrape(costs):
+    def show(cost):
+        return f"{cost.seconds:.2f} CPU-s"
+
+    size = f"{scrape.AGENTS} agents with {scrape.TASK_TYPES} task types"
+    print(f"\nscrape of {size}: {show(costs[0])}{_against(costs, show)}")

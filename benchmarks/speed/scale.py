@@ -11,10 +11,6 @@ from benchmarks.speed.live import embedded
 from benchmarks.speed.workloads import Cost
 from benchmarks.traffic import Fleet
 from spanwatch.edges.web.client import ApiClient
-from spanwatch.pipeline.otlp.decode import decode
-from spanwatch.rules.loader import load_rules
-from spanwatch.runtime.replay.runtime import Replay
-from spanwatch.settings import CoreSettings
 from spanwatch_detectors.facts import AgentKey
 from tests.support.programs import wait_for
 
@@ -27,24 +23,29 @@ MEASURED_RUNS = 4000
 _RATE = 1 / 60
 
 
-def learnt_state():
+def learnt_state(python, folder, task_types):
     """Of one agent. Every agent imports a copy, as learning them all would take a quarter of an hour."""
-    replay = Replay(load_rules(), CoreSettings())
-    runs = traffic.runs(Fleet(1, TASK_TYPES_PER_AGENT, _RATE), time.time() - 4 * 86400, seed=4)
-    for request in traffic.requests(islice(runs, TASK_TYPES_PER_AGENT * RUNS_PER_TASK_TYPE)):
-        replay.add(decode(request.body))
-    list(replay.play())
-    return replay.judge.export_agent(*replay.judge.keys())
+    runs = traffic.runs(Fleet(1, task_types, _RATE), time.time() - 4 * 86400, seed=4)
+    with embedded(python, folder) as live:
+        live.feed(traffic.requests(islice(runs, task_types * RUNS_PER_TASK_TYPE)))
+        return ApiClient(live.daemons[0].web_url).export_agent(AgentKey("agent-0", "production"))
 
 
-def cost(folder, state, task_types, open_runs):
+def populate(live, state, count):
+    """Gives the names of the agents."""
+    agents, client = [f"agent-{number}" for number in range(count)], ApiClient(live.daemons[0].web_url)
+    for agent in agents:
+        client.import_agent(AgentKey(agent, "production"), state)
+    return agents
+
+
+def cost(task_types, open_runs, python, folder):
     fleet = Fleet(task_types // TASK_TYPES_PER_AGENT, TASK_TYPES_PER_AGENT, _RATE)
-    agents, chance, start = [f"agent-{number}" for number in range(fleet.agents)], random.Random(5), time.time() - 86400
+    state = learnt_state(python, folder / "learning", TASK_TYPES_PER_AGENT)
+    chance, start = random.Random(5), time.time() - 86400
     (rules := folder / "rules.yaml").write_text("version: 1\n")
-    with embedded(folder, rules=rules) as live:
-        client = ApiClient(live.daemons[0].web_url)
-        for agent in agents:
-            client.import_agent(AgentKey(agent, "production"), state)
+    with embedded(python, folder, rules=rules) as live:
+        agents = populate(live, state, fleet.agents)
         for first in range(0, open_runs, 1000):
             runs = [traffic.unfinished_run(chance, chance.choice(agents), start) for _ in range(first, first + 1000)]
             for request in traffic.requests(runs):
