@@ -3,7 +3,7 @@ from collections import Counter, defaultdict
 
 import pytest
 from msgspec.structs import replace
-from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
 
 from spanwatch.edges.metrics import collector
 from spanwatch.edges.metrics.breakdowns import BREAKDOWNS
@@ -62,8 +62,11 @@ class Process:
         self.owned[0].views = list(views)
         return self
 
+    def text(self, is_openmetrics=False):
+        return asyncio.run(self.collector.scrape()).text(is_openmetrics)
+
     def collect(self):
-        return asyncio.run(self.collector.scrape())
+        return text_string_to_metric_families(self.text())
 
     def scrape(self, name, *labels):
         """Values by these labels."""
@@ -134,7 +137,7 @@ def test_levels_are_worked_out_for_a_bounded_number_of_task_types():
         return [kind.name for kind in views[0].task_types if wanted(views[0].agent, kind.name)]
 
     assert len(chosen()) == 3
-    caps.update({each: {view.agent: each.rows(view, Usage()) for view in views} for each in BREAKDOWNS})
+    caps.update({each: each.rows((view, Usage()) for view in views) for each in BREAKDOWNS})
     assert chosen() == ["type-97", "type-98", "type-99"]
 
 
@@ -171,7 +174,8 @@ async def test_a_scrape_gives_others_their_turns_and_follows_a_partition_that_mo
 
     process.owned = [Shown(agent("c", {"x": 900, "y": 500}))]
 
-    [runs] = [family.samples for family in await scraping if family.name == "spanwatch_runs"]
+    families = text_string_to_metric_families((await scraping).text(False))
+    [runs] = [family.samples for family in families if family.name == "spanwatch_runs"]
     assert [(s.labels["agent"], s.labels["task_type"], s.value) for s in runs] == [("c", "x", 900), ("c", OVERFLOW, 0)]
 
 
@@ -212,7 +216,7 @@ def test_a_repeated_change_is_one_series_with_the_later_time():
 @pytest.mark.real
 def test_hostile_names_stay_label_values():
     name = 'a"} 1\nforged_total{x="\\'
-    text = generate_latest(Process().show(agent(name, {name: 1, OVERFLOW: 1}, firing=[alert(name)]))).decode()
+    text = Process().show(agent(name, {name: 1, OVERFLOW: 1}, firing=[alert(name)])).text()
     assert "\nforged" not in text
     assert lint_metrics(text) == ""
 

@@ -1,7 +1,8 @@
 """The series by tool and model, from runs that a real judge has seen."""
 
 import pytest
-from prometheus_client import generate_latest
+from prometheus_client import parser
+from prometheus_client.openmetrics import parser as openmetrics
 
 from spanwatch.edges.metrics.caps import OVERFLOW
 from spanwatch.pipeline.judging import usage
@@ -81,7 +82,16 @@ def test_counts_survive_a_restart_and_a_tool_that_is_no_longer_used_goes():
 def test_prometheus_takes_the_histograms_and_hostile_names():
     name = 'a"} 1\nforged_total{x="\\'
     process = scraped(calling(name, OVERFLOW, seconds=1.0), changed(models=(ModelUse(name, cost=1.0),)))
-    text = generate_latest(process).decode()
+    text = process.text()
     assert "# TYPE spanwatch_tool_duration_seconds histogram" in text
     assert "\nforged" not in text
     assert lint_metrics(text) == ""
+
+
+def test_the_strict_parser_of_openmetrics_reads_the_same_as_that_of_the_plain_format():
+    name = 'a"} 1\nforged_total{x="\\ %s é'
+    process = scraped(calling(name, "pay", seconds=1.0), changed(models=(ModelUse("big", cost=1e-7),)))
+    plain = list(parser.text_string_to_metric_families(process.text()))
+    strict = list(openmetrics.text_string_to_metric_families(process.text(is_openmetrics=True) + "# EOF\n"))
+    assert strict == plain
+    assert process.scrape("cost_total", "model") == {"big": 1e-7}

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from itertools import chain
 
 from spanwatch.edges.metrics import catalogue
-from spanwatch.edges.metrics.catalogue import Scrape
+from spanwatch.edges.metrics.exposition import Scrape
 from spanwatch.edges.metrics.totals import agent_labels
 from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.pipeline.judging.views import AgentView, RuleView
@@ -65,4 +64,4 @@ def export_alert(alert: Alert, is_muted: bool, url: str | None, scrape: Scrape) 
         # Prometheus sets `alertname` itself on the alerts that a rule makes, so here it goes by another name.
         name = extra.pop("alertname", alert.rule)
         labels = (*agent, alert.rule, alert.detector, extra.pop("severity", alert.severity), name)
-        scrape.set(catalogue.ALERT_FIRING, (*labels, *chain(*sorted(extra.items()))), 1)
+        scrape.set_with(catalogue.ALERT_FIRING, labels, extra, 1)

@@ -4,26 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from operator import attrgetter
+from itertools import accumulate, repeat
+from operator import add, attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from spanwatch.edges.metrics import catalogue
-from spanwatch.edges.metrics.catalogue import Scrape, Series
+from spanwatch.edges.metrics.catalogue import Series
+from spanwatch.edges.metrics.exposition import Labels, Scrape
 from spanwatch.pipeline.judging.usage import Usage
 from spanwatch.pipeline.judging.views import AgentView
-from spanwatch_detectors.facts import AdmissionKind, ErrorKind, Finish, ModelError
+from spanwatch_detectors.facts import AdmissionKind, AgentKey, ErrorKind, Finish, ModelError
 
 Row = tuple[float, ...]
 """The values of a breakdown's columns, in order. The first says how busy the row's owner is."""
+Rows = dict[AgentKey, dict[str, Row]]
+"""The rows of one breakdown, by agent and then by the value of its label."""
 
 
 class Column(NamedTuple):
     """One series of a breakdown, with the values of its further labels."""
 
     series: Series
-    labels: tuple[str, ...]
-    read: Callable[[Any], Any]
+    labels: Labels
+    field: str
+    kind: str | None = None
+    """The key of its count, where the field is a dictionary."""
+
+    def read(self, entries: Sequence[Any]) -> Iterable[Iterable[float]]:
+        """Its values for all entries at once. A histogram has several, and any other series has one."""
+        values = map(attrgetter(self.field), entries)
+        if bounds := self.series.bounds:
+            empty = [0] * (len(bounds) + 1)
+            return zip(*[(*accumulate(value.counts or empty), value.total) for value in values], strict=True)
+        return [
+            [value or 0 for value in values]
+            if self.kind is None
+            else map(dict.get, values, repeat(self.kind), repeat(0))
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,44 +51,36 @@ class Breakdown:
     entries: Callable[[AgentView, Usage], Mapping[str, Any]]
     columns: Sequence[Column]
 
-    def rows(self, view: AgentView, usage: Usage) -> dict[str, Row]:
-        return {name: self._row(entry) for name, entry in self.entries(view, usage).items()}
+    def rows(self, agents: Iterable[tuple[AgentView, Usage]]) -> Rows:
+        by_agent = {view.agent: self.entries(view, usage) for view, usage in agents}
+        entries = [entry for own in by_agent.values() for entry in own.values()]
+        rows = zip(*(values for column in self.columns for values in column.read(entries)), strict=True)
+        # Each agent takes as many of the rows as it has names.
+        return {agent: dict(zip(own, rows, strict=False)) for agent, own in by_agent.items()}
 
-    def _row(self, entry: object) -> Row:
-        row: list[float] = []
-        for series, _, read in self.columns:
-            value = read(entry)
-            if series.bounds:
-                row += [*accumulate(value.counts or [0] * (len(series.bounds) + 1)), value.total]
-            else:
-                row.append(value or 0)
-        return tuple(row)
-
-    def export(self, scrape: Scrape, agent: tuple[str, ...], name: str, row: Row) -> None:
-        labels, place = (*agent, name) if self.label else agent, 0
-        for series, further, _ in self.columns:
+    def export(self, scrape: Scrape, rows: Mapping[Labels, Row]) -> None:
+        """The rows come by the labels of their agent, followed by their name."""
+        owners, place = [labels if self.label else labels[:-1] for labels in rows], 0
+        for series, further, *_ in self.columns:
             if series.bounds:
                 width = len(series.bounds) + 2
-                scrape.set_histogram(series, labels, row[place : place + width])
+                for labels, row in zip(owners, rows.values(), strict=True):
+                    scrape.set_histogram(series, labels, row[place : place + width])
             else:
                 width = 1
+                samples = zip(map(add, owners, repeat(further)), map(itemgetter(place), rows.values()), strict=True)
                 # A model without a price must not look free.
-                if row[place] or series is not catalogue.COST:
-                    scrape.set(series, labels + further, row[place])
+                scrape.set_all(series, filter(itemgetter(1), samples) if series is catalogue.COST else samples)
             place += width
 
 
 def _column(series: Series, field: str, *labels: str) -> Column:
-    return Column(series, labels, attrgetter(field))
+    return Column(series, labels, field)
 
 
 def _by_kind(series: Series, field: str, kinds: Iterable[str]) -> list[Column]:
     """Every kind is exported from the start, as `rate()` misses the increment with which a series appears."""
-
-    def column(kind: str) -> Column:
-        return Column(series, (kind,), lambda entry: getattr(entry, field).get(kind))
-
-    return [column(str(kind)) for kind in kinds]
+    return [Column(series, (kind,), field, kind) for kind in map(str, kinds)]
 
 
 TASK_TYPES = Breakdown(

@@ -8,13 +8,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from spanwatch.edges.metrics.breakdowns import MODELS, TASK_TYPES, TOOLS, WHOLE_AGENT, Breakdown, Row
+from spanwatch.edges.metrics.breakdowns import MODELS, TASK_TYPES, TOOLS, WHOLE_AGENT, Breakdown, Rows
 from spanwatch.settings import EnvironmentSettings
 from spanwatch_detectors.facts import AgentKey
 
 OVERFLOW = "__overflow__"
-Rows = dict[AgentKey, dict[str, Row]]
-"""The rows of one breakdown, by agent and then by the value of its label."""
 
 
 class MetricsSettings(EnvironmentSettings):

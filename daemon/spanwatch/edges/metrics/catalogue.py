@@ -2,13 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-
-from prometheus_client import Metric
-from prometheus_client.samples import Sample
-from prometheus_client.utils import floatToGoString
 
 from spanwatch.pipeline.judging import usage
 
@@ -31,43 +25,6 @@ class Series:
     @property
     def type(self) -> str:
         return "histogram" if self.bounds else "counter" if self.name.endswith("_total") else "gauge"
-
-    def label_dict(self, labels: tuple[str, ...]) -> dict[str, str]:
-        own, further = dict(zip(self.labels, labels, strict=False)), labels[len(self.labels) :]
-        return dict(zip(further[::2], further[1::2], strict=True)) | own if further else own
-
-
-class Scrape:
-    """The samples of one scrape. A series that is set twice keeps the later value, as Prometheus refuses duplicates."""
-
-    def __init__(self) -> None:
-        self._values: defaultdict[Series, dict[tuple[str, ...], float]] = defaultdict(dict)
-        self._histograms: defaultdict[Series, dict[tuple[str, ...], Sequence[float]]] = defaultdict(dict)
-
-    def set(self, series: Series, labels: tuple[str, ...], value: float) -> None:
-        """The values of the series' own labels may be followed by further names and values, in turn."""
-        self._values[series][labels] = value
-
-    def set_histogram(self, series: Series, labels: tuple[str, ...], values: Sequence[float]) -> None:
-        """`values` are the cumulative counts of the buckets, the last of which has no bound, and then the sum."""
-        self._histograms[series][labels] = values
-
-    def families(self) -> Iterator[Metric]:
-        """This touches no other state, so any thread may call it."""
-        for series, values in self._values.items():
-            family = Metric(series.name.removesuffix("_total"), series.help, series.type)
-            family.samples = [Sample(series.name, series.label_dict(labels), value) for labels, value in values.items()]
-            yield family
-        for series, histograms in self._histograms.items():
-            family = Metric(series.name, series.help, series.type)
-            bounds = [*map(floatToGoString, series.bounds), "+Inf"]
-            for labels, (*counts, total) in histograms.items():
-                own = series.label_dict(labels)
-                for bound, count in zip(bounds, counts, strict=True):
-                    family.add_sample(f"{series.name}_bucket", own | {"le": bound}, count)
-                family.add_sample(f"{series.name}_count", own, counts[-1])
-                family.add_sample(f"{series.name}_sum", own, total)
-            yield family
 
 
 CATALOGUE: list[Series] = []

@@ -5,18 +5,18 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
-from prometheus_client import CollectorRegistry, Gauge, Metric, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, disable_created_metrics
 
 from spanwatch.edges.metrics import catalogue
 from spanwatch.edges.metrics.agents import export_agent, export_alert
-from spanwatch.edges.metrics.breakdowns import BREAKDOWNS, TASK_TYPES, Breakdown
-from spanwatch.edges.metrics.caps import LabelCaps, MetricsSettings, Rows
-from spanwatch.edges.metrics.catalogue import Scrape
+from spanwatch.edges.metrics.breakdowns import BREAKDOWNS, TASK_TYPES, Breakdown, Rows
+from spanwatch.edges.metrics.caps import LabelCaps, MetricsSettings
+from spanwatch.edges.metrics.exposition import Scrape
 from spanwatch.edges.metrics.totals import TotalsExporter, agent_labels
 from spanwatch.interfaces import Runtime
 from spanwatch.pipeline.alerts.model import Alert
@@ -43,7 +43,7 @@ def new_registry(runtime: str) -> CollectorRegistry:
 
 
 def _rows(breakdown: Breakdown, judges: dict[Judge, list[AgentView]]) -> Rows:
-    return {view.agent: breakdown.rows(view, judge.usage(view.agent)) for judge in judges for view in judges[judge]}
+    return breakdown.rows((view, judge.usage(view.agent)) for judge in judges for view in judges[judge])
 
 
 class PipelineCollector:
@@ -86,10 +86,10 @@ class PipelineCollector:
             self._events[name, event] += max(0, count - before.get(event, 0))
         self._counted[stage] = counters
 
-    async def scrape(self) -> Iterator[Metric]:
+    async def scrape(self) -> Scrape:
         """This yields to the event loop as it goes, so that spans and probes are served meanwhile."""
         async with self._scraping:
-            return self._export(await self._views()).families()
+            return self._export(await self._views())
 
     async def _views(self) -> dict[Judge, list[AgentView]]:
         wanted, seen = self._caps.level_filter(), dict[Judge, list[AgentView]]()

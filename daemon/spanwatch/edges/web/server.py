@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import gzip
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from itertools import chain
-from typing import Literal
+from typing import Literal, Protocol
 
 import structlog
 from aiohttp import web
@@ -48,6 +48,10 @@ _PROBES = ("/healthz", "/readyz")
 _log = structlog.get_logger()
 
 
+class Scraped(Protocol):
+    def text(self, is_openmetrics: bool) -> str: ...
+
+
 @dataclass(frozen=True)
 class _Collected:
     families: Iterable[Metric]
@@ -71,7 +75,7 @@ class WebServer:
         rules: Callable[[], RuleSet],
         trace_link: Callable[[str], str | None] = lambda trace_id: None,
         clock: Callable[[], float] = time.time,
-        scrape: Callable[[], Awaitable[Iterable[Metric]]] | None = None,
+        scrape: Callable[[], Awaitable[Scraped]] | None = None,
         external_url: str | None = None,
         arrivals: Callable[[], Arrivals] = lambda: Arrivals("http", "127.0.0.1", 4318, 0, []),
     ) -> None:
@@ -207,12 +211,17 @@ class WebServer:
     async def _metrics(self, request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
         # Collectors read state that only the event loop may touch; writing the text needs none of it.
-        families = chain(await self._scrape() if self._scrape else (), list(self._registry.collect()))
-        body = await asyncio.to_thread(encode, _Collected(families))
-        response = web.Response(body=body, headers={"Content-Type": content_type})
-        if "gzip" in request.headers.get("Accept-Encoding", ""):
-            response.enable_compression(web.ContentCoding.gzip)
-        return response
+        own, headers = await self._scrape() if self._scrape else None, {"Content-Type": content_type}
+        collected = _Collected(list(self._registry.collect()))
+        if is_compressed := "gzip" in request.headers.get("Accept-Encoding", ""):
+            headers["Content-Encoding"] = "gzip"
+
+        def write() -> bytes:
+            body = (own.text("openmetrics" in content_type).encode() if own else b"") + encode(collected)
+            # The text repeats itself so much that the fastest level shrinks it twentyfold.
+            return gzip.compress(body, compresslevel=1) if is_compressed else body
+
+        return web.Response(body=await asyncio.to_thread(write), headers=headers)
 
 
 def _probe(trouble: str | None) -> web.Response:
