@@ -58,3 +58,26 @@ def test_spans_and_logs_sent_while_spanwatch_is_down_arrive_when_it_is_back(tmp_
                 return daemon.metric("spanwatch_otlp_records_total", signal=signal, result="accepted")
 
             wait_for(lambda: (accepted("traces"), accepted("logs")) == (3, 1), "the spans and the log record")
+
+
+def test_every_compression_of_the_collector_is_taken_or_refused_with_the_cure(tmp_path):
+    over_grpc = ["gzip", "zstd", "snappy"]
+    over_http = [*over_grpc, "zlib", "deflate", "x-snappy-framed", "lz4"]
+    daemon = Daemon(tmp_path)
+    plain_grpc = {"endpoint": daemon.grpc_address, "tls": {"insecure": True}}
+    exporters = {f"otlp_http/{name}": {"endpoint": daemon.otlp_url, "compression": name} for name in over_http}
+    exporters |= {f"otlp_grpc/{name}": plain_grpc | {"compression": name} for name in over_grpc}
+    pipelines = {"traces": {"receivers": ["otlp"], "exporters": list(exporters)}}
+    with (
+        daemon.running(),
+        collecting(tmp_path, {"exporters": exporters, "service": {"pipelines": pipelines}}) as (url, _),
+    ):
+        assert fetch(f"{url}/v1/traces", spans(100_000, 100_000), JSON)[0] == 200
+
+        def counted():
+            kinds = (("http", "accepted"), ("grpc", "accepted"), ("grpc", "unsupported"))
+            return [daemon.metric("spanwatch_otlp_requests_total", transport=by, result=result) for by, result in kinds]
+
+        wait_for(lambda: counted() == [7, 1, 2], "each request to be counted", 30)
+        assert daemon.metric("spanwatch_otlp_records_total", signal="traces", result="accepted") == 16
+    assert "set the sender's compression to gzip" in daemon.log

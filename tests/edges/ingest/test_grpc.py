@@ -78,3 +78,31 @@ async def test_a_call_that_never_sends_its_request_is_ended(start):
     async with grpc.aio.insecure_channel(str(receivers.servers.grpc_address)) as channel:
         call = channel.stream_unary(METHODS["traces"])(wait_for_ready=True)
         assert (await call.code(), receivers.requests("grpc", "too_slow")) == (grpc.StatusCode.DEADLINE_EXCEEDED, 1)
+
+
+async def call_compressed_with(address, encoding):
+    """Python's client cannot name another compression, so this writes the frames of HTTP/2 itself."""
+
+    def frame(kind, flags, stream, payload):
+        return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+
+    headers = {":method": "POST", ":scheme": "http", ":path": METHODS["traces"], ":authority": "spanwatch"}
+    headers |= {"content-type": "application/grpc", "user-agent": "tests", "te": "trailers", "grpc-encoding": encoding}
+    block = "".join(f"\0{chr(len(name))}{name}{chr(len(value))}{value}" for name, value in headers.items()).encode()
+    reader, writer = await asyncio.open_connection(*address)
+    writer.write(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b""))
+    writer.write(frame(1, 4, 1, block) + frame(0, 1, 1, bytes(5)))
+    await asyncio.wait_for(reader.readuntil(b"'grpc-encoding'"), 20)
+    writer.close()
+
+
+async def test_a_compression_that_the_library_lacks_is_counted_as_that_and_a_missed_deadline_is_not(receivers):
+    for encoding in ("zstd", "snappy"):
+        await call_compressed_with(receivers.servers.grpc_address, encoding)
+    async with grpc.aio.insecure_channel(str(receivers.servers.grpc_address)) as channel:
+        await channel.channel_ready()
+        await channel.stream_unary(METHODS["traces"])(timeout=1).code()
+    async with asyncio.timeout(20):
+        while receivers.in_flight():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+    assert [receivers.requests("grpc", result) for result in ("unsupported", "too_slow")] == [2, 1]

@@ -3,6 +3,7 @@ import gzip
 import json
 import zlib
 
+import cramjam
 import pytest
 import zstandard
 from google.rpc.status_pb2 import Status
@@ -43,11 +44,24 @@ async def test_an_empty_request_succeeds(receivers, body, headers, answer):
 
 
 @pytest.mark.parametrize(
-    ("codec", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress), ("zstd", zstandard.compress)]
+    ("codec", "compress"),
+    [
+        ("gzip", gzip.compress),
+        ("deflate", zlib.compress),
+        ("zlib", zlib.compress),
+        ("zstd", zstandard.compress),
+        ("snappy", cramjam.snappy.compress_raw),
+        ("snappy", cramjam.snappy.compress),
+        ("x-snappy-framed", cramjam.snappy.compress),
+        ("lz4", cramjam.lz4.compress),
+    ],
 )
-async def test_compressed_bodies_are_read(receivers, codec, compress):
-    await receivers.post(compress(BODY), headers={"content-encoding": codec})
-    assert len(receivers.steps) == STEPS
+async def test_a_compressed_body_is_read_unless_it_is_damaged_or_expands_too_far(start, codec, compress):
+    receivers = await start(otlp_max_request_size="64KiB")
+    whole, bomb = bytes(compress(BODY)), bytes(compress(bytes(65 << 10)))
+    bodies = (whole, whole[:-20], whole[:12], b"\x05not compressed", bomb)
+    statuses = [(await receivers.post(body, headers={"content-encoding": codec})).status for body in bodies]
+    assert (statuses, len(receivers.steps)) == ([200, 400, 400, 400, 413], STEPS)
 
 
 async def test_a_request_of_many_megabytes_is_read_whole(receivers):
@@ -159,7 +173,7 @@ async def test_a_failure_inside_gives_500_and_reveals_nothing(receivers):
 
 @pytest.mark.parametrize(
     ("sent", "answer"),
-    [(b"", b""), (HEAD, b""), (HEAD + b"Content-Length: 99\r\n\r\nab", b"HTTP/1.1 408")],
+    [(b"", b""), (HEAD, b""), (HEAD + b"Content-Length: 99\r\n\r\nab", b"HTTP/1.1 504")],
     ids=range(3),
 )
 async def test_a_stalled_client_is_cut_off(start, sent, answer):

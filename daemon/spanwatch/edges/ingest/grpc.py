@@ -20,6 +20,12 @@ _SERVICES: dict[Signal, str] = {
     "logs": "opentelemetry.proto.collector.logs.v1.LogsService",
 }
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
+_DEADLINE_MARGIN = 0.25
+"""A sender's deadline passes this much sooner at most than the copy that it sent."""
+_ENDED_UNREAD = (
+    "a call ended before its message was read. gRPC does that for a compression other than gzip or deflate: "
+    "set the sender's compression to gzip, or use OTLP/HTTP, which also takes zstd, snappy and lz4"
+)
 
 
 class GrpcServer:
@@ -85,7 +91,19 @@ class GrpcServer:
                 body = await context.read()
         except TimeoutError:
             raise Refusal(Cause.TOO_SLOW, f"the request took over {self._handler.timeout:g} s") from None
+        except asyncio.CancelledError:
+            # The library has answered already, and does not tell us why.
+            if self._server is not None:
+                self._handler.refused("grpc", _missed_deadline(context) or Refusal(Cause.UNSUPPORTED, _ENDED_UNREAD))
+            raise
         if not isinstance(body, bytes):
             # The library has refused it already, and tells us only that nothing came.
-            raise Refusal(Cause.TOO_LARGE, f"the request is larger than {self._handler.max_bytes} bytes, or missing")
+            too_large = f"the request is larger than {self._handler.max_bytes} bytes, or missing"
+            raise _missed_deadline(context) or Refusal(Cause.TOO_LARGE, too_large)
         return body
+
+
+def _missed_deadline(context: grpc.aio.ServicerContext[bytes, bytes]) -> Refusal | None:
+    left = context.time_remaining()
+    missed = left is not None and left < _DEADLINE_MARGIN
+    return Refusal(Cause.TOO_SLOW, "the request missed its sender's deadline") if missed else None

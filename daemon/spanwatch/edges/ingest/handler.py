@@ -117,7 +117,7 @@ class OtlpHandler:
 
     def refused(self, transport: Transport, refusal: Refusal) -> None:
         self._requests.labels(transport, refusal.cause.name.lower()).inc()
-        self._warn(refusal.cause.name, "OTLP request refused", transport=transport, cause=str(refusal))
+        self._warn(f"{transport} {refusal.cause.name}", "OTLP request refused", transport=transport, cause=str(refusal))
 
     async def export(
         self, body: bytes, signal: Signal, encoding: Encoding, codec: str | None, reserve: Reserve

@@ -1,4 +1,4 @@
-"""gzip, zlib and zstd, expanded a little at a time so that a bomb is noticed before it fills memory."""
+"""The compressions of OTLP senders, expanded so that a bomb is noticed before it fills memory."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import cramjam
 import zstandard
 
 from spanwatch.pipeline.otlp.model import DecodeError, TooLarge
@@ -14,9 +15,13 @@ from spanwatch.pipeline.otlp.model import DecodeError, TooLarge
 _CODECS: dict[str, tuple[Callable[[], Any], int]] = {
     "gzip": (lambda: zlib.decompressobj(zlib.MAX_WBITS | 16), 16 << 10),
     "deflate": (zlib.decompressobj, 16 << 10),
+    "zlib": (zlib.decompressobj, 16 << 10),
     "zstd": (lambda: zstandard.ZstdDecompressor().decompressobj(), 512),
 }
-CODECS = tuple(_CODECS)
+# These expand in one step, into a buffer of the limit's size. Only requests use them.
+_WHOLE_CODECS = ("snappy", "snappy-framed", "lz4")
+_SNAPPY_FRAME = b"\xff\x06\x00\x00sNaPpY"
+CODECS = (*_CODECS, *_WHOLE_CODECS)
 
 
 def sniff_codec(head: bytes) -> str | None:
@@ -46,9 +51,31 @@ def expand(chunks: Iterable[bytes], codec: str) -> Iterator[bytes]:
 
 
 def expand_within(body: bytes, codec: str, limit: int) -> bytes:
+    if codec in _WHOLE_CODECS:
+        return _expand_whole(body, codec, limit)
     parts, size = [], 0
     for part in expand([body], codec):
         if (size := size + len(part)) > limit:
-            raise TooLarge(f"larger than {limit} bytes after decompression; send smaller batches")
+            raise _too_large(limit)
         parts.append(part)
     return b"".join(parts)
+
+
+def _expand_whole(body: bytes, codec: str, limit: int) -> bytes:
+    try:
+        # Older Collectors send the framed format under the name of the block format.
+        if codec == "snappy" and not body.startswith(_SNAPPY_FRAME):
+            if cramjam.snappy.decompress_raw_len(body) > limit:
+                raise _too_large(limit)
+            return bytes(cramjam.snappy.decompress_raw(body))
+        output = bytearray(limit)
+        size = (cramjam.lz4 if codec == "lz4" else cramjam.snappy).decompress_into(body, output)
+    except cramjam.DecompressionError as error:
+        if "write whole buffer" in str(error):
+            raise _too_large(limit) from None
+        raise DecodeError(f"not valid {codec}: {error}") from None
+    return bytes(memoryview(output)[:size])
+
+
+def _too_large(limit: int) -> TooLarge:
+    return TooLarge(f"larger than {limit} bytes after decompression; send smaller batches")
