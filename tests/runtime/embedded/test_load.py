@@ -6,7 +6,7 @@ import pytest
 from spanwatch.interfaces import Overloaded
 from spanwatch.runtime.embedded import journal, runtime
 from spanwatch.runtime.embedded.store import WriteFailed
-from tests.runtime.embedded.harness import SETTINGS, split_root
+from tests.runtime.embedded.harness import SETTINGS, Harness, split_root
 
 
 def fill_disk(patch, store):
@@ -89,3 +89,38 @@ async def test_stopping_takes_what_waits_and_refuses_the_rest(harness):
     await harness.runtime.run()
     await waiting
     assert harness.assembler.open_traces == 1
+
+
+async def test_at_the_size_limit_readiness_fails_once_and_stays_so_until_there_is_room(tmp_path):
+    harness = Harness(tmp_path, 2**17)
+    ready, taken = [], []
+    while taken.count(False) < 10:
+        # Runs without their roots stay open, so the state only grows.
+        children = [span for span in harness.spans(30) if span.parent_id]
+        taken.append(await harness.complete(harness.runtime.submit(children)) == [None])
+        ready.append(harness.runtime.unready() is None)
+        await harness.wait(1)
+        assert (harness.runtime.unready() is None) == ready[-1]
+    assert ready == taken == [True] * (len(taken) - 10) + [False] * 10
+    # The journal filled the file first, which a snapshot cured without a refusal. Later ones would be in vain.
+    assert 1 <= harness.metric("spanwatch_state_snapshots_total") < len(taken) - 8
+    assert harness.metric("spanwatch_state_writable") == 0
+
+    harness.store._db.execute("PRAGMA max_page_count = 1000")
+    await harness.wait(1)
+    await harness.submit(children)
+    open_traces = harness.assembler.open_traces
+    harness.max_bytes = 2**30
+    harness.crash()
+    assert harness.assembler.open_traces == open_traces == 30 * (len(taken) - 9)
+    harness.store.close()
+
+
+async def test_a_request_that_could_never_fit_is_refused_alone(tmp_path):
+    harness = Harness(tmp_path, 2**16)
+    [error] = await harness.complete(harness.runtime.submit(harness.spans(400)))
+    assert "send smaller batches" in str(error)
+    assert harness.runtime.unready() is None
+    await harness.judged(harness.spans())
+    assert harness.total("runs") == 1
+    harness.store.close()

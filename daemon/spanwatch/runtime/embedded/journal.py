@@ -48,6 +48,11 @@ class Journal:
         return self._outbox.revision != self._stored_revision
 
     @property
+    def is_empty(self) -> bool:
+        """Whether nothing was committed since the last snapshot, or since the start."""
+        return not self._bytes
+
+    @property
     def snapshot_due(self) -> bool:
         """Both limits grow with the snapshot, which keeps its cost per span flat.
 

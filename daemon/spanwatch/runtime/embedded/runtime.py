@@ -36,6 +36,7 @@ RETRY_WRITE = 1.0
 RETRY_SNAPSHOT = 30.0
 STUCK_AFTER = 120.0
 MAX_WAITING_BYTES = 32 * 2**20
+_NO_ROOM = "the state file has no room for so many spans at once; send smaller batches, or give it more room"
 
 log = structlog.get_logger()
 
@@ -66,7 +67,9 @@ class EmbeddedRuntime:
         self._waiting_bytes = 0
         self._wake = asyncio.Event()
         self._stopping = False
+        self._store = store
         self._write_error: str | None = None
+        self._room_needed = 0
         self._wants_snapshot = replayed > 0
         self._ticked_at = self._wrote_at = self._no_snapshot_before = self._clocks.monotonic()
         self._write_failures = Counter(
@@ -123,9 +126,8 @@ class EmbeddedRuntime:
         if self._waiting:
             await self._take_waiting()
         if self._write_error:
-            if self._since(self._wrote_at) >= RETRY_WRITE and await self._commit():
-                self._write_error = None
-                log.info("the state file can be written again; taking spans")
+            if self._since(self._wrote_at) >= RETRY_WRITE:
+                await self._retry_writing()
         elif self._since(self._ticked_at) >= (BUSY_TICK if self._pipeline.busy else IDLE_TICK):
             await self._tick()
         elif self._journal.outbox_changed and self._since(self._wrote_at) >= BUSY_TICK:
@@ -147,7 +149,7 @@ class EmbeddedRuntime:
             if stored:
                 waiting.done.set_result(None)
             else:
-                waiting.done.set_exception(Overloaded(self._write_error or ""))
+                waiting.done.set_exception(Overloaded(self._write_error or _NO_ROOM))
 
     async def _tick(self) -> None:
         """A tick is applied before it is stored. Losing one is harmless unless a counter or a receiver showed it."""
@@ -167,18 +169,43 @@ class EmbeddedRuntime:
             await self._commit()
 
     async def _commit(self, entries: Sequence[bytes] = ()) -> bool:
+        failure = await self._try_commit(entries)
+        if failure and not self._journal.is_empty and self._since(self._no_snapshot_before) >= 0:
+            # It may be the journal that fills the file, and then nothing need be refused.
+            await self.checkpoint()
+            failure = await self._try_commit(entries)
+        if failure and self._write_error is None:
+            await self._refuse_spans(failure)
+        return failure is None
+
+    async def _try_commit(self, entries: Sequence[bytes]) -> WriteFailed | None:
         self._wrote_at = self._clocks.monotonic()
         try:
             await self._journal.commit(entries)
         except WriteFailed as error:
             self._write_failures.inc()
-            if self._write_error is None:
-                log.error("refusing spans until the state file can be written", cause=str(error))
-            self._write_error = "the state file cannot be written; is the disk full?"
-            # It may be the journal that fills the file.
-            self._wants_snapshot = True
-            return False
-        return True
+            return error
+        return None
+
+    async def _refuse_spans(self, failure: WriteFailed) -> None:
+        """One outsized request must not shut out the others, so it is refused alone while there is ample room."""
+        refused, ample = self._store.last_record_bytes, self._store.ample_room
+        self._room_needed = min(refused, ample)
+        if refused > ample and await asyncio.to_thread(self._store.has_room, ample):
+            log.warning(_NO_ROOM, bytes=refused)
+            return
+        log.error("refusing spans until the state file can be written", cause=str(failure))
+        self._write_error = "the state file cannot be written; is the disk full, or SPANWATCH_MAX_STATE_SIZE reached?"
+        self._wants_snapshot |= not self._journal.is_empty
+
+    async def _retry_writing(self) -> None:
+        """A tiny write fits where no request does, so spans are taken again only when the refused ones would fit."""
+        self._wrote_at = self._clocks.monotonic()
+        has_room = await asyncio.to_thread(self._store.has_room, self._room_needed)
+        # Deliveries go on meanwhile, and are stored if they can be.
+        if (has_room or self._journal.outbox_changed) and await self._commit() and has_room:
+            self._write_error = None
+            log.info("the state file can be written again; taking spans")
 
     async def checkpoint(self) -> None:
         """Replace the journal with a snapshot. Should that fail, the journal still holds everything."""

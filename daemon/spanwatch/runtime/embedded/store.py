@@ -24,6 +24,8 @@ _APPLICATION_ID = int.from_bytes(b"spnw")
 _WAL_BYTES_KEPT = 8 * 2**20
 _FREE_BYTES_KEPT = 8 * 2**20
 _ROW_BYTES = 2**20
+_AMPLE_ROOM = 4 * 2**20
+_SLACK_BYTES = 8192
 _SELECT_PART = "SELECT data FROM parts WHERE name = ?"
 _PUT_RECORD = "REPLACE INTO journal VALUES (?, ?)"
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -67,6 +69,10 @@ class Store:
 
     def __init__(self, directory: Path, max_bytes: int) -> None:
         self.path = directory / FILE_NAME
+        self.ample_room = min(_AMPLE_ROOM, max_bytes // 4)
+        """With this many bytes free the file is not full, even if some record does not fit."""
+        self.last_record_bytes = 0
+        """The compressed size of the last record that was appended, or that could not be."""
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         with ExitStack() as opened, self._reading():
             opened.callback(DirectoryLock(directory).release)
@@ -95,12 +101,28 @@ class Store:
                 yield zstandard.decompress(data)
 
     def append(self, record: bytes, outbox: bytes | None) -> None:
+        frame = self._compressor.compress(record)
+        self.last_record_bytes = len(frame)
         with self._writing():
             # A commit that reported failure may have reached the disk after all.
-            self._db.execute(_PUT_RECORD, (self._next_position, self._compressor.compress(record)))
+            self._db.execute(_PUT_RECORD, (self._next_position, frame))
             if outbox is not None:
                 self._put(OUTBOX, outbox)
         self._next_position += 1
+
+    def has_room(self, size: int) -> bool:
+        """Try it out, since both the limit and the disk decide."""
+        try:
+            with self._writing():
+                # Rows of one size can need different numbers of pages, hence the slack.
+                self._db.execute("REPLACE INTO parts VALUES ('filler', zeroblob(?))", (size + _SLACK_BYTES,))
+            with self._writing():
+                self._db.execute("DELETE FROM parts WHERE name = 'filler'")
+            # Otherwise the filler would go on taking the room in SQLite's log.
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        except (WriteFailed, sqlite3.Error):
+            return False
+        return True
 
     def pack(self, pieces: Iterable[bytes]) -> Packed:
         """One agent's piece can be most of the state, so it is taken in slices and never copied whole."""
