@@ -1,4 +1,5 @@
 from itertools import product
+from statistics import NormalDist
 
 import pytest
 from pytest import approx
@@ -84,3 +85,13 @@ def test_the_ceiling_of_trying_twice_comes_from_repeated_baselines():
 
 def test_there_is_no_ceiling_without_repeats():
     assert analyse(trials(kept=3, recovered=2)).trying_twice is None
+
+
+def test_the_exact_test_of_a_huge_pilot_agrees_with_the_normal_curve():
+    gains = [1] * 100_600 + [-1] * 100_000 + [2, -2] * 50_000 + [7, -7] * 3000
+    deviation = sum(gain * gain for gain in gains) ** 0.5
+    assert sign_flip_test(gains) == approx(2 * NormalDist().cdf(-599 / deviation), rel=1e-3)
+
+
+def test_a_tiny_p_value_keeps_its_digits():
+    assert sign_flip_test([1] * 500 + [3] * 400) == approx(2 / 2**900, rel=1e-9, abs=0)

@@ -1,6 +1,7 @@
 import pytest
 
 from spanwatch.errors import UserError
+from spanwatch.tools.pilot.table import read_rows
 from spanwatch.tools.pilot.trials import Trial, parse_trials, read_trials
 
 PLAIN = "task,baseline,intervention\na,1,0\nb,0,1\n"
@@ -98,3 +99,19 @@ def test_further_baseline_columns_may_be_left_empty():
 def test_a_missing_file_is_the_users_error(tmp_path):
     with pytest.raises(UserError, match="No such file"):
         read_trials(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize(("header", "row"), [("task,result\n", "t{},1\n"), ("", '{{"task": "t{}", "result": 1}}\n')])
+def test_headings_are_not_worked_out_again_for_every_row(header, row):
+    def namings(rows):
+        asked = []
+
+        def naming(heading):
+            asked.append(heading)
+            return heading if heading in ("task", "result") else None
+
+        content = (header + "".join(map(row.format, range(rows)))).encode()
+        assert len(list(read_rows(content, "results", naming, ("task", "result")))) == rows
+        return len(asked)
+
+    assert namings(2000) == namings(200)

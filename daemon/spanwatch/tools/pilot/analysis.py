@@ -13,12 +13,15 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from spanwatch.tools.pilot.trials import Trial
 from spanwatch.tools.reliability.intervals import Interval, Z, wilson
 
 SIGNIFICANCE = 0.05
 POWER = 0.8
+_SCALE = 2.0**500
+"""Chances are held times this, so that the product of two is never a subnormal float, which is slow."""
 
 
 class TryingTwice(Struct):
@@ -99,14 +102,24 @@ def sign_flip_test(gains: Sequence[int]) -> float:
 
     With one pair a task this is McNemar's exact test.
     """
-    chances = np.ones(1)
+    chances, first = np.array([_SCALE]), 0
     for size, count in Counter(abs(gain) for gain in gains if gain).items():
         whole = math.lgamma(count + 1) - count * math.log(2)
-        spaced = np.zeros(size * count + 1)
-        spaced[::size] = [math.exp(whole - math.lgamma(k + 1) - math.lgamma(count - k + 1)) for k in range(count + 1)]
-        chances = np.convolve(chances, spaced)
+        binomial = [math.exp(whole - math.lgamma(k + 1) - math.lgamma(count - k + 1)) for k in range(count + 1)]
+        weights, skipped = _without_tails(np.array(binomial) * _SCALE)
+        combined = np.zeros(len(chances) + size * (len(weights) - 1))
+        for k, weight in enumerate(weights):
+            combined[k * size : k * size + len(chances)] += weight * chances
+        chances, cut = _without_tails(combined / _SCALE)
+        first += skipped * size + cut
     smaller_side = min(sum(gain for gain in gains if gain > 0), -sum(gain for gain in gains if gain < 0))
-    return min(1.0, float(f"{2 * chances[: smaller_side + 1].sum():.12g}"))
+    return min(1.0, float(f"{2 * chances[: max(0, smaller_side + 1 - first)].sum() / _SCALE:.12g}"))
+
+
+def _without_tails(scaled: NDArray[np.float64]) -> tuple[NDArray[np.float64], int]:
+    """Drop the ends whose chances are too small for a float, and say how many values went from the front."""
+    kept = np.flatnonzero(scaled * _SCALE >= 1)
+    return scaled[kept[0] : kept[-1] + 1], int(kept[0])
 
 
 def _rate(count: int, total: int, tasks_per_trial: float) -> tuple[float | None, Interval | None]:
@@ -137,8 +150,8 @@ def _more_tasks(gains: Sequence[int]) -> int | None:
 
 
 def _trying_twice(tasks: Sequence[Sequence[Trial]]) -> TryingTwice | None:
-    tries = [[result for trial in task for result in (trial.baseline, *trial.more_baselines)] for task in tasks]
-    tries = [results for results in tries if len(results) >= 2]
+    retried = (task for task in tasks if len(task) > 1 or task[0].more_baselines)
+    tries = [[result for trial in task for result in (trial.baseline, *trial.more_baselines)] for task in retried]
     if not tries:
         return None
     once = fmean(fmean(results) for results in tries)

@@ -8,8 +8,10 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
+
+from msgspec import Struct
 
 from spanwatch.errors import UserError
 from spanwatch.rules.base import nearest
@@ -26,8 +28,7 @@ Naming = Callable[[str], str | None]
 """Gives the column that a heading stands for, or None for one to ignore."""
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     """One row of a table, with its cells under the names of the columns that they stand for."""
 
     number: int
@@ -49,6 +50,8 @@ def read_rows(content: bytes, name: str, naming: Naming, required: Sequence[str]
 
 def tidy(text: str) -> str:
     """Remove the spacing and invisible marks that pasting leaves behind."""
+    if text.isascii() and text.isalnum():
+        return text
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
@@ -66,7 +69,7 @@ def _records(text: str, delimiter: str, name: str) -> Iterator[tuple[int, list[s
     number = 0
     try:
         for number, cells in enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1):
-            yield number, [tidy(cell) for cell in cells]
+            yield number, list(map(tidy, cells))
     except csv.Error as error:
         raise UserError(f"{name}: row {number + 1}: not valid CSV: {error}; is a quote left open?") from None
 
@@ -105,16 +108,18 @@ def _find_header(text: str, name: str, naming: Naming, required: Sequence[str]) 
 def _csv_rows(text: str, name: str, naming: Naming, required: Sequence[str]) -> Iterator[Row]:
     delimiter, header_row, header = _find_header(text, name, naming, required)
     columns = _columns(header, naming)
+    named = [(place, column) for place, column in enumerate(columns) if column]
+    # One cell tells most rows from a repeat of the header, and this column has few different values.
+    telling, cached_naming = columns.index(required[-1]), lru_cache(naming)
     for number, cells in _records(text, delimiter, name):
-        filled = [cell for cell in cells if cell]
-        if number <= header_row or not filled or _columns(cells, naming) == columns:
+        if number <= header_row or not "".join(cells).strip("-:=") or (len(cells) == 1 and cells[0].startswith("#")):
             continue
-        if all(not cell.strip("-:=") for cell in filled) or (len(cells) == 1 and cells[0].startswith("#")):
+        if len(cells) == len(header) and cached_naming(cells[telling]) and _columns(cells, cached_naming) == columns:
             continue
         problem = None
         if any(cells[len(header) :]):
             problem = f"has more cells than the header; put quotes around a name that holds {delimiter!r}"
-        yield Row(number, {column: cell for column, cell in zip(columns, cells, strict=False) if column}, problem)
+        yield Row(number, {column: cells[place] for place, column in named if place < len(cells)}, problem)
 
 
 def _json_rows(text: str, name: str, naming: Naming) -> Iterator[Row]:
@@ -123,6 +128,7 @@ def _json_rows(text: str, name: str, naming: Naming) -> Iterator[Row]:
     text = text.rstrip()
     if text.lstrip().startswith("["):
         text = text.replace("[", " ", 1).removesuffix("]")
+    columns_of = lru_cache(partial(_columns, naming=lru_cache(naming)))
     position, line, counted = 0, 1, 0
     while start := _NEXT_VALUE.search(text, position):
         line, counted = line + text.count("\n", counted, start.start()), start.start()
@@ -135,7 +141,7 @@ def _json_rows(text: str, name: str, naming: Naming) -> Iterator[Row]:
         if not isinstance(value, tuple):
             yield Row(line, {}, "is not a JSON object")
             continue
-        columns = _columns([key for key, _ in value], naming)
+        columns = columns_of(tuple(key for key, _ in value))
         named = [(column, _cell(cell)) for column, (_, cell) in zip(columns, value, strict=True) if column]
         yield Row(line, dict(named), None if len(dict(named)) == len(named) else "gives one key twice")
 

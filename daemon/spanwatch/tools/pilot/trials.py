@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import sys
 import unicodedata
-from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from spanwatch.errors import UserError
 from spanwatch.tools.pilot.table import Row, read_rows, tidy
@@ -17,6 +19,8 @@ REQUIRED = ("task", "baseline", "intervention")
 
 _ALIASES = {"taskid": "task", "taskname": "task", "repeat": "repeat", "seed": "repeat", "trial": "repeat"}
 _FURTHER_BASELINE = re.compile(r"baseline(\d{1,3}|retry|repeat|rerun)")
+_NOT_FURTHER = {*REQUIRED, "repeat"}
+_SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|average:?", re.IGNORECASE)
 # Spreadsheets write booleans in the language that they run in.
 _PASSED = (
     "yes y true t pass passed success succeeded ok ✓ ✔ ✅ ja oui si sí sim wahr vrai verdadero vero waar verdadeiro"
@@ -27,8 +31,7 @@ _RESULTS = dict.fromkeys(_PASSED.split(), True) | dict.fromkeys(_FAILED.split(),
 _NUMBER = re.compile(r"\+?0*(?P<digit>[01])(?:[.,]0*)?(?:e[+-]?0+)?")
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     """One task, run without and with the intervention."""
 
     task: str
@@ -80,15 +83,18 @@ def _trial(row: Row) -> Trial:
     task = row.cells.get("task")
     if not task:
         raise ValueError("has no task")
-    if re.fullmatch(r"(grand )?totals?:?|sum:?|average:?", task, re.IGNORECASE):
+    if _SUMMARY.fullmatch(task):
         raise ValueError(f"{task!r} sums up the other rows; remove it")
-    if missing := [column for column in REQUIRED if not row.cells.get(column)]:
+    baseline, intervention = row.cells.get("baseline"), row.cells.get("intervention")
+    if not (baseline and intervention):
+        missing = [column for column in REQUIRED if not row.cells.get(column)]
         raise ValueError(f"task {task[:80]!r} has no {' and no '.join(missing)} result; fill it in or remove the row")
-    more = [column for column, cell in row.cells.items() if cell and _FURTHER_BASELINE.fullmatch(column)]
-    baseline, intervention, *rest = (_result(column, row.cells[column]) for column in (*REQUIRED[1:], *more))
-    return Trial(task, baseline, intervention, tuple(rest))
+    results = _result("baseline", baseline), _result("intervention", intervention)
+    more = [_result(column, cell) for column, cell in row.cells.items() if cell and column not in _NOT_FURTHER]
+    return Trial(task, *results, tuple(more))
 
 
+@lru_cache(4096)
 def _result(column: str, cell: str) -> bool:
     word = unicodedata.normalize("NFKC", cell).casefold().lstrip("=").strip("'\"\ufe0f")
     if number := _NUMBER.fullmatch(word):
