@@ -204,6 +204,36 @@ tests:
               summary: "Kafka removed records of otlp_spans before spanwatch read them."
               description: They are lost. Keep the topic longer, or add workers.
 
+  - name: losses before the first scrape alert for half an hour, also after a restart that counts the same again
+    interval: 1m
+    input_series:
+      - series: 'process_start_time_seconds{job="spanwatch", namespace="ops", instance="a"}'
+        values: 0x39 2400x10
+      - series: 'spanwatch_kafka_expired_records_total{job="spanwatch", namespace="ops", instance="a", topic="otlp_spans"}'
+        values: 19x50
+      - series: 'spanwatch_kafka_expired_records_total{job="spanwatch", namespace="ops", instance="a", topic="otlp_logs"}'
+        values: 0x50
+      - series: 'spanwatch_notifications_dropped_total{job="spanwatch", namespace="ops", instance="a", receiver="slack", reason="receiver_removed"}'
+        values: 2x50
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: SpanwatchRecordsExpired
+        exp_alerts: &expired
+          - exp_labels: {job: spanwatch, namespace: ops, severity: warning, topic: otlp_spans}
+            exp_annotations:
+              summary: "Kafka removed records of otlp_spans before spanwatch read them."
+              description: They are lost. Keep the topic longer, or add workers.
+      - eval_time: 1m
+        alertname: SpanwatchNotificationsDropped
+        exp_alerts:
+          - exp_labels: {job: spanwatch, namespace: ops, severity: critical, receiver: slack, reason: receiver_removed}
+            exp_annotations:
+              summary: "spanwatch gave up on alerts for slack: receiver_removed."
+              description: Nobody was told of them there. Look at the status page, then at the receiver's credentials.
+      - {eval_time: 35m, alertname: SpanwatchRecordsExpired, exp_alerts: []}
+      - {eval_time: 35m, alertname: SpanwatchNotificationsDropped, exp_alerts: []}
+      - {eval_time: 41m, alertname: SpanwatchRecordsExpired, exp_alerts: *expired}
+
   - name: a stuck queue and failing repeats alert, and one failure does not
     interval: 1m
     input_series:

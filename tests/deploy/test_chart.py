@@ -165,7 +165,7 @@ def test_every_series_in_the_rules_is_narrowed_to_the_job_that_the_monitor_sets(
     groups = everything["PrometheusRule/spanwatch"]["spec"]["groups"]
     assert [group["name"] for group in groups] == ["spanwatch-health", "spanwatch-agents"]
     for rule in (rule for group in groups for rule in group["rules"]):
-        after_names = re.split(r"\b(?:up|spanwatch[_:][\w:]+)\b", rule["expr"])[1:]
+        after_names = re.split(r"\b(?:up|process_\w+|spanwatch[_:][\w:]+)\b", rule["expr"])[1:]
         assert {text.startswith(f'{{job="{job}", namespace="agents"') for text in after_names} == {True}, rule
 
 

@@ -93,8 +93,14 @@ groups:
           summary: "{{ $value | humanizePercentage }} of spans reach spanwatch after their run has closed."
           description: Raise SPANWATCH_GRACE above the longest delay of your exporters and Collectors.
 
+      # `increase` misses what a process counted before its first scrape, which is when most records are found gone.
       - alert: SpanwatchRecordsExpired
-        expr: sum by (job, namespace, topic) (increase(spanwatch_kafka_expired_records_total{job=~".*spanwatch.*"}[30m])) > 0
+        expr: |
+          sum by (job, namespace, topic) (
+            increase(spanwatch_kafka_expired_records_total{job=~".*spanwatch.*"}[30m]) > 0
+            or spanwatch_kafka_expired_records_total{job=~".*spanwatch.*"} > 0
+              and on (job, namespace, instance) time() - process_start_time_seconds{job=~".*spanwatch.*"} < 1800
+          )
         labels: {severity: warning}
         annotations:
           summary: Kafka removed records of {{ $labels.topic }} before spanwatch read them.
@@ -111,8 +117,14 @@ groups:
           summary: spanwatch cannot deliver to {{ $labels.receiver }}.
           description: Alerts wait in its queue. Its log has the cause, and `spanwatch notify test` tries each receiver.
 
+      # A removed receiver's alerts are dropped at the start, so this too looks at a young process's whole count.
       - alert: SpanwatchNotificationsDropped
-        expr: sum by (job, namespace, receiver, reason) (increase(spanwatch_notifications_dropped_total{job=~".*spanwatch.*"}[30m])) > 0
+        expr: |
+          sum by (job, namespace, receiver, reason) (
+            increase(spanwatch_notifications_dropped_total{job=~".*spanwatch.*"}[30m]) > 0
+            or spanwatch_notifications_dropped_total{job=~".*spanwatch.*"} > 0
+              and on (job, namespace, instance) time() - process_start_time_seconds{job=~".*spanwatch.*"} < 1800
+          )
         labels: {severity: critical}
         annotations:
           summary: "spanwatch gave up on alerts for {{ $labels.receiver }}: {{ $labels.reason }}."
