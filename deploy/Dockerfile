@@ -5,10 +5,12 @@ FROM ${BASE} AS build
 WORKDIR /src
 
 # The dependencies get a layer of their own, since they seldom change.
+# Faust has no wheel for arm64. Built without Cython it is plain Python, so both architectures get the same code.
 COPY pyproject.toml constraints.txt deploy/requirements.py ./
 RUN python3 -m venv /opt/spanwatch \
  && python3 requirements.py > requirements.txt \
- && /opt/spanwatch/bin/python -m pip install --no-cache-dir --only-binary :all: \
+ && NO_CYTHON=1 /opt/spanwatch/bin/python -m pip install --no-cache-dir \
+      --only-binary :all: --no-binary faust-streaming \
       --constraint constraints.txt --requirement requirements.txt
 
 COPY README.md LICENSE ./

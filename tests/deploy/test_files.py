@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tomllib
@@ -96,6 +97,15 @@ def test_every_panel_has_a_description_a_unit_and_the_chosen_data_source():
         assert {each["datasource"]["uid"] for each in (panel, *panel["targets"])} == {"${datasource}"}
 
 
+def test_a_link_to_an_agent_keeps_the_time_range_and_every_variable_that_both_dashboards_have():
+    def variables(name):
+        return {each["name"] for each in DASHBOARDS[name]["templating"]["list"]}
+
+    [link] = set(re.findall(r'"(/d/spanwatch-agent[^"]*)"', json.dumps(DASHBOARDS["fleet"])))
+    assert "${__url_time_range}" in link
+    assert set(re.findall(r"\$\{(\w+):queryparam\}", link)) >= variables("fleet") & variables("agent") - {"agent"}
+
+
 def test_the_prometheus_rules_pass_their_tests():
     assert run(program("promtool"), "test", "rules", *RULE_TESTS).count("SUCCESS") == 2
 
@@ -109,6 +119,18 @@ def test_every_prometheus_rule_is_seen_to_fire():
 
 def test_the_release_workflow_passes_actionlint():
     assert run(conda_program("actionlint"), ".github/workflows/release.yaml") == ""
+
+
+def test_the_release_builds_on_both_architectures_and_joins_what_it_pushed():
+    jobs = load_yaml(ROOT / ".github/workflows/release.yaml")["jobs"]
+    runners = {each["arch"]: each["runner"] for each in jobs["image"]["strategy"]["matrix"]["include"]}
+    assert {arch: runner.endswith("-arm") for arch, runner in runners.items()} == {"amd64": False, "arm64": True}
+    assert all(f'"$image-{arch}"' in jobs["publish"]["steps"][-1]["run"] for arch in runners)
+
+
+def test_the_chart_has_the_version_of_the_package():
+    chart = load_yaml(CHART / "Chart.yaml")
+    assert (chart["version"], chart["appVersion"]) == (VERSION, VERSION)
 
 
 def make(*arguments):
@@ -125,12 +147,11 @@ def test_the_packaged_chart_names_the_published_image(tmp_path):
     assert container["image"] == f"registry.example.com/team/spanwatch:{VERSION}"
 
 
-def test_publishing_would_push_the_image_that_it_built_and_the_chart():
+def test_publishing_would_push_the_image_for_both_architectures_and_then_the_chart():
     steps = make("--dry-run", "publish", "REGISTRY=registry.example.com/team").stdout.splitlines()
     image = f"registry.example.com/team/spanwatch:{VERSION}"
-    assert steps[0] == f"docker build --file deploy/Dockerfile --tag {image} ."
     assert steps[-2:] == [
-        f"docker push {image}",
+        f"docker buildx build --file deploy/Dockerfile --platform linux/amd64,linux/arm64 --tag {image} --push .",
         f"helm push dist/spanwatch-{VERSION}.tgz oci://registry.example.com/team/charts",
     ]
 

@@ -1,4 +1,4 @@
-"""Helm, a Kubernetes control plane and two checkers, installed once from conda-forge."""
+"""Helm, a Kubernetes control plane, two checkers and uv, installed once from conda-forge."""
 
 from functools import cache
 from pathlib import Path
