@@ -12,6 +12,28 @@ imagePullSecrets: []
 # More than one needs kafka.brokers.
 replicaCount: 1
 
+# Kafka only, in place of replicaCount. Workers beyond the 12 partitions of the internal topics only decode.
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 6
+  # The mean use of a worker, which can use one core at most. Empty, only `metrics` count.
+  targetCPU: 600m
+  # These two are written as in a HorizontalPodAutoscaler. By default it scales down slowly.
+  metrics: []
+  behavior: {}
+
+# A hook that stops an install or upgrade whose rules, receivers or settings the daemon would refuse.
+check:
+  enabled: true
+  # With the image's pull. Keep it under Helm's --timeout.
+  timeoutSeconds: 240
+  # It does not take the other podAnnotations, as an injected sidecar would keep it from ending.
+  podAnnotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
 # Embedded only. The claim outlives `helm uninstall`, since it holds the baselines.
 persistence:
   # False forgets everything when the pod is replaced.
@@ -59,6 +81,10 @@ notify:
   alertmanager:
     # Every member. dns+http://NAME:9093 stands for each address of a headless Service.
     urls: []
+    # A user name and a password, or a bearer token.
+    username: ""
+    password: {name: "", key: password}
+    token: {name: "", key: token}
   slack:
     webhookUrl: {name: "", key: url}
   pagerduty:
@@ -69,6 +95,7 @@ notify:
   # Further receivers, as in a receivers file. Their secrets come from extraEnv or extraVolumes.
   receivers: []
   # For links in notifications: where people reach the status page, and a trace's address with {trace_id}.
+  # The first is by default the address of the ingress or the httpRoute.
   externalUrl: ""
   traceUrlTemplate: ""
 
@@ -80,6 +107,15 @@ otlp:
   httpPort: 4318
   # When set, senders need it.
   token: {name: "", key: token}
+  # A certificate puts both ports behind TLS. It is read at start.
+  tls:
+    cert: {name: "", key: tls.crt}
+    # By default in the certificate's Secret.
+    key: {name: "", key: tls.key}
+    # For the test and the drill: the authority to trust, unless the certificate is public or self-signed,
+    # and a name in the certificate that leads to the Service, unless it has NAME.NAMESPACE.svc.
+    ca: {name: "", key: ca.crt}
+    host: ""
   service:
     type: ClusterIP
     annotations: {}
@@ -93,6 +129,23 @@ web:
   service:
     type: ClusterIP
     annotations: {}
+
+# Either shows the web port outside the cluster. Set web.readToken, or put a login in front.
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  annotations: {}
+  # A Secret turns it on too. Without one, the controller's own certificate is used.
+  tls: {enabled: false, secretName: ""}
+httpRoute:
+  enabled: false
+  # Such as [{name: public, namespace: gateways}].
+  parentRefs: []
+  # Links use the first that is no wildcard, with this scheme.
+  hostnames: []
+  scheme: https
+  annotations: {}
 
 # docs/kubernetes.md has the measurements. There is no CPU limit, as throttling would slow a catch-up and the probes.
 resources:
@@ -122,10 +175,15 @@ serviceMonitor:
   labels: {}
   interval: 30s
   scrapeTimeout: 20s
+  # They follow the chart's own, which sets `job`. If you change job or namespace, set prometheusRule.selector.
+  relabelings: []
+  metricRelabelings: []
 
 prometheusRule:
   enabled: false
   labels: {}
+  # Added to each alert on spanwatch itself, such as {team: platform}. Its severity stays.
+  alertLabels: {}
   # Also raise the agents' alerts in Prometheus. Use this or notify.alertmanager, or each would page twice.
   agentAlerts: false
   # Label matchers for this release's targets, such as job="spanwatch". Needed only without serviceMonitor.
@@ -183,7 +241,7 @@ podAnnotations: {}
 
 nodeSelector: {}
 tolerations: []
-# The drill and the test take all of it but podAntiAffinity.
+# The check, the drill and the test take all of it but podAntiAffinity.
 affinity: {}
 # Empty, Kafka workers prefer different nodes.
 topologySpreadConstraints: []
@@ -193,3 +251,8 @@ extraEnv: []
 extraEnvFrom: []
 extraVolumes: []
 extraVolumeMounts: []
+# In the daemon's pod.
+extraInitContainers: []
+extraContainers: []
+# Further objects of the release. One that is given as text is a Helm template.
+extraObjects: []

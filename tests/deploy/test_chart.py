@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import tomllib
 
 import pytest
@@ -10,7 +11,7 @@ from spanwatch.edges.web.settings import WebSettings
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.settings import CoreSettings
-from tests.deploy.values import EVERYTHING, KAFKA, RULES, pod_of
+from tests.deploy.values import AUTOSCALED, EVERYTHING, KAFKA, ROUTED, RULES, pod_of
 from tests.support.helm import CHART, helm, load_yaml, render
 from tests.support.programs import ROOT
 
@@ -31,7 +32,7 @@ def env_of(objects):
 
 @pytest.fixture(scope="module")
 def everything():
-    return render(EVERYTHING | KAFKA)
+    return render(EVERYTHING | KAFKA | AUTOSCALED | ROUTED)
 
 
 @pytest.mark.parametrize("values", [None, KAFKA, EVERYTHING, EVERYTHING | KAFKA, *EXAMPLES.values()])
@@ -62,6 +63,14 @@ def test_no_values_give_one_daemon_of_this_version_on_a_claim():
         ({"kafka": {"broker": ["kafka:9092"]}}, "'broker' not allowed"),
         ({"kafka": {"sasl": {"password": "sesame"}}}, "/kafka/sasl/password"),
         ({"notify": {"traceUrlTemplate": "https://jaeger.example.com"}}, "/notify/traceUrlTemplate"),
+        (AUTOSCALED, "autoscaling.enabled needs kafka.brokers"),
+        (KAFKA | {"autoscaling": {"enabled": True, "minReplicas": 7}}, "is above autoscaling.maxReplicas"),
+        ({"ingress": {"enabled": True}}, "needs ingress.host"),
+        ({"ingress": {"host": "https://agents.example.com"}}, "/ingress/host"),
+        ({"httpRoute": {"enabled": True}}, "needs httpRoute.parentRefs"),
+        ({"otlp": {"tls": {"key": {"name": "tls"}}}}, "needs otlp.tls.cert.name"),
+        ({"notify": {"alertmanager": {"username": "me"}}}, "set username with password.name"),
+        ({"notify": EVERYTHING["notify"]}, "the receiver audit names the variable AUDIT_URL, which is not in extraEnv"),
     ],
 )
 def test_values_that_cannot_work_are_refused_with_the_reason(values, message):
@@ -85,7 +94,8 @@ def test_every_variable_that_the_chart_sets_is_a_setting():
     tls = {"enabled": True, "ca": secret, "cert": secret, "key": secret}
     sasl = {"mechanism": "PLAIN", "username": "me", "password": secret}
     kafka = {"kafka": KAFKA["kafka"] | {"groupId": "ours", "tls": tls, "sasl": sasl}}
-    assert {*env_of(render(EVERYTHING | kafka)), *env_of(render())} - known == {"AUDIT_URL"}
+    login = {"notify": {"alertmanager": {"username": "me", "password": secret}}}
+    assert {*env_of(render(EVERYTHING | kafka)), *env_of(render(login))} - known == {"AUDIT_URL"}
 
 
 def test_an_extra_variable_replaces_the_charts_own():
@@ -133,7 +143,7 @@ def test_common_labels_are_on_every_object(everything):
 
 
 def test_services_lead_to_the_daemon_and_not_to_the_drill_or_the_test(everything):
-    workloads = ("Deployment/spanwatch-worker", "CronJob/spanwatch-drill", "Pod/spanwatch-test")
+    workloads = ("Deployment/spanwatch-worker", "CronJob/spanwatch-drill", "Pod/spanwatch-test", "Job/spanwatch-check")
     ports = {port["name"] for port in daemon_of(everything)["containers"][0]["ports"]}
     for service in (everything["Service/spanwatch"]["spec"], everything["Service/spanwatch-web"]["spec"]):
         wanted = service["selector"].items()
@@ -189,3 +199,88 @@ def test_long_release_names_stay_apart_and_fit_a_cron_job():
     names = [key for last in "ab" for key in render(EVERYTHING, release="r" * 52 + last) if key.startswith("CronJob/")]
     assert len(set(names)) == 2
     assert max(len(name.removeprefix("CronJob/")) for name in names) <= 52
+
+
+@pytest.mark.parametrize(
+    ("values", "link"),
+    [
+        ({"ingress": {"enabled": True, "host": "a.test"}}, "http://a.test"),
+        ({"ingress": {"enabled": True, "host": "a.test", "tls": {"enabled": True}}}, "https://a.test"),
+        (ROUTED, "https://b.test"),
+        (ROUTED | {"notify": {"externalUrl": "https://c.test:8443"}}, "https://c.test:8443"),
+    ],
+)
+def test_links_in_notifications_lead_to_the_route(values, link):
+    assert env_of(render(values))["SPANWATCH_EXTERNAL_URL"] == link
+
+
+def test_both_routes_lead_to_the_web_service(everything):
+    [port] = everything["Service/spanwatch-web"]["spec"]["ports"]
+    [path] = everything["Ingress/spanwatch-web"]["spec"]["rules"][0]["http"]["paths"]
+    assert path["backend"]["service"] == {"name": "spanwatch-web", "port": {"name": port["name"]}}
+    [rule] = everything["HTTPRoute/spanwatch-web"]["spec"]["rules"]
+    assert rule["backendRefs"] == [{"name": "spanwatch-web", "port": port["port"]}]
+
+
+def test_the_autoscaler_alone_sets_the_number_of_workers(everything):
+    target = everything["HorizontalPodAutoscaler/spanwatch-worker"]["spec"]["scaleTargetRef"]
+    assert "replicas" not in everything[f"{target['kind']}/{target['name']}"]["spec"]
+
+
+def test_relabelings_follow_the_charts_own_and_labels_go_on_the_health_alerts_alone(everything):
+    [endpoint] = everything["ServiceMonitor/spanwatch"]["spec"]["endpoints"]
+    assert endpoint["relabelings"][1:] == EVERYTHING["serviceMonitor"]["relabelings"]
+    assert endpoint["metricRelabelings"] == EVERYTHING["serviceMonitor"]["metricRelabelings"]
+    health, agents = everything["PrometheusRule/spanwatch"]["spec"]["groups"]
+    assert {rule["labels"]["owner"] for rule in health["rules"]} == {"sre"}
+    assert {rule["labels"]["severity"] for rule in health["rules"]} == {"info", "warning", "critical"}
+    assert "sre" not in json.dumps(agents)
+
+
+def test_extra_containers_join_the_daemon_and_no_pod_that_must_end(everything):
+    assert daemon_of(everything)["containers"][1:] == EVERYTHING["extraContainers"]
+    assert daemon_of(everything)["initContainers"] == EVERYTHING["extraInitContainers"]
+    for name in ("CronJob/spanwatch-drill", "Pod/spanwatch-test", "Job/spanwatch-check"):
+        assert len(pod_of(everything[name])["spec"]["containers"]) == 1
+
+
+def test_an_extra_object_is_a_template_only_when_it_is_text():
+    plain = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "plain"}, "data": {"a": "{{ $labels.b }}"}}
+    text = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: {{ .Release.Name }}-more"
+    objects = render({"extraObjects": [plain, text]})
+    assert (objects["ConfigMap/plain"], "Secret/spanwatch-more" in objects) == (plain, True)
+
+
+def test_the_check_waits_for_nothing_but_what_its_hook_makes_first():
+    claim = {"name": "models", "persistentVolumeClaim": {"claimName": "models"}}
+    objects = render(EVERYTHING | {"extraVolumes": [claim, *EVERYTHING["extraVolumes"]]})
+    first = {name for name, each in objects.items() if "helm.sh/hook-weight" in each["metadata"].get("annotations", ())}
+    kinds = {"configMap": "ConfigMap", "secret": "Secret", "persistentVolumeClaim": "Claim"}
+
+    def needs(value):
+        for key, inner in enumerate(value) if isinstance(value, list) else value.items():
+            if (kind := kinds.get(str(key).removesuffix("Ref").removesuffix("Key"))) and not inner.get("optional"):
+                yield f"{kind}/{inner.get('name')}"
+            elif isinstance(inner, dict | list):
+                yield from needs(inner)
+
+    check = pod_of(objects["Job/spanwatch-check"])["spec"]
+    assert {*needs(check), f"ServiceAccount/{check['serviceAccountName']}"} == first
+    assert {"Secret/slack", "Secret/audit", "Secret/more", "ConfigMap/ca"} <= set(needs(daemon_of(objects)))
+
+
+@pytest.mark.parametrize("values", [{"check": {"enabled": False}}, {"image": {"tag": "0.1.0"}}])
+def test_the_check_is_left_out_on_request_and_for_an_image_that_lacks_it(values):
+    assert not [name for name in render(values) if "-check" in name]
+
+
+def test_the_values_of_the_first_release_give_what_todays_defaults_give(tmp_path, everything):
+    """With `--reuse-values`, Helm puts the installed chart's values in place of values.yaml."""
+    chart = shutil.copytree(CHART, tmp_path / "spanwatch")
+    shutil.copy(ROOT / "tests/fixtures/chart-values-0.1.0.yaml", chart / "values.yaml")
+    assert render(chart=chart) == render()
+    assert render(EVERYTHING | KAFKA | AUTOSCALED | ROUTED, chart=chart) == everything
+
+    probe = "kind: Values\nmetadata: {name: all}\nvalues: {{ toJson (omit .Values `extraObjects`) }}"
+    old, new = (render({"extraObjects": [probe]}, chart=each)["Values/all"]["values"] for each in (chart, CHART))
+    assert old == new, "give a new value its default in templates/_defaults.tpl too"

@@ -1,17 +1,20 @@
 """The chart's life on a real API server, in namespaces that enforce the `restricted` Pod Security level."""
 
+import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.deploy.values import EVERYTHING, KAFKA, RULES
+from tests.deploy.values import AUTOSCALED, EVERYTHING, KAFKA, RULES
 from tests.support.helm import CHART, helm, render
 from tests.support.kubernetes import control_plane
 from tests.support.programs import wait_for
 
 pytestmark = pytest.mark.real
 
-KINDS = "all,configmaps,secrets,serviceaccounts,pvc,pdb,networkpolicies,servicemonitors,prometheusrules"
+RELEASE = ("spanwatch", CHART, "--set=image.repository=example/spanwatch")
+KINDS = "all,configmaps,secrets,serviceaccounts,pvc,pdb,ingresses,networkpolicies,servicemonitors,prometheusrules"
 
 
 def operator_kind(kind):
@@ -54,10 +57,22 @@ class Release:
         return done.stdout
 
     def install(self, values=None):
-        return self.helm("install", "spanwatch", CHART, "--set=image.repository=example/spanwatch", values=values)
+        return self.helm("install", *RELEASE, "--no-hooks", values=values)
 
     def upgrade(self, values):
-        return self.helm("upgrade", "spanwatch", CHART, "--set=image.repository=example/spanwatch", values=values)
+        return self.helm("upgrade", *RELEASE, "--no-hooks", values=values)
+
+    def with_check(self, verb, values, phase):
+        """The finished Helm process. No pod runs here, so this gives the check's pod its last phase."""
+        namespace = f"--namespace={self.namespace}"
+        with ThreadPoolExecutor() as threads:
+            options = {"values": values, "kubeconfig": self.kubernetes.kubeconfig}
+            running = threads.submit(helm, verb, *RELEASE, namespace, "--timeout=90s", **options)
+            pending = ["--selector=app.kubernetes.io/component=check", "--field-selector=status.phase=Pending"]
+            [pod] = wait_for(lambda: self.objects("pods", *pending), "the check's pod")
+            status = ["--subresource=status", f"--patch={json.dumps({'status': {'phase': phase}})}"]
+            assert self.kubernetes.kubectl("patch", "pod", pod["metadata"]["name"], namespace, *status).stderr == ""
+            return running.result()
 
     def uninstall(self, leaving):
         self.helm("uninstall", "spanwatch")
@@ -105,17 +120,33 @@ def test_kafka_workers_are_installed_rolled_and_uninstalled(release):
 
     release.upgrade(tagged("v2") | KAFKA | EVERYTHING)
     release.wait_for_pods("v1", "v1", "v1", "v2")
+    release.kubernetes.create(
+        render(KAFKA | AUTOSCALED, f"--namespace={release.namespace}")["HorizontalPodAutoscaler/spanwatch-worker"],
+        "--dry-run=server",
+    )
 
     release.uninstall(leaving=[])
 
 
-def test_new_rules_leave_the_pod_alone(release):
-    release.install()
+def test_new_rules_wait_for_the_check_and_leave_the_pod_alone(release):
+    done = release.with_check("install", None, "Succeeded")
+    assert done.returncode == 0, done.stderr
     [before] = release.objects("deployments")
-    release.upgrade({"rules": {"files": {"team": RULES}}})
+    assert release.objects("jobs") == []
+
+    assert release.with_check("upgrade", EVERYTHING, "Failed").returncode == 1
+    assert [
+        each.get("data") for each in release.objects("configmaps", "--selector=app.kubernetes.io/component=daemon")
+    ] == [None]
+    assert [each["metadata"]["generation"] for each in release.objects("deployments")] == [1]
+
+    done = release.with_check("upgrade", {"rules": {"files": {"team": RULES}}}, "Succeeded")
+    assert done.returncode == 0, done.stderr
     [after] = release.objects("deployments")
     assert after["spec"]["template"] == before["spec"]["template"]
-    assert [list(each["data"]) for each in release.objects("configmaps")] == [["team.yaml"]]
+    assert [
+        list(each["data"]) for each in release.objects("configmaps", "--field-selector=metadata.name=spanwatch-rules")
+    ] == [["team.yaml"]]
 
 
 def test_a_release_can_move_to_kafka_and_back_though_no_worker_got_ready(release):

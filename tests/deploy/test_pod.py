@@ -5,8 +5,9 @@ import os
 
 import psutil
 import pytest
+import trustme
 
-from tests.deploy.values import TOKENS, pod_of
+from tests.deploy.values import RULES, TOKENS, pod_of
 from tests.support.alertmanager import alertmanager
 from tests.support.daemon import fetch
 from tests.support.helm import CHART, load_yaml, render
@@ -48,21 +49,34 @@ def receiver(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def secrets(authority):
+    certificate = authority.issue_cert("127.0.0.1")
+    pems = {
+        "ca.crt": authority.cert_pem,
+        "tls.crt": certificate.cert_chain_pems[0],
+        "tls.key": certificate.private_key_pem,
+    }
+    return SECRETS | {"tls": {key: pem.bytes().decode() for key, pem in pems.items()}}
+
+
+@pytest.fixture(scope="module")
 def values(receiver):
-    return on_loopback() | {
+    values = on_loopback()
+    values["otlp"]["tls"] = {"cert": {"name": "tls"}, "ca": {"name": "tls"}}
+    return values | {
         "notify": {"receivers": [{"name": "central", "alertmanager": {"urls": [receiver.url]}}]},
         "drill": {"enabled": True, "extraArgs": ["--hold=2s"]},
         "extraEnv": [{"name": f"SPANWATCH_{name}", "value": "0.5"} for name in ("GRACE", "REORDER_WINDOW")],
     }
 
 
-def pod(image, objects, name, secrets=SECRETS):
+def pod(image, objects, name, secrets):
     return Pod(image, pod_of(objects[name])["spec"], objects, secrets)
 
 
 @pytest.fixture(scope="module")
-def daemon(image, values):
-    daemon = pod(image, render(values), "Deployment/spanwatch")
+def daemon(image, values, secrets):
+    daemon = pod(image, render(values), "Deployment/spanwatch", secrets)
     for name, port in (("SPANWATCH", "4318"), ("SPANWATCH_WEB", "9464"), ("SPANWATCH_KAFKA", "9092")):
         daemon.env |= service_links(name, port)
     with daemon.running():
@@ -83,24 +97,30 @@ def test_the_daemon_is_not_root_and_keeps_its_state_on_the_claim(daemon, image):
     assert daemon.path("/var/lib/spanwatch/state.db").stat().st_uid == user
 
 
-def test_the_mounted_tokens_guard_both_ports(daemon):
+def test_the_mounted_token_guards_the_web_port(daemon):
     assert fetch(daemon.url("web") + "/metrics")[0] == 401
-    assert fetch(daemon.url("otlp-http") + "/v1/traces", b"{}", {"Content-Type": "application/json"})[0] == 401
 
 
-def test_the_helm_test_passes(daemon, image, values):
-    done = pod(image, render(values), "Pod/spanwatch-test").run()
+def test_the_helm_test_passes_over_tls(daemon, image, values, secrets):
+    done = pod(image, render(values), "Pod/spanwatch-test", secrets).run()
     assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines()[-1].startswith("https://")
 
 
-def test_the_helm_test_fails_when_spans_are_refused(daemon, image, values):
-    done = pod(image, render(values), "Pod/spanwatch-test", {"tokens": {"otlp": "an-old-token"}}).run()
+def test_the_helm_test_fails_for_a_certificate_of_another_authority(daemon, image, values, secrets):
+    other = {"tls": {"ca.crt": trustme.CA().cert_pem.bytes().decode()}}
+    done = pod(image, render(values), "Pod/spanwatch-test", secrets | other).run()
+    assert (done.returncode, "CERTIFICATE_VERIFY_FAILED" in done.stderr) == (1, True)
+
+
+def test_the_helm_test_fails_when_spans_are_refused(daemon, image, values, secrets):
+    done = pod(image, render(values), "Pod/spanwatch-test", secrets | {"tokens": {"otlp": "an-old-token"}}).run()
     assert done.returncode == 1
     assert "/v1/traces: HTTP Error 401" in done.stderr
 
 
-def test_the_drill_passes_and_reaches_the_receiver(daemon, image, values, receiver):
-    done = pod(image, render(values), "CronJob/spanwatch-drill").run()
+def test_the_drill_passes_and_reaches_the_receiver(daemon, image, values, secrets, receiver):
+    done = pod(image, render(values), "CronJob/spanwatch-drill", secrets).run()
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(alert["labels"]["drill"] for alert in wait_for(lambda: receiver.notified("firing"), "a page"))
     wait_for(lambda: "spanwatch_drill_last_passed_timestamp_seconds{" in metrics(daemon), "the drill to be recorded")
@@ -112,6 +132,43 @@ def test_the_first_rules_of_an_upgrade_are_loaded_without_a_restart(daemon, valu
     wait_for(lambda: "rules reloaded" in daemon.log, "the reload")
     events = {line["event"]: line for line in map(json.loads, daemon.log.splitlines())}
     assert events["rules reloaded"]["rules"] == events["spanwatch started"]["rules"] + 1
+
+
+def check(image, values, secrets):
+    """The hook runs before the release has any object of its own."""
+    hooks = {
+        name: each for name, each in render(values).items() if "helm.sh/hook" in each["metadata"].get("annotations", ())
+    }
+    return pod(image, hooks, "Job/spanwatch-check", secrets).run()
+
+
+def test_the_check_passes_good_values_with_their_secrets(image, values, secrets):
+    login = {"urls": ["http://127.0.0.1:9093"], "username": "me", "password": {"name": "tokens", "key": "web"}}
+    more = {"rules": {"files": {"team": RULES}}, "notify": values["notify"] | {"alertmanager": login}}
+    done = check(image, values | more, secrets)
+    assert done.returncode == 0, done.stderr
+    assert "receivers: alertmanager, central\n" in done.stdout
+    assert "not fully checked" not in done.stdout
+
+
+def test_the_check_passes_over_secrets_that_are_still_to_come(image, values):
+    notify = {"receivers": [{"name": "audit", "webhook": {"url": {"env": "AUDIT_URL"}}}]}
+    env = [{"name": "AUDIT_URL", "valueFrom": {"secretKeyRef": {"name": "audit", "key": "url"}}}]
+    done = check(image, values | {"notify": notify, "extraEnv": env}, {})
+    assert done.returncode == 0, done.stderr
+    assert "receivers: not fully checked: AUDIT_URL not set" in done.stdout
+
+
+def test_the_check_names_every_fault_though_a_secret_is_missing(image):
+    values = {
+        "rules": {"files": {"team": {"version": 1, "rules": [{"name": "mine", "detector": "retry_strom"}]}}},
+        "notify": {"slack": {"webhookUrl": {"name": "slack"}}, "receivers": [{"name": "ops", "slak": {}}]},
+        "extraEnv": [{"name": "SPANWATCH_MAX_STATE_SIZE", "value": "plenty"}],
+    }
+    done = check(image, values, {})
+    assert done.returncode == 2
+    for fault in ("team.yaml", "retry_strom", "receivers.yaml", "slak", "SPANWATCH_MAX_STATE_SIZE"):
+        assert fault in done.stderr
 
 
 @pytest.mark.kafka

@@ -8,10 +8,14 @@ TOKENS = {
     "web": {"token": {"name": "tokens", "key": "web"}, "readToken": {"name": "tokens", "key": "read"}},
 }
 ON_LINUX = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": "In", "values": ["linux"]}]}
+LOCKED_DOWN = {"securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}}
+AUTOSCALED = {"autoscaling": {"enabled": True}}
+ROUTED = {"httpRoute": {"enabled": True, "parentRefs": [{"name": "public"}], "hostnames": ["*.a.test", "b.test"]}}
 EVERYTHING = TOKENS | {
+    "otlp": TOKENS["otlp"] | {"tls": {"cert": {"name": "otlp-tls"}}},
     "rules": {"files": {"team": RULES}},
     "notify": {
-        "alertmanager": {"urls": ["dns+http://alertmanager-operated:9093"]},
+        "alertmanager": {"urls": ["dns+http://alertmanager-operated:9093"], "token": {"name": "alertmanager"}},
         "slack": {"webhookUrl": {"name": "slack"}},
         "pagerduty": {"routingKey": {"name": "pagerduty"}},
         "webhook": {"url": {"name": "hook"}, "secret": {"name": "hook"}},
@@ -19,8 +23,13 @@ EVERYTHING = TOKENS | {
         "traceUrlTemplate": "https://jaeger.example.com/trace/{trace_id}",
     },
     "networkPolicy": {"enabled": True, "egress": [{"ports": [{"port": 53, "protocol": "UDP"}]}]},
-    "serviceMonitor": {"enabled": True},
-    "prometheusRule": {"enabled": True, "agentAlerts": True},
+    "ingress": {"enabled": True, "className": "nginx", "host": "agents.example.com", "tls": {"secretName": "site"}},
+    "serviceMonitor": {
+        "enabled": True,
+        "relabelings": [{"targetLabel": "cluster", "replacement": "west"}],
+        "metricRelabelings": [{"action": "drop", "sourceLabels": ["__name__"], "regex": "python_.*"}],
+    },
+    "prometheusRule": {"enabled": True, "agentAlerts": True, "alertLabels": {"owner": "sre", "severity": "none"}},
     "dashboards": {"enabled": True, "annotations": {"grafana_folder": "Agents"}},
     "drill": {"enabled": True, "timeZone": "Etc/UTC", "extraArgs": ["--hold", "1m"]},
     "commonLabels": {"team": "platform"},
@@ -39,6 +48,8 @@ EVERYTHING = TOKENS | {
     "extraEnvFrom": [{"secretRef": {"name": "more"}}],
     "extraVolumes": [{"name": "ca", "configMap": {"name": "ca"}}],
     "extraVolumeMounts": [{"name": "ca", "mountPath": "/etc/ca"}],
+    "extraInitContainers": [{"name": "prepare", "image": "example/prepare"} | LOCKED_DOWN],
+    "extraContainers": [{"name": "login", "image": "example/login"} | LOCKED_DOWN],
 }
 
 

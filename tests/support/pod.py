@@ -42,7 +42,7 @@ class Pod:
         self._mounts = {mount["name"]: mount["mountPath"] for mount in self._container["volumeMounts"]}
         assert not any("subPath" in mount for mount in self._container["volumeMounts"]), "it would never be updated"
         self.sync(objects)
-        env = image.env | {variable["name"]: variable["value"] for variable in self._container["env"]}
+        env = image.env | dict(self._variables())
         self.env = {name: value if name == "PATH" else self._localise(value) for name, value in env.items()}
         self.env["TMPDIR"] = self._localise("/tmp")
         program, *rest = self._container.get("command", image.entrypoint)
@@ -50,6 +50,17 @@ class Pod:
         self._command = [shutil.which(program, path=self.env["PATH"]), *rest, *arguments]
         identity = spec["securityContext"]
         self._options = {"cwd": self._root, "env": self.env, **as_user(identity["runAsUser"], identity["runAsGroup"])}
+
+    def _variables(self):
+        for variable in self._container["env"]:
+            if "value" in variable:
+                yield variable["name"], variable["value"]
+            elif secret := self._secret(reference := variable["valueFrom"]["secretKeyRef"]):
+                yield variable["name"], secret[reference["key"]]
+
+    def _secret(self, reference):
+        """A pod would wait for ever for one that is neither there nor optional."""
+        return self._secrets.get(reference["name"]) if reference.get("optional") else self._secrets[reference["name"]]
 
     def path(self, inside):
         return self._root / inside.lstrip("/")
@@ -68,8 +79,8 @@ class Pod:
                 project(folder, objects[f"ConfigMap/{volume['configMap']['name']}"].get("data") or {})
             elif "projected" in volume:
                 sources = [source["secret"] for source in volume["projected"]["sources"]]
-                items = [(source["name"], item) for source in sources for item in source["items"]]
-                project(folder, {item["path"]: self._secrets[name][item["key"]] for name, item in items})
+                items = [(secret, item) for each in sources if (secret := self._secret(each)) for item in each["items"]]
+                project(folder, {item["path"]: secret[item["key"]] for secret, item in items})
             elif os.geteuid() == 0:
                 os.chown(folder, 0, self._spec["securityContext"]["fsGroup"])
                 folder.chmod(0o2770)

@@ -58,11 +58,31 @@ labels:
 {{- end -}}
 
 {{- define "spanwatch.otlpUrl" -}}
+{{- if .Values.otlp.tls.cert.name -}}
+https://{{ .Values.otlp.tls.host | default (include "spanwatch.otlpHost" .) }}:{{ .Values.otlp.httpPort }}
+{{- else -}}
 http://{{ include "spanwatch.otlpHost" . }}:{{ .Values.otlp.httpPort }}
+{{- end -}}
 {{- end -}}
 
 {{- define "spanwatch.webUrl" -}}
 http://{{ include "spanwatch.fullname" . }}-web.{{ .Release.Namespace }}.svc:{{ .Values.web.port }}
+{{- end -}}
+
+{{/* Where people reach the status page from outside the cluster, if the values tell. */}}
+{{- define "spanwatch.publicUrl" -}}
+{{- $ingress := .Values.ingress -}}
+{{- $routed := list -}}
+{{- range .Values.httpRoute.hostnames -}}
+{{- if not (hasPrefix "*" .) }}{{ $routed = append $routed . }}{{ end -}}
+{{- end -}}
+{{- if .Values.notify.externalUrl -}}
+{{ .Values.notify.externalUrl }}
+{{- else if $ingress.enabled -}}
+http{{ if or $ingress.tls.enabled $ingress.tls.secretName }}s{{ end }}://{{ $ingress.host }}
+{{- else if and .Values.httpRoute.enabled $routed -}}
+{{ .Values.httpRoute.scheme }}://{{ first $routed }}
+{{- end -}}
 {{- end -}}
 
 {{/* Prometheus's job. The namespace keeps apart two releases of one name. */}}

@@ -1,4 +1,4 @@
-{{/* What the daemon, the drill and the test have in common. */}}
+{{/* What the daemon, the check, the drill and the test have in common. */}}
 {{- define "spanwatch.pod" -}}
 serviceAccountName: {{ include "spanwatch.serviceAccount" . }}
 automountServiceAccountToken: false
@@ -13,7 +13,7 @@ securityContext:
 {{- end }}
 {{- end -}}
 
-{{/* Anti-affinity that keeps workers apart could leave no node for the drill and the test. */}}
+{{/* Anti-affinity that keeps workers apart could leave no node for the check, the drill and the test. */}}
 {{- define "spanwatch.shortLivedPod" -}}
 {{ include "spanwatch.pod" . }}
 {{- with omit (.Values.affinity | default dict) "podAntiAffinity" }}
@@ -35,6 +35,7 @@ securityContext:
 {{- define "spanwatch.secretsInUse" -}}
 {{- range $setting, $secret := . }}
 {{- if $secret.name }}
+{{- $_ := required (printf "the Secret %s is given without a key" $secret.name) $secret.key }}
 {{ $setting }}: {{ toJson $secret }}
 {{- end }}
 {{- end }}
@@ -46,12 +47,13 @@ securityContext:
 {{- range $setting, $_ := index . 1 -}}
 {{- $_ := set $settings (printf "%s_FILE" $setting) (printf "/etc/spanwatch/secrets/%s" (lower $setting)) -}}
 {{- end -}}
-{{- range index . 2 -}}
-{{- if hasPrefix "SPANWATCH_" .name }}{{ $_ := unset $settings (trimPrefix "SPANWATCH_" .name) }}{{ end -}}
-{{- end -}}
+{{- $theirs := list -}}
+{{- range index . 2 }}{{ $theirs = append $theirs .name }}{{ end -}}
 {{- $env := list -}}
 {{- range $setting, $value := $settings -}}
-{{- if $value }}{{ $env = append $env (dict "name" (print "SPANWATCH_" $setting) "value" (toString $value)) }}{{ end -}}
+{{- /* That one is OpenSSL's own. */ -}}
+{{- $name := eq $setting "SSL_CERT_FILE" | ternary $setting (print "SPANWATCH_" $setting) -}}
+{{- if and $value (not (has $name $theirs)) }}{{ $env = append $env (dict "name" $name "value" (toString $value)) }}{{ end -}}
 {{- end -}}
 {{- concat $env (index . 2 | default list) | default list | toYaml -}}
 {{- end -}}

@@ -1,3 +1,4 @@
+{{- include "spanwatch.fillDefaults" . -}}
 {{- $kafka := .Values.kafka.brokers -}}
 {{- $name := include "spanwatch.fullname" . -}}
 {{- $secrets := include "spanwatch.secrets" . | fromYaml -}}
@@ -7,7 +8,9 @@ metadata:
   {{- /* A name for each mode: a Deployment that turns to Recreate during a rollout that is stuck never moves again. */}}
   {{- include "spanwatch.metadata" (list . (empty $kafka | ternary "" "-worker") "daemon" nil) | nindent 2 }}
 spec:
+  {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicaCount }}
+  {{- end }}
   strategy:
     {{- if $kafka }}
     type: RollingUpdate
@@ -47,6 +50,10 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "spanwatch.selector" . | nindent 14 }}
+      {{- end }}
+      {{- with .Values.extraInitContainers }}
+      initContainers:
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: spanwatch
@@ -90,6 +97,9 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- with .Values.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
         {{- include "spanwatch.volumes" $secrets | nindent 8 }}
         - name: rules

@@ -1,5 +1,6 @@
+{{- include "spanwatch.fillDefaults" . -}}
 {{- if .Values.drill.enabled }}
-{{- $secrets := include "spanwatch.secretsInUse" (dict "WEB_TOKEN" .Values.web.token "OTLP_TOKEN" .Values.otlp.token) | fromYaml }}
+{{- $secrets := include "spanwatch.senderSecrets" . | fromYaml | merge (dict "WEB_TOKEN" .Values.web.token) }}
 apiVersion: batch/v1
 kind: CronJob
 metadata:

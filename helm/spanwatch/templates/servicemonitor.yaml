@@ -1,3 +1,4 @@
+{{- include "spanwatch.fillDefaults" . -}}
 {{- if .Values.serviceMonitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -19,4 +20,11 @@ spec:
       {{- end }}
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ include "spanwatch.job" . | quote }}}
+        {{- with .Values.serviceMonitor.relabelings }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.serviceMonitor.metricRelabelings }}
+      metricRelabelings:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "spanwatch.fillDefaults" . -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -11,8 +12,8 @@ spec:
   selector:
     {{- include "spanwatch.selector" . | nindent 4 }}
   ports:
-    - {name: otlp-grpc, port: {{ .Values.otlp.grpcPort }}, targetPort: otlp-grpc, appProtocol: grpc}
-    - {name: otlp-http, port: {{ .Values.otlp.httpPort }}, targetPort: otlp-http, appProtocol: http}
+    - {name: otlp-grpc, port: {{ .Values.otlp.grpcPort }}, targetPort: otlp-grpc, appProtocol: {{ empty .Values.otlp.tls.cert.name | ternary "grpc" "https" }}}
+    - {name: otlp-http, port: {{ .Values.otlp.httpPort }}, targetPort: otlp-http, appProtocol: {{ empty .Values.otlp.tls.cert.name | ternary "http" "https" }}}
 ---
 apiVersion: v1
 kind: Service

@@ -1,4 +1,5 @@
-{{- $secrets := include "spanwatch.secretsInUse" (dict "OTLP_TOKEN" .Values.otlp.token) | fromYaml -}}
+{{- include "spanwatch.fillDefaults" . -}}
+{{- $secrets := include "spanwatch.senderSecrets" . | fromYaml -}}
 apiVersion: v1
 kind: Pod
 metadata:
