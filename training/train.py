@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from spanwatch.pipeline.extract.summaries.classifier import BIAS, KINDS, LABELS, NONE, REFUSAL, SCALE, Classifier
 from spanwatch.pipeline.extract.summaries.components import sentences_of
 from spanwatch.pipeline.extract.summaries.features import CONTEXT, EVIDENCE, IMPERSONAL
-from spanwatch.pipeline.extract.summaries.gate import MIN_SCORE, gate_features, load_gate
+from spanwatch.pipeline.extract.summaries.gate import MIN_SCORE, Feature, gate_features, load_gate
 from spanwatch.pipeline.extract.summaries.language import load_language
 from spanwatch.pipeline.extract.summaries.pipeline import build
 from spanwatch.pipeline.extract.summaries.prose import hide_quotations, letters_of
@@ -72,9 +72,13 @@ def read_examples(languages: Path = LANGUAGES, sentences: Path = SENTENCES) -> l
                     own = hide_quotations(text)
                     features = sentences_of(nlp(TidyText(own).text))[0].features
                     classes, cued = gate.scan(letters := letters_of(own))
-                    rough = gate_features(letters, classes) - {BIAS}
+                    rough = set(map(_stored, gate_features(letters, classes))) - {BIAS}
                     examples.append(Example(code, line, text, label, len(texts) ** -0.5, features, rough, cued))
     return examples
+
+
+def _stored(feature: Feature) -> str:
+    return feature if isinstance(feature, str) else " ".join(feature)
 
 
 def _column(code: str, feature: str) -> str:

@@ -15,11 +15,10 @@ from spanwatch_detectors.features.answer_style import form_of
 
 MAX_ANSWER_LENGTH = 500_000
 _CACHE_SIZE = 4096
-_ANSWERS_AT_ONCE = 64
 
 
 class AnswerReader:
-    """A reader of answers, which is fastest with many at a time."""
+    """A reader of answers, which remembers recent ones."""
 
     def __init__(self, phrases: Phrases, excerpts: bool, whole: bool) -> None:
         self._summaries = SummaryReader(phrases)
@@ -41,10 +40,8 @@ class AnswerReader:
         texts = [text[:MAX_ANSWER_LENGTH].strip() for text in texts]
         slots = {text: self._slot(hash(text)) for text in texts}
         new = [text for text, slot in slots.items() if not slot]
-        for start in range(0, len(new), _ANSWERS_AT_ONCE):
-            some = new[start : start + _ANSWERS_AT_ONCE]
-            for text, answer in zip(some, self._read(some), strict=True):
-                slots[text].append(_marked(answer, text))
+        for text, answer in zip(new, self._read(new), strict=True):
+            slots[text].append(_marked(answer, text))
         return [slots[text][0] for text in texts]
 
     def _read(self, texts: Sequence[str]) -> list[Answer]:

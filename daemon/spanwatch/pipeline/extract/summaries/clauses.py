@@ -53,7 +53,7 @@ def clauses_of(units: Iterable[Unit], negation_follows: bool) -> list[Clause]:
                 if name != "NOT":
                     clause.tags.append(name)
                 if name == "UNABLE":
-                    clause.modal = "COULD"
+                    clause.modal = clause.modal or "CAN"
                 clause.negation, reach = "NOT", _NEGATION_REACH
             elif name in _PERSONS and not clause.person:
                 clause.person = name

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import combinations, pairwise
 
 import msgspec
@@ -15,16 +15,22 @@ from spanwatch.pipeline.extract.summaries.classifier import BIAS, SCALE, needed_
 from spanwatch.pipeline.extract.summaries.language import STEM_MARK, Language
 from spanwatch.pipeline.extract.summaries.prose import letters_of, words_of
 
-SUCCESS, NOT_SUCCESS, CITES_RULE = "+SUCCESS", "+NOT SUCCESS", "+CITES RULE"
+SUCCESS, NOT_SUCCESS, CITES_RULE = "+SUCCESS", "+NOT_SUCCESS", "+CITES_RULE"
 """What the gate reports beside the word classes."""
 MIN_SCORE = -1.0 * SCALE
 """The lowest log odds of trouble or refusal, by a passage's rough words, at which it is read."""
+MAX_PASSAGE = 2000
+"""Characters of a passage that are read."""
+_REMEMBERED = 1024
 _MAX_MEMORY = 32 << 20
 _IDLE_CLASSES = ("BE", "HAVE", "AND", "AS", "ANY", "NOW", "PAUSE", "QUESTION", "QUOTED", "NUMBER")
 _AGAINST_SUCCESS = (NOT_SUCCESS, "NOT", "NONE")
-_STOP = re.compile(r"(?<=[.!?])[*_)]*\s")
+_LIKELY_STOP = re.compile(r"\. +(?=[A-ZÀ-Ý])")
+_STOP = re.compile(r"[.!][*_)]*\s")
 
 Classes = frozenset[str]
+Feature = str | tuple[str, ...]
+"""A word or a class, or a pair of them. A stored pair has a space between its halves."""
 
 
 class Gate:
@@ -42,6 +48,8 @@ class Gate:
             if words:
                 patterns[name] = f" (?:{'|'.join(words.split()).replace('_', ' +')}) "
         self._names = list(patterns)
+        self._success = {at for at, name in enumerate(patterns) if name == SUCCESS}
+        self._denials = {at for at, name in enumerate(patterns) if name in _AGAINST_SUCCESS}
         # Each cue has a bit for either half, and each class has the bits of the halves that name it.
         self._cues = len(cues := language.grammar.cues)
         halves = [cue.split()[side].split("|") for side in (0, -1) for cue in cues]
@@ -52,9 +60,14 @@ class Gate:
         for pattern in patterns.values():
             self._search.Add(pattern.encode())
         self._search.Compile()
-        # Only a stop after a whole word is beyond doubt. The rest, and what a contrast continues, are left to spaCy.
+        # A stop after a short word or number may mark an abbreviation or an ordinal. Those stops, and what a contrast
+        # continues, are left to spaCy.
         contrasts = "|".join(re.escape(word.capitalize()) for word in language.classes["CONTRAST"])
-        self._certain_stop = re.compile(rf"[.!?](?:(?<=[a-zß-ÿ]{{4}}.)|(?<=[!?])) +(?=[A-ZÀ-Ý])(?!(?:{contrasts})\b)")
+        self._certain_stop = re.compile(
+            rf"[.!?](?:(?<=[a-zß-ÿ]{{4}}.)|(?<=[\d.]\d\d.)|(?<=[!?])) +(?=[A-ZÀ-Ý])(?!(?:{contrasts})\b)"
+        )
+        # Many cues are in stock phrases, such as `Let me know if you need anything`.
+        self._score = lru_cache(_REMEMBERED)(self._score_anew)
 
     def scan(self, letters: bytes) -> tuple[Classes, bool]:
         """The classes in a text that `letters_of` has prepared, and whether they make a cue.
@@ -77,26 +90,32 @@ class Gate:
 
     def passes(self, passage: str, length: int) -> bool:
         """Whether spaCy should read a passage of an answer that has this length."""
-        classes, cued = self.scan(letters := letters_of(passage))
-        if not cued:
-            return False
-        score = sum(filter(None, map(self._weights.get, gate_features(letters, classes))))
-        if score >= MIN_SCORE + SCALE * math.log(max(1, needed_odds(length, classes))):
-            return True
-        # A harmless sentence must not outweigh its neighbour.
-        parts = _STOP.split(passage.rstrip())
-        return len(parts) > 1 and any(self.passes(part, length) for part in parts)
+        # Each likely sentence is also scored alone, as a harmless one must not outweigh its neighbour.
+        parts = _LIKELY_STOP.split(passage)
+        for sentence in parts if len(parts) == 1 else [*parts, passage]:
+            letters = letters_of(sentence[:MAX_PASSAGE])
+            if self._make_cue(self._search.Match(letters) or ()):
+                score, classes = self._score(letters)
+                if score >= MIN_SCORE + SCALE * math.log(max(1, needed_odds(length, classes))):
+                    return True
+        return False
 
     def claims_success(self, line: str) -> bool:
-        for sentence in _STOP.split(line):
-            classes, _ = self.scan(letters_of(sentence))
-            if SUCCESS in classes and classes.isdisjoint(_AGAINST_SUCCESS) and "?" not in sentence:
+        # A question keeps its mark through the split.
+        for sentence in _STOP.split(line.replace("?", "?.")):
+            matches = self._search.Match(letters_of(sentence)) or ()
+            if not self._success.isdisjoint(matches) and self._denials.isdisjoint(matches) and "?" not in sentence:
                 return True
         return False
 
     @cached_property
-    def _weights(self) -> dict[str, int]:
-        return msgspec.json.decode((self._language.folder / "gate.json").read_bytes(), type=dict[str, int])
+    def _weights(self) -> dict[Feature, int]:
+        stored = msgspec.json.decode((self._language.folder / "gate.json").read_bytes(), type=dict[str, int])
+        return {tuple(name.split()) if " " in name else name: weight for name, weight in stored.items()}
+
+    def _score_anew(self, letters: bytes) -> tuple[int, Classes]:
+        classes, _ = self.scan(letters)
+        return sum(filter(None, map(self._weights.get, gate_features(letters, classes)))), classes
 
     def _make_cue(self, matches: Iterable[int]) -> bool:
         bits = 0
@@ -121,13 +140,17 @@ class Gate:
         stem = self._language.stem(word)
         if not stem.endswith(STEM_MARK):
             return stem
+        root = stem[:-1]
         compound = "[^ ]*" if word in self._language.compound_heads else ""
-        return f"{compound}{stem[:-1]}{'+' if stem[-2].isascii() else ''}{STEM_MARK}"
+        pattern = f"{compound}{root}{'+' if root[-1].isascii() else ''}"
+        # A word that is not stemmed, such as `issued`, is no form of another.
+        endings = [each for each in ("", *self._language.suffixes) if root + each not in self._language.unstemmed]
+        return pattern + (STEM_MARK if len(endings) > len(self._language.suffixes) else f"(?:{'|'.join(endings)})")
 
 
-def gate_features(letters: bytes, classes: Classes) -> set[str]:
+def gate_features(letters: bytes, classes: Classes) -> set[Feature]:
     words = letters.decode().split()
-    return {BIAS, *words, *map(" ".join, pairwise(words)), *classes, *map("&".join, combinations(sorted(classes), 2))}
+    return {BIAS, *words, *pairwise(words), *classes, *combinations(sorted(classes), 2)}
 
 
 @cache

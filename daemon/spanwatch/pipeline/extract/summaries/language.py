@@ -62,13 +62,13 @@ class Language:
         self.negators = frozenset(word.decode() for word in words_of(self._single_words("not", "none")))
         self.lead_in = re.compile(lexicon.lead_in, re.VERBOSE)
         self._aside = re.compile(lexicon.aside, re.VERBOSE)
-        self._unstemmed = frozenset(f"{lexicon.unstemmed} {self._single_words(*self.grammar.exact)}".split())
+        self.unstemmed = frozenset(f"{lexicon.unstemmed} {self._single_words(*self.grammar.exact)}".split())
         self._heads = [self._cut(head) for head in self.compound_heads]
 
     def stem(self, word: str) -> str:
         """The form in which a word's inflections meet. That of a compound is its head's: `Serverfehler` is `Fehler`."""
         word = word.lower()
-        if word in self._unstemmed or not word.isalpha():
+        if word in self.unstemmed or not word.isalpha():
             return word
         stem = self._cut(word)
         return next((head for head in self._heads if stem[_SHORTEST_STEM:].endswith(head)), stem) + STEM_MARK

@@ -56,26 +56,24 @@ class Pipeline:
         self._faults = frozenset(language.grammar.faults.split())
         self._max_strings = max_strings
         self.nlp = build(language)
-        # Agents repeat their stock phrases.
-        self.label = lru_cache(_REMEMBERED)(self._label)
+        # Agents repeat their stock phrases, and tidying has made their ids and amounts alike.
+        self._read = lru_cache(_REMEMBERED)(self._read_anew)
 
-    def _label(self, passage: str) -> list[Labelled]:
-        if len(self.nlp.vocab.strings) > self._max_strings:
-            self.nlp = build(self._language)
+    def label(self, passage: str) -> list[Labelled]:
         tidy = TidyText(passage)
         if not tidy.text:
             return []
-        sentences = sentences_of(self.nlp(tidy.text))
+        sentences = self._read(tidy.text)
         starts = tidy.places([sentence.start for sentence in sentences])
+        ends = [*starts[1:], len(passage)]
+        return [each._replace(start=start, end=end) for each, start, end in zip(sentences, starts, ends, strict=True)]
+
+    def _read_anew(self, text: str) -> list[Labelled]:
+        if len(self.nlp.vocab.strings) > self._max_strings:
+            self.nlp = build(self._language)
         return [
-            Labelled(
-                start,
-                end,
-                *sentence.label,
-                names_fault=not self._faults.isdisjoint(sentence.classes),
-                classes=sentence.classes,
-            )
-            for sentence, start, end in zip(sentences, starts, [*starts[1:], len(passage)], strict=True)
+            Labelled(each.start, len(text), *each.label, not self._faults.isdisjoint(each.classes), each.classes)
+            for each in sentences_of(self.nlp(text))
         ]
 
 

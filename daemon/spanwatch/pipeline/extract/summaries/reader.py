@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import Struct
 
 from spanwatch.pipeline.extract.summaries.classifier import KINDS, NONE, RECOVERED, REFUSAL, needed_odds
-from spanwatch.pipeline.extract.summaries.gate import CITES_RULE, SUCCESS, Gate, load_gate
+from spanwatch.pipeline.extract.summaries.gate import CITES_RULE, MAX_PASSAGE, SUCCESS, Gate, load_gate
 from spanwatch.pipeline.extract.summaries.identify import load_identifier
 from spanwatch.pipeline.extract.summaries.language import Language, load_language
 from spanwatch.pipeline.extract.summaries.prose import hide_quotations, letters_of, own_lines, plain, prose_of, words_of
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 MAX_PASSAGES = 24
 """Read by spaCy in one answer: the first and last twelve of those that pass the gate."""
-MAX_PASSAGE = 2000
 MAX_SENTENCE = 500
 """Characters that are quoted."""
 _RECOVERY_REACH = 300
@@ -118,13 +117,14 @@ class SummaryReader:
         """The passages that pass the gate or may hold an added phrase, and those just after that tell of a recovery."""
         passages = []
         reach = -1
+        adds = bool(self._added_cues)
 
         def is_wanted(line: str) -> bool:
-            return reach >= 0 or (cued and gate.has_cue(line)) or self._has_added_cue(line)
+            return reach >= 0 or (cued and gate.has_cue(line)) or (adds and self._has_added_cue(line))
 
         for offset, line in own_lines(text, language.lead_in, is_wanted):
             for start, passage in gate.passages(line):
-                if (cued and gate.passes(passage, len(text))) or self._has_added_cue(passage):
+                if (cued and gate.passes(passage, len(text))) or (adds and self._has_added_cue(passage)):
                     passages.append((offset + start, passage))
                     reach = offset + start + len(passage) + _RECOVERY_REACH
                 elif offset + start > reach:
