@@ -46,9 +46,15 @@ def _check_batch(batch):
         assert 0 <= span.start <= span.end <= LATEST_TIME
 
 
+@cache
+def _selection():
+    return SpanReader(load_rules()).selection
+
+
 def protobuf(data):
     with suppress(DecodeError):
         _check_batch(decode(data, encoding="protobuf"))
+        _check_batch(decode(data, encoding="protobuf", selection=_selection()))
 
 
 def otlp_json(data):

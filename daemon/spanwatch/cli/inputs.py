@@ -14,6 +14,7 @@ from spanwatch.errors import UserError
 
 if TYPE_CHECKING:
     from spanwatch.pipeline.otlp.model import Batch
+    from spanwatch.pipeline.otlp.selection import Selection
     from spanwatch.rules.model import RuleSet
     from spanwatch.settings import CoreSettings
 
@@ -29,13 +30,14 @@ RulesOption = Annotated[
 ]
 
 
-def batches_in(paths: Sequence[Path], problems: Problems) -> Iterator[Batch]:
+def batches_in(paths: Sequence[Path], problems: Problems, selection: Selection | None = None) -> Iterator[Batch]:
     from spanwatch.pipeline.otlp.files import read_batches
+    from spanwatch.pipeline.otlp.selection import EVERYTHING
 
     others: list[Path] = []
     records = 0
     with progress("Reading", _size(paths)) as advance:
-        for batch in read_batches(paths, problems, advance, others.append):
+        for batch in read_batches(paths, problems, advance, others.append, selection or EVERYTHING):
             records += len(batch.spans) + len(batch.logs)
             yield batch
     if not records and not problems.count:

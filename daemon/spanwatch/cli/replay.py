@@ -44,7 +44,7 @@ def command(
     if against:
         old = Replay(load_rules(None if against == Path("default") and not against.exists() else against), settings)
     problems = Problems()
-    for batch in batches_in(files, problems):
+    for batch in batches_in(files, problems, None if old else new.reader.selection):
         new.add(batch)
         if old:
             old.add(batch)

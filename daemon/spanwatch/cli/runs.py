@@ -18,7 +18,7 @@ def command(files: SpanFiles, rules: RulesOption = None, format: FormatOption = 
     settings, rule_set = settings_and_rules(rules)
     problems = Problems()
     reader, assembler = SpanReader(rule_set, excerpts=settings.excerpts, whole_answers=True), Assembler(rule_set)
-    runs = whole_runs(batches_in(files, problems), reader, rule_set, assembler)
+    runs = whole_runs(batches_in(files, problems, reader.selection), reader, rule_set, assembler)
     if format is Format.JSON:
         for run in runs:
             print_json(run_as_json(run))

@@ -30,6 +30,10 @@ class AttributeReader:
             for prefix in ("", *METADATA_PREFIXES):
                 self._by_name.setdefault(prefix + attribute.name, []).append((attribute, place < MAX_ATTRIBUTES))
 
+    @property
+    def keys(self) -> Iterable[str]:
+        return self._by_name
+
     def read(self, attributes: Attributes, span_name: str | None = None) -> dict[str, float | str] | None:
         """The values by `Attribute.key`. Without a span's name, the attributes are those of a resource."""
         attributes = with_metadata(attributes)

@@ -58,6 +58,8 @@ class LabelReader:
         self._paths = [name for field in _STANDARD for name in getattr(rules.mapping, field, ()) if "." in name]
         self._holders = frozenset(attribute for name in self._paths for attribute, _ in splits(name))
         self._wanted = METADATA_OBJECTS.union(self._fields)
+        self.keys = self._wanted | self._holders
+        """The attributes that may give a label."""
         self._labels = lru_cache(maxsize=4096)(self._find_labels)
 
     def agent_of(self, resource: Attributes) -> tuple[AgentKey, Labels | None]:

@@ -31,6 +31,7 @@ from spanwatch.pipeline.extract.reduced_span import (
 )
 from spanwatch.pipeline.extract.reducer import Reducer
 from spanwatch.pipeline.extract.revisions import revision_of
+from spanwatch.pipeline.extract.selecting import selection_for
 from spanwatch.pipeline.extract.task_type_hints import TaskTypeAdvisor
 from spanwatch.pipeline.extract.unread import UnreadSpans
 from spanwatch.pipeline.extract.values import as_text
@@ -102,6 +103,10 @@ class SpanReader:
         self._mappings = rules.mapping.spans
         self._attributes = AttributeReader(wanted, self.counters) if (wanted := rules.attributes) else None
         self._labels = LabelReader(rules)
+        self.selection = selection_for(
+            rules, (*self._labels.keys, *(self._attributes.keys if self._attributes else ()))
+        )
+        """What a decoder may leave out of the batches for this reader."""
         self._reducer = Reducer(rules, self._excerpts)
         self._answers = AnswerReader(rules.summaries, self._excerpts, self._whole_answers)
 
@@ -132,11 +137,14 @@ class SpanReader:
 
     def _read_spans(self, raws: list[Span]) -> list[ReducedSpan]:
         """Read in passes, with spans of one role together: a processor is much faster when it repeats the same code."""
-        readings = self._identify_all(raws)
+        readings, in_order = self._identify_all(raws)
         self._reduce(sorted(readings, key=_ROLE), raws)
         self.unread.note(map(_RAW_AND_REDUCED, readings))
         spans: list[ReducedSpan] = []
-        for reading in readings:
+        for reading in in_order:
+            if isinstance(reading, ReducedSpan):
+                spans.append(reading)
+                continue
             span, fields = reading.span, reading.fields
             span.reading = revision_of(reading.raw, span)
             is_midway = span.role is TOOL or (span.role is MODEL and span.wants_tools)
@@ -153,20 +161,24 @@ class SpanReader:
                 spans.append(self._give_up(reading, error).span)
         return spans
 
-    def _identify_all(self, raws: list[Span]) -> list[_Reading]:
-        readings = []
+    def _identify_all(self, raws: list[Span]) -> tuple[list[_Reading], list[_Reading | ReducedSpan]]:
+        """The spans that need further passes, and then these among the plain ones that do not."""
+        found: list[_Reading | ReducedSpan] = []
         resource, library = _Resource(), registry.library_named("")
         last_resource = last_library = None
         for raw in raws:
             try:
                 if raw.resource is not last_resource:
                     resource, last_resource = self._read_resource(raw.resource), raw.resource
+                if raw.plain:
+                    found.append(_bare_span(raw, resource.agent))
+                    continue
                 if raw.scope is not last_library:
                     library, last_library = registry.library_named(raw.scope), raw.scope
-                readings.append(self._identify(raw, resource, library))
+                found.append(self._identify(raw, resource, library))
             except Exception as error:
-                readings.append(self._give_up(_Reading(raw, _bare_span(raw, resource.agent)), error))
-        return readings
+                found.append(self._give_up(_Reading(raw, _bare_span(raw, resource.agent)), error))
+        return [each for each in found if type(each) is _Reading], found
 
     def _read_resource(self, resource: Attributes) -> _Resource:
         agent, labels = self._labels.agent_of(resource)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from spanwatch.formatting import counted
@@ -17,7 +18,7 @@ from spanwatch_detectors.facts import AgentKey
 
 MAX_SERVICES = 100
 _MAX_WORKING = 10_000
-_NAME_LENGTH = 200
+_OPENING = itemgetter(slice(200))
 _KINDS = ("gen_ai.operation.name", "gen_ai.request.model", "openinference.span.kind", "llm.request.type")
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _AGENT_WORD = re.compile(
@@ -88,11 +89,16 @@ class UnreadSpans:
 
 
 def _looks_like_an_agents(span: Span) -> bool:
+    if not has_agent_words(span.scope, span.attributes, (span.name,)):
+        return False
+    # A service that only indexes documents is read rightly as no agent.
+    return not any(map(is_embedding_model, (span.name, *map(span.attributes.get, _KINDS))))
+
+
+def has_agent_words(library: str, keys: Iterable[str], names: Iterable[str]) -> bool:
     """The names of a server's and a client's spans hold routes, in which any word may stand."""
-    if any(map(is_embedding_model, (span.name, *map(span.attributes.get, _KINDS)))):
-        return False  # A service that only indexes documents is read rightly as no agent.
-    names = (span.scope, *span.attributes) if "/" in span.name else (span.scope, span.name, *span.attributes)
-    return any(_has_agent_word(name[:_NAME_LENGTH]) for name in names)
+    texts = (library, *keys, *[name for name in names if "/" not in name])
+    return any(map(_has_agent_word, map(_OPENING, texts)))
 
 
 @lru_cache(maxsize=4096)

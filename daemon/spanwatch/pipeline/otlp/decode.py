@@ -16,6 +16,7 @@ from spanwatch.pipeline.otlp.json_schema import Request
 from spanwatch.pipeline.otlp.limits import MAX_JSON_CONTAINERS, MAX_RECORDS
 from spanwatch.pipeline.otlp.model import Batch, DecodeError, Encoding, Signal, TooLarge
 from spanwatch.pipeline.otlp.protobuf import decode_protobuf
+from spanwatch.pipeline.otlp.selection import EVERYTHING, Selection
 from spanwatch.text import encoding_of
 
 WRAPPERS = ("trace", "result", "data")
@@ -46,26 +47,28 @@ class _Outline(msgspec.Struct, rename="camel", gc=False):
         return len(self.spans) + len(self.log_records) + sum(part.count() for part in parts)
 
 
-def decode(body: bytes, signal: Signal | None = None, encoding: Encoding | None = None) -> Batch:
+def decode(
+    body: bytes, signal: Signal | None = None, encoding: Encoding | None = None, selection: Selection = EVERYTHING
+) -> Batch:
     """A signal or encoding that is not given is told from the content. JSON names its signal, so it may hold either."""
     if encoding == "protobuf" or (encoding is None and not _OPENS_OBJECT.match(body, 0, 64)):
-        return decode_protobuf(body, signal)
+        return decode_protobuf(body, signal, selection)
     try:
-        return _decode_json(body)
+        return _decode_json(body, selection)
     except DecodeError:
         # A newline and a brace also open a protobuf message whose first resource has 123 bytes.
         if encoding is None and body[:1] == b"\n":
-            return decode_protobuf(body, signal)
+            return decode_protobuf(body, signal, selection)
         raise
 
 
-def decode_exact_json(text: bytes | str) -> Batch | None:
+def decode_exact_json(text: bytes | str, selection: Selection = EVERYTHING) -> Batch | None:
     """Take the fast path, or return None unless the text is one request, written as the specification says."""
     try:
         request = _exact.decode(text)
     except _NOT_EXACT:
         return None
-    add_records(request, batch := Batch())
+    add_records(request, batch := Batch(), selection)
     return batch
 
 
@@ -94,14 +97,14 @@ def parse_json(body: bytes) -> Any:
         raise DecodeError("not valid JSON: a number has too many digits") from None
 
 
-def _decode_json(body: bytes) -> Batch:
+def _decode_json(body: bytes, selection: Selection) -> Batch:
     containers = body.count(b"{") + body.count(b"[") if len(body) > 2 * MAX_RECORDS else 0
     if containers > MAX_JSON_CONTAINERS:
         raise TooLarge(f"more than {MAX_JSON_CONTAINERS} objects and lists in one request; send smaller batches")
     if containers > MAX_RECORDS:
         with suppress(*_NOT_EXACT):
             _check_records(msgspec.json.decode(body, type=_Outline).count())
-    batch = decode_exact_json(body or b"{}") or decode_document(parse_json(body))
+    batch = decode_exact_json(body or b"{}", selection) or decode_document(parse_json(body))
     _check_records(len(batch.spans) + len(batch.logs) + batch.rejected)
     return batch
 

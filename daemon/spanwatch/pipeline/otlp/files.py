@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ from spanwatch.pipeline.otlp.compression import expand, sniff_codec
 from spanwatch.pipeline.otlp.json_files import read_json
 from spanwatch.pipeline.otlp.model import Batch, DecodeError
 from spanwatch.pipeline.otlp.protobuf_files import read_frames, sniff_framing
+from spanwatch.pipeline.otlp.selection import EVERYTHING, Selection
 from spanwatch.text import encoding_of
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ def read_batches(
     on_problem: OnProblem,
     on_progress: OnProgress | None = None,
     on_other_file: Callable[[Path], None] | None = None,
+    selection: Selection = EVERYTHING,
 ) -> Iterator[Batch]:
     """Read files, folders and `-` for standard input. Whatever cannot be read is reported, and the rest goes on."""
     for path in paths:
@@ -60,7 +63,7 @@ def read_batches(
                 with nullcontext(sys.stdin.buffer) if file == STDIN else file.open("rb") as stream:
                     chunks = _counted(iter(lambda: stream.read(_CHUNK), b""), on_progress)
                     optional = in_folder and not _SPAN_SUFFIXES.intersection(file.suffixes)
-                    yield from _read_file(name, chunks, on_problem, only_if_spans=optional)
+                    yield from _read_file(name, chunks, on_problem, selection, only_if_spans=optional)
             except _NotSpans:
                 passed_over += 1
                 if on_other_file:
@@ -128,12 +131,14 @@ def _counted(chunks: Iterator[bytes], on_progress: OnProgress | None) -> Iterato
         yield chunk
 
 
-def _read_file(name: str, chunks: Iterator[bytes], on_problem: OnProblem, *, only_if_spans: bool) -> Iterator[Batch]:
+def _read_file(
+    name: str, chunks: Iterator[bytes], on_problem: OnProblem, selection: Selection, *, only_if_spans: bool
+) -> Iterator[Batch]:
     stream = _Stream(chunks)
     for _ in range(_MAX_LAYERS):
         if not stream.damage and (codec := sniff_codec(stream.head)):
             stream = _Stream(expand(stream.chunks(), codec))
-    for place, found in _requests(stream, only_if_spans):
+    for place, found in _requests(stream, selection, only_if_spans):
         if isinstance(found, DecodeError):
             on_problem(f"{name}{place}: {found}")
             continue
@@ -145,10 +150,10 @@ def _read_file(name: str, chunks: Iterator[bytes], on_problem: OnProblem, *, onl
         on_problem(f"{name}: {stream.damage}")
 
 
-def _requests(stream: _Stream, only_if_spans: bool) -> Iterator[tuple[str, Batch | DecodeError]]:
+def _requests(stream: _Stream, selection: Selection, only_if_spans: bool) -> Iterator[tuple[str, Batch | DecodeError]]:
     head, buffered = stream.head, io.BufferedReader(stream, _CHUNK)
     if _CONTROL.search(head[:256].decode("latin-1")) and (framing := sniff_framing(head)):
-        yield from ((f": at byte {offset}", found) for offset, found in read_frames(buffered, framing))
+        yield from ((f": at byte {offset}", found) for offset, found in read_frames(buffered, framing, selection))
         return
     encoding, start = encoding_of(head), stream.start.replace(b"\0", b"")
     is_console = console.SIGNATURE.search(start)
@@ -162,7 +167,8 @@ def _requests(stream: _Stream, only_if_spans: bool) -> Iterator[tuple[str, Batch
     # A program may print any amount before its first span, so text of no known form is searched to its end.
     is_otlp = not is_console and bool(_NAMES_RECORDS.search(start) or _EMPTY.fullmatch(start))
     is_known = is_otlp
-    for line, found in (read_json if is_otlp else console.read_console)(lambda size: _with_accents(text.read(size))):
+    read = partial(read_json, selection=selection) if is_otlp else console.read_console
+    for line, found in read(lambda size: _with_accents(text.read(size))):
         if is_known := is_known or bool(is_console) or isinstance(found, Batch):
             yield f":{line}", found
     if not is_known and not stream.damage:

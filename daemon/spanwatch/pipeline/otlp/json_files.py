@@ -11,6 +11,7 @@ from spanwatch.pipeline.otlp.json_cursor import Cursor, JsonError, values_in
 from spanwatch.pipeline.otlp.json_repair import normalized
 from spanwatch.pipeline.otlp.limits import MAX_FILE_RECORD
 from spanwatch.pipeline.otlp.model import Batch, DecodeError
+from spanwatch.pipeline.otlp.selection import EVERYTHING, Selection
 
 WINDOW = 4 << 20
 """A longer value is read in parts."""
@@ -28,12 +29,12 @@ Wrap = Callable[[Any], Any]
 """Puts a part of a document back inside its ancestors, with the members of theirs that have been read so far."""
 
 
-def read_json(read: Callable[[int], str], window: int = WINDOW) -> Iterator[Found]:
+def read_json(read: Callable[[int], str], window: int = WINDOW, selection: Selection = EVERYTHING) -> Iterator[Found]:
     """Yield each request or problem, with its line."""
     cursor = Cursor(read)
     while cursor.next_character():
         number, line = cursor.line, cursor.rest_of_line(window)
-        if line is not None and (batch := decode_exact_json(line)) is not None:
+        if line is not None and (batch := decode_exact_json(line, selection)) is not None:
             cursor.advance(len(line))
             yield number, batch
         elif line is None or _opens_document(line, cursor.after(len(line))):

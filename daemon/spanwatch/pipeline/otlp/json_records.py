@@ -10,16 +10,17 @@ from spanwatch.pipeline.otlp import json_schema as schema
 from spanwatch.pipeline.otlp.limits import MAX_ATTRIBUTES, MAX_DEPTH, MAX_SCOPE_NAME
 from spanwatch.pipeline.otlp.model import Attributes, Batch, DecodeError
 from spanwatch.pipeline.otlp.records import RecordBuilder, hex_id
+from spanwatch.pipeline.otlp.selection import EVERYTHING, Selection
 
 
-def add_records(request: schema.Request, batch: Batch) -> None:
+def add_records(request: schema.Request, batch: Batch, selection: Selection = EVERYTHING) -> None:
     for group in request.resource_spans + request.resource_logs:
         resource = _attributes(group.resource.attributes) if group.resource else {}
         for records in group.scope_spans + group.scope_logs:
             library = records.scope.name[:MAX_SCOPE_NAME] if records.scope else ""
             for span in records.spans:
                 try:
-                    batch.spans.append(_build.span(span, resource, library))
+                    batch.spans.append(_build.span(span, resource, library, selection))
                 except DecodeError as error:
                     batch.reject(str(error))
             for record in records.log_records:
@@ -69,4 +70,4 @@ def _first_link(links: Any) -> tuple[str, str] | None:
     return str(link.get("traceId", link.get("trace_id"))), str(link.get("spanId", link.get("span_id")))
 
 
-_build = RecordBuilder(_id, _attributes, _value, _first_link)
+_build = RecordBuilder(_id, _attributes, lambda span: [pair.key for pair in span.attributes], _value, _first_link)

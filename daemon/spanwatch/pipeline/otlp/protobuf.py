@@ -16,14 +16,19 @@ from google.protobuf.message import DecodeError as ProtobufError
 from spanwatch.pipeline.otlp import protobuf_views as views
 from spanwatch.pipeline.otlp.limits import MAX_ATTRIBUTES, MAX_DEPTH, MAX_RECORD_BYTES, MAX_RECORDS, MAX_SCOPE_NAME
 from spanwatch.pipeline.otlp.model import Attributes, Batch, DecodeError, Signal, TooLarge
+from spanwatch.pipeline.otlp.protobuf_columns import plain_spans
 from spanwatch.pipeline.otlp.records import RecordBuilder, hex_id
+from spanwatch.pipeline.otlp.selection import EVERYTHING, Selection
 
 _MAX_CACHED_BYTES = 120
+_RECORDS_AT_ONCE = 64
+"""One span that must be read whole has the others among so many read whole too."""
+_FEWEST_AT_ONCE = 3
 
 Range = tuple[int, int]
 
 
-def decode_protobuf(body: bytes, signal: Signal | None = None) -> Batch:
+def decode_protobuf(body: bytes, signal: Signal | None = None, selection: Selection = EVERYTHING) -> Batch:
     """Decode a request for traces or for logs. The two have the same layout above their records."""
     batch = Batch()
     allowance = iter(range(MAX_RECORDS))
@@ -34,8 +39,9 @@ def decode_protobuf(body: bytes, signal: Signal | None = None) -> Batch:
             for scope in scopes:
                 names, records = _parts(body, scope, allowance)
                 library = views.parse_scope(_joined(body, names)).name[:MAX_SCOPE_NAME]
-                for start, end in records:
-                    _add(batch, body[start:end], signal, resource, library)
+                for first in range(0, len(records), _RECORDS_AT_ONCE):
+                    some = [body[start:end] for start, end in records[first : first + _RECORDS_AT_ONCE]]
+                    _add(batch, some, signal, resource, library, selection)
     except ProtobufError:
         raise DecodeError("not OTLP protobuf: a resource or scope is malformed") from None
     if body and not batch.spans and not batch.logs and not batch.rejected and body[0] != 0x0A:
@@ -96,18 +102,25 @@ def _joined(body: bytes, ranges: list[Range]) -> bytes:
     return joined
 
 
-def _add(batch: Batch, record: bytes, signal: Signal | None, resource: Attributes, library: str) -> None:
-    try:
-        if len(record) > MAX_RECORD_BYTES:
-            raise DecodeError(f"a record is larger than {MAX_RECORD_BYTES >> 20} MiB")
-        if signal == "traces" or (signal is None and _is_span(record)):
-            batch.spans.append(_build.span(views.parse_span(record), resource, library))
-        else:
-            batch.logs.append(_build.log(views.parse_log(record), resource, library))
-    except DecodeError as error:
-        batch.reject(str(error))
-    except ProtobufError:
-        batch.reject("a record is malformed protobuf, is nested too deeply or has a name that is not UTF-8")
+def _add(
+    batch: Batch, records: list[bytes], signal: Signal | None, resource: Attributes, library: str, selection: Selection
+) -> None:
+    are_plain = selection.are_plain if signal != "logs" and len(records) >= _FEWEST_AT_ONCE else None
+    if are_plain and (spans := plain_spans(records, resource, library, are_plain)):
+        batch.spans += spans
+        return
+    for record in records:
+        try:
+            if len(record) > MAX_RECORD_BYTES:
+                raise DecodeError(f"a record is larger than {MAX_RECORD_BYTES >> 20} MiB")
+            if signal == "traces" or (signal is None and _is_span(record)):
+                batch.spans.append(_build.span(views.parse_span(record), resource, library, selection))
+            else:
+                batch.logs.append(_build.log(views.parse_log(record), resource, library))
+        except DecodeError as error:
+            batch.reject(str(error))
+        except ProtobufError:
+            batch.reject("a record is malformed protobuf, is nested too deeply or has a name that is not UTF-8")
 
 
 def _is_span(record: bytes) -> bool:
@@ -122,6 +135,11 @@ def _is_span(record: bytes) -> bool:
 
 def _attributes(pairs: Sequence[bytes]) -> Attributes:
     return dict([_cached_pair(raw) if len(raw) <= _MAX_CACHED_BYTES else _pair(raw) for raw in pairs[:MAX_ATTRIBUTES]])
+
+
+def _keys(span: Any) -> Sequence[str]:
+    keys: Sequence[str] = views.parse_columns(span.SerializeToString()).attributes.key
+    return keys
 
 
 def _pair(raw: bytes) -> tuple[str, Any]:
@@ -160,4 +178,4 @@ def _first_link(links: Sequence[bytes]) -> tuple[bytes, bytes] | None:
     return link.trace_id, link.span_id
 
 
-_build = RecordBuilder(hex_id, _attributes, _value, _first_link)
+_build = RecordBuilder(hex_id, _attributes, _keys, _value, _first_link)

@@ -10,6 +10,7 @@ from spanwatch.pipeline.otlp.decode import decode
 from spanwatch.pipeline.otlp.limits import MAX_FILE_RECORD
 from spanwatch.pipeline.otlp.model import Batch, DecodeError
 from spanwatch.pipeline.otlp.protobuf import decode_protobuf, read_varint
+from spanwatch.pipeline.otlp.selection import Selection
 
 Framing = Literal["raw", "uint32", "varint"]
 
@@ -26,7 +27,7 @@ def sniff_framing(head: bytes) -> Framing | None:
         return None
 
 
-def read_frames(stream: BinaryIO, framing: Framing) -> Iterator[tuple[int, Batch | DecodeError]]:
+def read_frames(stream: BinaryIO, framing: Framing, selection: Selection) -> Iterator[tuple[int, Batch | DecodeError]]:
     """Yield each request with its offset. A broken length ends the file, as nothing says where the next one starts."""
     offset = 0
     while first := stream.read(1):
@@ -40,15 +41,16 @@ def read_frames(stream: BinaryIO, framing: Framing) -> Iterator[tuple[int, Batch
             yield offset, error
             return
         try:
-            yield offset, decode_protobuf(header + body) if framing == "raw" else _decode_frame(body)
+            is_raw = framing == "raw"
+            yield offset, decode_protobuf(header + body, None, selection) if is_raw else _decode_frame(body, selection)
         except DecodeError as error:
             yield offset, error
         offset += len(header) + length
 
 
-def _decode_frame(body: bytes) -> Batch:
+def _decode_frame(body: bytes, selection: Selection) -> Batch:
     codec = sniff_codec(body)
-    return decode(expand_within(body, codec, MAX_FILE_RECORD) if codec else body)
+    return decode(expand_within(body, codec, MAX_FILE_RECORD) if codec else body, selection=selection)
 
 
 def _opens_request(head: bytes) -> bool:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from spanwatch.pipeline.otlp.limits import MAX_ATTRIBUTES, MAX_EVENTS
 from spanwatch.pipeline.otlp.model import Attributes, DecodeError, Event, LogRecord, Span
+from spanwatch.pipeline.otlp.selection import LONG_HISTORY, Selection, without_middle
 
-_REMOTE_PARENT = 0x300
+REMOTE_PARENT = 0x300
 """Two flags of a span: that it is known where the parent is, and that it is in another process."""
 _UINT32 = 2**32 - 1
 
@@ -21,11 +22,13 @@ class RecordBuilder:
     id_of: Callable[[Any, int], str | None]
     """Gives hex for an id of so many bytes, "" for no id or an all-zero one, and None for what is not an id."""
     attributes_of: Callable[[Any], Attributes]
+    keys_of: Callable[[Any], Sequence[str]]
+    """Gives the keys of a span's attributes, without decoding their values."""
     value_of: Callable[[Any], Any]
     first_link_of: Callable[[Any], tuple[Any, Any] | None]
     """Gives the trace and span ids of the first of a span's links, as `id_of` takes them."""
 
-    def span(self, span: Any, resource: Attributes, library: str) -> Span:
+    def span(self, span: Any, resource: Attributes, library: str, selection: Selection) -> Span:
         if not (trace_id := self.id_of(span.trace_id, 16)):
             raise DecodeError("invalid trace id: a span's traceId must be 32 hex digits (16 bytes) and not all zero")
         if not (span_id := self.id_of(span.span_id, 8)):
@@ -36,10 +39,11 @@ class RecordBuilder:
         end = _seconds(span.end_time_unix_nano)
         start = _seconds(span.start_time_unix_nano) or end
         pairs = span.attributes
-        attributes = self.attributes_of(pairs)
+        is_long = len(pairs) > LONG_HISTORY and selection.histories
+        attributes = self.attributes_of(self._selected(span, selection) if is_long else pairs)
         built = Span(trace_id, span_id, parent_id, span.name, start, max(start, end), attributes, resource, library)
         built.kind = span.kind & _UINT32
-        built.remote_parent = span.flags & _REMOTE_PARENT == _REMOTE_PARENT
+        built.remote_parent = span.flags & REMOTE_PARENT == REMOTE_PARENT
         built.dropped_attributes = _dropped(span.dropped_attributes_count, len(pairs) - MAX_ATTRIBUTES)
         built.dropped_events = _dropped(span.dropped_events_count, len(events := span.events) - MAX_EVENTS)
         if status := span.status:
@@ -66,6 +70,16 @@ class RecordBuilder:
             _dropped(record.dropped_attributes_count, len(record.attributes) - MAX_ATTRIBUTES),
         )
 
+    def _selected(self, span: Any, selection: Selection) -> Sequence[Any]:
+        def value_of(pair: Any) -> Any:
+            return self.attributes_of([pair]).popitem()[1]
+
+        pairs: Sequence[Any] = span.attributes
+        # Protobuf leaves out a key that is empty, and the rest then do not line up.
+        if len(keys := self.keys_of(span)) != len(pairs):
+            return pairs
+        return without_middle(pairs, keys[:MAX_ATTRIBUTES], value_of, selection.histories)
+
     def _event(self, event: Any) -> Event:
         return Event(event.name, _seconds(event.time_unix_nano), self.attributes_of(event.attributes))
 
@@ -73,7 +87,7 @@ class RecordBuilder:
 def hex_id(raw: bytes, size: int) -> str | None:
     if len(raw) != size:
         return None if raw else ""
-    return raw.hex() if any(raw) else ""
+    return raw.hex() if raw.strip(b"\0") else ""
 
 
 def _dropped(by_sender: int, past_limit: int) -> int:

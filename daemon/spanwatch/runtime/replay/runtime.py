@@ -52,7 +52,8 @@ def read_runs(
     paths: Iterable[Path], rules: RuleSet, settings: CoreSettings, on_problem: OnProblem
 ) -> Iterator[RunFacts]:
     """Every run in the files, whole and with its outcomes, in order of its end."""
-    return whole_runs(read_batches(paths, on_problem), SpanReader(rules, excerpts=settings.excerpts), rules)
+    reader = SpanReader(rules, excerpts=settings.excerpts)
+    return whole_runs(read_batches(paths, on_problem, selection=reader.selection), reader, rules)
 
 
 class Replay:
@@ -73,7 +74,7 @@ class Replay:
         return self._sorter.count
 
     def events(self, paths: Iterable[Path], on_problem: OnProblem) -> Iterator[AlertEvent]:
-        for batch in read_batches(paths, on_problem):
+        for batch in read_batches(paths, on_problem, selection=self.reader.selection):
             self.add(batch)
         yield from self.play()
 

@@ -15,7 +15,7 @@ from spanwatch.rules.reading import SpanMapping
 from spanwatch_detectors.needs import Need
 
 _NO_ERROR = ("", "false", "0", "null", "none", "ok", "success")
-_MATCHED_LENGTH = 1000
+MATCHED_LENGTH = 1000
 _FIELDS = {
     "name": "name",
     "arguments": "arguments",
@@ -37,6 +37,11 @@ _FIELDS = {
 
 def entry_for(span: Span, entries: Sequence[SpanMapping]) -> SpanMapping | None:
     return next((entry for entry in entries if _fits(span, entry)), None)
+
+
+def attributes_in(entry: SpanMapping) -> list[str]:
+    """The attributes that an entry names, some perhaps with a path into their values."""
+    return [*(entry.where or ()), *entry.error, *(name for key in _FIELDS for name in getattr(entry, key))]
 
 
 def read(span: Span, entry: SpanMapping, entries: Sequence[SpanMapping]) -> SpanFields | None:
@@ -69,10 +74,10 @@ def _first(span: Span, entry: SpanMapping, names: Sequence[str]) -> Any:
 
 
 def _fits(span: Span, entry: SpanMapping) -> bool:
-    if entry.match and not matches(span.name[:_MATCHED_LENGTH], entry.match):
+    if entry.match and not matches(span.name[:MATCHED_LENGTH], entry.match):
         return False
     return all(
-        (value := _first(span, entry, [name])) is not None and matches(as_text(value)[:_MATCHED_LENGTH], patterns)
+        (value := _first(span, entry, [name])) is not None and matches(as_text(value)[:MATCHED_LENGTH], patterns)
         for name, patterns in (entry.where or {}).items()
     )
 

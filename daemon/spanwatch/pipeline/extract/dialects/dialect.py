@@ -12,6 +12,7 @@ from spanwatch.pipeline.extract.messages import MessageShape
 from spanwatch.pipeline.extract.provider_tools import FinishedCall
 from spanwatch.pipeline.extract.reduced_span import PLAIN, Role
 from spanwatch.pipeline.otlp.model import LogRecord, Span
+from spanwatch.pipeline.otlp.selection import History
 from spanwatch_detectors.needs import Need
 
 CONTENT_NEEDS = (Need.TOOL_CALLS, Need.TOOL_CONTENT, Need.ANSWER)
@@ -154,6 +155,8 @@ class Dialect:
     """Regular expressions for the exceptions that pass control to another agent."""
     answer_tools: tuple[str, ...] = ()
     """Tools that a model calls only to deliver its answer as their arguments."""
+    histories: tuple[History, ...] = ()
+    """Its ways of flattening a history into attributes. A decoder may leave out the middle of one."""
     messages: MessageShape = field(default_factory=MessageShape)
     argument_envelopes: tuple[Envelope, ...] = ()
     result_envelopes: tuple[Envelope, ...] = ()

@@ -11,6 +11,7 @@ from spanwatch.pipeline.extract.dialects.operations import embedding, guardrail,
 from spanwatch.pipeline.extract.reduced_span import AGENT, MODEL, NOTE, PLAIN, TOOL, Role
 from spanwatch.pipeline.extract.values import as_count, as_text, first, is_true, members, numbered, parsed
 from spanwatch.pipeline.otlp.model import Attributes, LogRecord, Span
+from spanwatch.pipeline.otlp.selection import History
 from spanwatch_detectors.needs import Need
 
 _EVALUATION_EVENT = "gen_ai.evaluation.result"
@@ -262,6 +263,7 @@ DIALECT = Dialect(
     markers=("gen_ai.operation.name", "gen_ai.request.model", "gen_ai.response.model", "gen_ai.tool.name"),
     read_log=read_log,
     runs_tools=("*openai_agents*",),
+    histories=(History("gen_ai.prompt", "role"),),
     own_attributes=("gen_ai.*",),
     cures={
         Need.TOOL_CALLS: f"{_CAPTURE}, or wrap each tool in an execute_tool span",

@@ -14,6 +14,7 @@ from spanwatch.pipeline.extract.provider_tools import is_result_part
 from spanwatch.pipeline.extract.reduced_span import AGENT, CHAIN, EVALUATOR, MODEL, PLAIN, TOOL
 from spanwatch.pipeline.extract.values import as_count, as_text, first, members, numbered
 from spanwatch.pipeline.otlp.model import Attributes, Span
+from spanwatch.pipeline.otlp.selection import History
 from spanwatch_detectors.needs import Need
 
 _KINDS = {"AGENT": AGENT, "CHAIN": CHAIN, "LLM": MODEL, "TOOL": TOOL, "EVALUATOR": EVALUATOR}
@@ -202,6 +203,7 @@ DIALECT = Dialect(
     markers=("openinference.span.kind",),
     metadata_prefixes=("metadata.",),
     metadata_objects=("metadata",),
+    histories=(History("llm.input_messages", "message.role"),),
     own_attributes=("llm.*", "openinference.*", "input.*", "output.*", "metadata"),
     cures=CURES,
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
@@ -67,6 +67,7 @@ _SPAN_NAMES = declared(lambda dialect: dialect.span_names)
 
 # The user's own mapping, and these two parts of the GenAI conventions, apply to spans from any library.
 MAPPED, mapped_entry, read_mapped, correct_mapped = custom.DIALECT, custom.entry_for, custom.read, custom.correct
+mapped_attributes, MATCHED_LENGTH = custom.attributes_in, custom.MATCHED_LENGTH
 evaluations_in, is_tool_with_content = genai.evaluations_in, genai.is_tool_with_content
 
 
@@ -95,6 +96,12 @@ def dialect_of(span: Span) -> Dialect | None:
     if span.name.startswith(_SPAN_NAMES):
         return next(dialect for dialect in DIALECTS if span.name.startswith(dialect.span_names))
     return None
+
+
+def may_be_in_dialect(library: str, keys: Set[str], names: Set[str]) -> bool:
+    """Whether any of a library's spans might have a dialect, given the attribute keys and span names among them."""
+    is_marked = not (keys.isdisjoint(_BY_MARKER) and keys.isdisjoint(_BY_UNSCOPED_MARKER))
+    return is_marked or bool(library_named(library).dialect) or any(name.startswith(_SPAN_NAMES) for name in names)
 
 
 def _dialect_without_scope(span: Span) -> Dialect | None:
