@@ -1,3 +1,4 @@
+import json
 import socket
 import ssl
 import time
@@ -7,9 +8,11 @@ import pytest
 import trustme
 from structlog.testing import capture_logs
 
+from spanwatch.formatting import rfc3339
 from tests.edges.notify.alerts import alert, firing, hostile, resolved, updated
 from tests.edges.notify.stand_ins import HANG
 from tests.support.alertmanager import alertmanager
+from tests.support.daemon import fetch
 from tests.support.programs import free_port, wait_for
 
 A = alert("a")
@@ -43,6 +46,25 @@ class TestWithRealAlertmanager:
     @pytest.fixture(autouse=True)
     def wall_clock(self, clock):
         clock.now = time.time()
+
+    async def test_a_process_that_is_cut_off_repeats_only_alerts_of_spanwatch_that_nobody_repeats(
+        self, tmp_path, delivery, clock
+    ):
+        orphan, over, cared_for = (alert(name, at=clock.now) for name in ("orphan", "over", "cared-for"))
+        with alertmanager(tmp_path) as real:
+            settings = {"alertmanager_urls": real.url, "alertmanager_min_duration": 0}
+            clock.now -= 150
+            await delivery(**settings).deliver(firing(orphan), firing(over), resolved(over))
+            foreign = [{"labels": {"alertname": "Smoke", "agent": "hall"}, "endsAt": rfc3339(clock.now + 300)}]
+            fetch(f"{real.url}/api/v2/alerts", json.dumps(foreign).encode(), {"Content-Type": "application/json"})
+            clock.now += 100
+            await delivery(**settings).deliver(firing(cared_for))
+            clock.now += 50
+            restarted = delivery(**settings)
+            restarted.dispatcher.keep_firing(True)
+            await restarted.deliver()
+            left = {each["annotations"].get("alert_id"): seconds(each["endsAt"]) - clock.now for each in real.alerts()}
+        assert left == pytest.approx({orphan.id: 300, cared_for.id: 250, None: 150}, abs=1)
 
     @pytest.mark.parametrize("offset", [-6 * 3600, 6 * 3600])
     async def test_an_alert_fires_and_resolves_whatever_its_event_time(self, tmp_path, delivery, clock, offset):

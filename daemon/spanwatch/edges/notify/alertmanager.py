@@ -7,6 +7,7 @@ import base64
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Annotated, Any, Self
 from weakref import WeakValueDictionary
 
@@ -34,6 +35,17 @@ ASK_STATUS_EVERY = 300.0
 BATCH = 64
 MIN_LIFETIME = 300.0
 """How long Alertmanager keeps a firing alert that is not repeated: long enough for a restart or a rebalance."""
+_OURS = {"filter": 'agent=~".+"'}
+
+
+class _Held(msgspec.Struct, omit_defaults=True):
+    """An alert that is firing in Alertmanager, with the fields that are posted back."""
+
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    starts: datetime = msgspec.field(name="startsAt")
+    ends: datetime = msgspec.field(name="endsAt")
+    url: str = msgspec.field(default="", name="generatorURL")
 
 
 def check_member_url(url: str) -> str:
@@ -118,9 +130,29 @@ class Alertmanager:
         await self.repeat([entry], transport, now)
 
     async def repeat(self, entries: Sequence[Entry], transport: Transport, now: float) -> None:
+        await self._post([self._postable_alert(entry, now) for entry in entries], transport)
+
+    async def adopt(self, transport: Transport, now: float) -> None:
+        headers = self._authorization()
+        # An alert that has missed two repeats has no owner who could be resolving it at this moment.
+        overdue = now + self._lifetime - 2 * self.resend_interval
+        for text in self.urls:
+            listed = await transport.get(str(_endpoint(text, ALERTS_PATH, headers).with_query(_OURS)), headers)
+            with suppress(msgspec.DecodeError):
+                held = msgspec.json.decode(listed or b"", type=list[_Held])
+                orphans = [each for each in held if "alert_id" in each.annotations and each.ends.timestamp() < overdue]
+                ends = {"endsAt": rfc3339(now + self._lifetime)}
+                await self._post([msgspec.to_builtins(each) | ends for each in orphans], transport)
+                return
+
+    @property
+    def _lifetime(self) -> float:
+        return max(MIN_LIFETIME, 4 * self.resend_interval)
+
+    async def _post(self, alerts: Sequence[dict[str, Any]], transport: Transport) -> None:
         refusal = None
-        for start in range(0, len(entries), BATCH):
-            body = msgspec.json.encode([self._postable_alert(entry, now) for entry in entries[start : start + BATCH]])
+        for start in range(0, len(alerts), BATCH):
+            body = msgspec.json.encode(alerts[start : start + BATCH])
             headers = self._authorization()
             posts = [transport.spawn(self._post_to_url(url, body, headers, transport)) for url in self.urls]
             if error := await _unless_one_accepts(posts):
@@ -134,7 +166,6 @@ class Alertmanager:
         alert, message = entry.event.alert, message_of(entry.event.alert, self.links)
         # Alertmanager compares both times with its own clock, while event time may be far behind or ahead.
         queued_at = min(entry.queued_at, now)
-        lifetime = max(MIN_LIFETIME, 4 * self.resend_interval)
         annotations = {
             "summary": message.title,
             "description": message.summary,
@@ -158,7 +189,7 @@ class Alertmanager:
             "labels": _labels(entry),
             "annotations": {name: value for name, value in annotations.items() if value},
             "startsAt": rfc3339(min(alert.fired_at, queued_at)),
-            "endsAt": rfc3339(queued_at if entry.event.status == "resolved" else now + lifetime),
+            "endsAt": rfc3339(queued_at if entry.event.status == "resolved" else now + self._lifetime),
         } | ({"generatorURL": message.alert_page} if message.alert_page else {})
 
     def _authorization(self) -> dict[str, str]:

@@ -71,6 +71,9 @@ class DeliveryWorker:
         if self._repeated_at is not None and 0 <= now - self._repeated_at < notifier.resend_interval:
             return None
         self._repeated_at = now
+        if self.cut_off:
+            # A worker that was restarted during an outage cannot read which alerts it had.
+            await self._attempt(notifier.adopt(transport, now))
         entries = [entry for entry in self._to_repeat() if self.receiver.wants(entry.event.alert)]
         if not entries:
             return None

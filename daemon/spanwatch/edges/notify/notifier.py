@@ -33,3 +33,6 @@ class Repeater(Protocol):
     resend_interval: float
 
     async def repeat(self, entries: Sequence[Entry], transport: Transport, now: float) -> None: ...
+
+    async def adopt(self, transport: Transport, now: float) -> None:
+        """Repeat the alerts that the receiver holds and that nobody repeats any more."""
