@@ -1,4 +1,4 @@
-"""Put three workers on a real broker through seeded faults, and count what was lost or doubled.
+"""Put three workers on real brokers through seeded faults, and count what was lost or doubled.
 
 Run from the repository's root: .venv/bin/python -m benchmarks.kafka_faults
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tests.support.alertmanager import alertmanager
 from tests.support.cluster import FORBID_WIPING, Cluster
-from tests.support.kafka import Broker
+from tests.support.kafka import Broker, ReplicatedBrokers
 from tests.support.kafka_load import Load, freeze_worker, kill_worker, tally
 
 WORKERS = 3
@@ -43,20 +43,26 @@ def inflict(fault, cluster, chance):
         case "freeze":
             freeze_worker(cluster, victim)
         case "restart_broker" | "kill_broker":
-            (cluster.broker.stop if fault == "restart_broker" else cluster.broker.kill)()
+            broker = chance.choice(cluster.broker.brokers) if cluster.broker.replication > 1 else cluster.broker
+            (broker.stop if fault == "restart_broker" else broker.kill)()
             time.sleep(chance.uniform(0, 10))
-            cluster.broker.start()
+            broker.start()
+            if cluster.broker.replication > 1:
+                # A second broker that fails before this one has caught up would be an outage, and test no failover.
+                cluster.broker.wait_until_in_sync()
     return None
 
 
 def measure(folder, options):
     chance = random.Random(options.seed)
-    faults = chance.choices(list(FAULTS), list(FAULTS.values()), k=options.faults)
+    faults = options.only or chance.choices(list(FAULTS), list(FAULTS.values()), k=options.faults)
     (folder / "rules.yaml").write_text(FORBID_WIPING)
     takeovers = []
-    with Broker(folder).running() as broker, alertmanager(folder) as receiver:
+    brokers = ReplicatedBrokers(folder, options.brokers) if options.brokers > 1 else Broker(folder)
+    with brokers.running() as broker, alertmanager(folder) as receiver:
         # The product's defaults, in place of the tests' short ones.
         settings = {"kafka_partitions": PARTITIONS, "kafka_session_timeout": 10, "grace": 10, "reorder_window": 5}
+        settings["kafka_replication"] = options.brokers
         with Cluster(
             broker, folder, rules=folder / "rules.yaml", alertmanager_urls=receiver.url, **settings
         ) as cluster:
@@ -81,13 +87,19 @@ def measure(folder, options):
             outcome = tally(cluster, load, receiver)
     sent = {"faults": dict(Counter(faults)), "runs_sent": load.sent.total(), "alerts_expected": len(load.offenders)}
     times = {"median": statistics.median(takeovers), "max": max(takeovers)} if takeovers else None
-    print(json.dumps({"seed": options.seed} | sent | outcome | {"takeover_seconds": times}, indent=2))
+    print(
+        json.dumps(
+            {"seed": options.seed, "brokers": options.brokers} | sent | outcome | {"takeover_seconds": times}, indent=2
+        )
+    )
     return not any(outcome.values()) and max(takeovers, default=0) <= TAKEOVER_TARGET
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--only", nargs="+", choices=FAULTS, help="these faults, in place of random ones")
+    parser.add_argument("--brokers", type=int, default=3, choices=(1, 3), help="each holds a replica of everything")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--runs-per-second", type=float, default=20)
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")

@@ -1,4 +1,4 @@
-.PHONY: detection false-pages bench soak fuzz kafka-faults
+.PHONY: detection false-pages bench soak fuzz kafka-faults kafka-backlog
 
 bench: install
 	$(BIN)/python -m benchmarks.speed $(if $(AGAINST),--against $(AGAINST))
@@ -8,6 +8,9 @@ soak: install
 
 kafka-faults: install
 	$(BIN)/python -m benchmarks.kafka_faults
+
+kafka-backlog: install
+	$(BIN)/python -m benchmarks.kafka_backlog
 
 FUZZ_SECONDS ?= 120
 
