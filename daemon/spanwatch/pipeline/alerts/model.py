@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
 from spanwatch.formatting import rfc3339
 from spanwatch.rules.base import Severity
@@ -13,7 +14,8 @@ from spanwatch_detectors.facts import AgentKey
 
 Status = Literal["firing", "updated", "resolved"]
 Resolution = Literal["recovered", "accepted", "reset", "escalated", "expired", "rule_removed"]
-ChangeKind = Literal["model", "requested_model", "prompt", "tools", "version", "reading"]
+_ReleasedKind = Literal["model", "requested_model", "prompt", "tools", "version"]
+ChangeKind = Literal[_ReleasedKind, "reading"]
 ActionKind = Literal["acknowledge", "accept", "false_alarm"]
 
 SEVERITY_RANK: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
@@ -73,11 +75,19 @@ class Evidence(Struct, frozen=True, kw_only=True):
 class Change(Struct, frozen=True, kw_only=True):
     """Something that was deployed or swapped."""
 
-    kind: ChangeKind
+    kind: ChangeKind | Literal[""] = field(default="", name="what")
     at: float
     old: str | None
     new: str
     text: str
+    released_kind: _ReleasedKind = field(default="version", name="kind")
+    """What release 0.1.0 reads as the kind. It refuses a whole snapshot for one that it does not know."""
+
+    def __post_init__(self) -> None:
+        if not self.kind:
+            force_setattr(self, "kind", self.released_kind)
+        elif self.kind in get_args(_ReleasedKind):
+            force_setattr(self, "released_kind", self.kind)
 
 
 class Action(Struct, frozen=True, kw_only=True):

@@ -6,10 +6,11 @@ from msgspec import Struct, ValidationError, field
 
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.judging import run_sentinels
-from spanwatch.pipeline.judging.state import AgentState, Backup, LearnedState
+from spanwatch.pipeline.judging.state import AgentState, Backup, LearnedState, Stream
 from spanwatch.state import formats
 from spanwatch_detectors import arrays
 from spanwatch_detectors.facts import AgentKey
+from spanwatch_detectors.stats import Monitor
 
 Place = tuple[AgentKey, str]
 """An agent, and the drill whose scratch state is meant, if any."""
@@ -39,11 +40,16 @@ class Snapshot(Struct):
 
 def encoded(whole: AgentState | Backup, state: AgentState) -> bytes:
     """Encode an agent's state or backup, without any plug-in's state that cannot be stored."""
+    # Release 0.1.0 takes a side stream for its main stream, and keeps whichever is stored last.
+    monitors = state.learned.monitors
+    state.learned.monitors = _ordered(monitors, sides_first=True)
     try:
         return arrays.encode(whole)
     except Exception:
         run_sentinels.drop_unstorable(state)
         return arrays.encode(whole)
+    finally:
+        state.learned.monitors = monitors
 
 
 def load_snapshot(data: bytes) -> Snapshot:
@@ -66,4 +72,9 @@ def _decode_snapshot(data: bytes) -> Snapshot:
 def _checked(learned: LearnedState) -> LearnedState:
     if not all(monitor.is_whole() for monitor in learned.monitors.values()):
         raise ValidationError("a baseline has the wrong shape")
+    learned.monitors = _ordered(learned.monitors, sides_first=False)
     return learned
+
+
+def _ordered(monitors: dict[Stream, Monitor], sides_first: bool) -> dict[Stream, Monitor]:
+    return dict(sorted(monitors.items(), key=lambda item: bool(item[0].rule) != sides_first))
