@@ -27,6 +27,7 @@ from spanwatch.rules.rule import MAX_WINDOW_DAYS
 from spanwatch.rules.signals import MAX_SIGNALS
 from spanwatch.runtime.embedded import runtime
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
+from spanwatch.runtime.kafka import expansion
 from spanwatch.runtime.replay import whole_runs
 from spanwatch_detectors.builtin import result_shape
 from spanwatch_detectors.builtin.policy import memory
@@ -52,6 +53,7 @@ IN_CODE = {
     "OTLP connections": [connections.MAX_CONNECTIONS],
     "Nesting of a value": [limits.MAX_DEPTH],
     "One record in protobuf, and so an attribute's length": [limits.MAX_RECORD_BYTES],
+    "A Kafka record after decompression": [expansion.MAX_RECORD_BYTES],
     "Attributes of a span": [limits.MAX_ATTRIBUTES],
     "Events of a span": [limits.MAX_EVENTS],
     "Name of an instrumentation library": [limits.MAX_SCOPE_NAME],

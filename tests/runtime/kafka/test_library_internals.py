@@ -25,6 +25,7 @@ OVERRIDES = {
 }
 OF_THE_PRODUCER = ["_sender.sender_task", "_sender._fail_all", "_message_accumulator.fail_all"]
 OF_THE_CONSUMER = ["_coordinator", "_subscription.reassignment_in_progress", "_subscription.fetch_context"]
+OF_THE_CONSUMER += ["_client.cluster.unauthorized_topics"]
 OF_THE_APP = ["_consumer", "consumer._thread._consumer", "consumer._thread.thread_loop"]
 
 
@@ -69,7 +70,7 @@ async def test_aiokafka_keeps_the_parts_of_its_clients_where_we_look():
     try:
         assert not missing(producer, OF_THE_PRODUCER)
         assert not missing(consumer, OF_THE_CONSUMER)
-        assert not missing(coordinator, ["generation", "check_errors"])
+        assert not missing(coordinator, ["generation", "check_errors", "request_rejoin"])
         subscription.assign_from_user([partition])
         subscription.seek(partition, 7)
         assignment = subscription.subscription.assignment

@@ -1,6 +1,7 @@
 """A worker's parts wired together, with stand-ins for the brokers."""
 
 import json
+import time
 from itertools import chain, repeat
 from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
@@ -9,25 +10,37 @@ import msgspec
 import pytest
 from aiokafka import TopicPartition
 from prometheus_client import CollectorRegistry
+from structlog.testing import capture_logs
 
+from spanwatch.edges.notify.outbox import Routes
 from spanwatch.errors import UserError
+from spanwatch.interfaces import Overloaded
+from spanwatch.pipeline.alerts.mutes import new_mute
+from spanwatch.pipeline.extract.reader import SpanReader
+from spanwatch.pipeline.extract.reduced_span import PLAIN, TOOL
+from spanwatch.pipeline.judging.inputs import Act
 from spanwatch.rules.loader import load_rules
 from spanwatch.runtime.kafka.connection import Connection
 from spanwatch.runtime.kafka.context import Context, Lease
+from spanwatch.runtime.kafka.expansion import Unexpanded
 from spanwatch.runtime.kafka.faust_adapter import FetchedBatch
-from spanwatch.runtime.kafka.framing import frame
+from spanwatch.runtime.kafka.framing import frame, unframe
 from spanwatch.runtime.kafka.health import STUCK_AFTER, Health
-from spanwatch.runtime.kafka.messages import Query, Tick, Watermarks
+from spanwatch.runtime.kafka.messages import PROTOCOL, Query, Tick, Watermarks
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
+from spanwatch.runtime.kafka.older_workers import GONE_AFTER
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.snapshots import Snapshot, SnapshotStore
+from spanwatch.runtime.kafka.sources import SourcePartition
+from spanwatch.runtime.kafka.stages import AssemblyStage
 from spanwatch.runtime.kafka.topics import Topics
 from spanwatch.runtime.kafka.watermarks import ClusterWatermarks, WallClock
 from spanwatch.runtime.kafka.worker import Worker
 from spanwatch.settings import CoreSettings
 from spanwatch.state import formats
-from tests.edges.notify.alerts import alert, firing
-from tests.support.wire import START
+from tests.edges.notify.alerts import alert, dependent, firing
+from tests.support.kafka_load import spans_of
+from tests.support.wire import START, agent_run, as_json, as_protobuf, log_request, pairs, request, span
 
 RUNS = TopicPartition("test-runs", 0)
 
@@ -182,3 +195,86 @@ async def test_a_forwarded_alert_is_paged_and_confirmed_only_once_a_snapshot_hol
     monkeypatch.setattr(SnapshotStore, "load", AsyncMock(return_value=saved[0]))
     await judging.recover()
     assert [group.incident.id for group in judging.stage.outbox.grouping.groups] == ["fleet-a"]
+
+
+async def read_source(worker, *records):
+    """The spans and dead letters that these values, each with its headers, give in the topic `otlp_spans`."""
+    context, address = worker.context, TopicPartition("otlp_spans", 0)
+    context.span_reader = lambda: SpanReader(context.rules)
+    partition = SourcePartition(context, address, AsyncMock(return_value=0))
+    await partition.recover()
+    place = {"topic": address.topic, "partition": 0, "timestamp": 0}
+    fetched = [SimpleNamespace(**place, offset=n, value=v, headers=h.items()) for n, (v, h) in enumerate(records)]
+    await partition.handle(FetchedBatch(address, 0, len(fetched), fetched))
+    [written] = context.writer.write.call_args.args
+    batches = [unframe(each, AssemblyStage.decoder, {}) for each in written if each.topic == context.topics.steps]
+    letters = [json.loads(each.value) for each in written if each.topic == context.topics.dead_letters]
+    return [span for batch in batches for arrival in batch.arrivals for span in arrival.spans], letters
+
+
+@pytest.mark.parametrize("encode", [as_protobuf, as_json])
+async def test_invalid_spans_are_counted_logged_and_listed_and_the_others_are_read(worker, registry, encode):
+    mixed = request(span(traceId="0" * 32), span(spanId="0" * 16), *spans_of(agent_run(1, START)))
+    with capture_logs() as logs:
+        spans, [letter] = await read_source(worker, (encode(mixed), {}))
+    assert len(spans) == 4
+    assert registry.get_sample_value("spanwatch_kafka_rejected_spans_total", {"topic": "otlp_spans"}) == 2
+    assert letter["reason"].startswith("2 of its spans or log records were left out: ")
+    assert [each["reason"] for each in logs] == [letter["reason"]]
+
+
+async def test_a_record_that_could_not_be_expanded_is_a_dead_letter(worker):
+    value = Unexpanded()
+    value.reason = "it is too large"
+    assert [letter["reason"] for letter in (await read_source(worker, (value, {})))[1]] == ["it is too large"]
+
+
+@pytest.mark.parametrize("has_headers", [True, False])
+async def test_all_signals_may_share_a_topic(worker, has_headers):
+    worker.context.settings = KafkaSettings(kafka_log_topics="otlp_spans")
+    score = {"gen_ai.evaluation.name": "success", "gen_ai.evaluation.score.label": "fail", "gen_ai.response.id": "r"}
+    log = {"eventName": "gen_ai.evaluation.result", "timeUnixNano": START * 10**9, "attributes": pairs(score)}
+    values = {b"traces": as_protobuf(agent_run(1, START)), b"logs": as_protobuf(log_request(log))}
+    records = [(value, {"otelcol.signal": signal} if has_headers else {}) for signal, value in values.items()]
+    spans, letters = await read_source(worker, *records, (b"\xff", {"otelcol.signal": b"metrics"}))
+    assert ([each.is_span for each in spans], letters) == ([True] * 4 + [False], [])
+
+
+def hear_an_older_worker(worker, partitions):
+    worker.ticker.receive(Watermarks("me", START, {}, {}, PROTOCOL), START * 1000)
+    worker.ticker.receive(Watermarks("older", START, {}, dict.fromkeys(partitions, 0)), START * 1000)
+
+
+async def test_what_an_older_worker_would_lose_is_refused_until_it_has_gone(worker):
+    action = Act(agent=alert().agent, alert_id="a", kind="acknowledge")
+    hear_an_older_worker(worker, [0])
+    assert (await worker.queries.mutes(), await worker.queries.fleet_incidents()) == ([], [])
+    worker.ticker.receive(Watermarks("me", START + 1, {}, {0: 0}, PROTOCOL), START * 1000)
+    for refused in (worker.send_command(action), worker.queries.put_mute(new_mute("*", 60, START))):
+        with pytest.raises(Overloaded, match="finish the upgrade"):
+            await refused
+    worker.context.writer.write.assert_not_called()
+    worker.ticker.receive(Watermarks("me", START + GONE_AFTER, {}, {0: 0}, PROTOCOL), START * 1000)
+    await worker.send_command(action)
+
+
+@pytest.mark.parametrize(("is_mixed", "role"), [(False, TOOL), (True, PLAIN)])
+async def test_a_retrieval_is_no_tool_call_while_an_older_worker_may_judge_it(worker, is_mixed, role):
+    if is_mixed:
+        hear_an_older_worker(worker, [])
+    [read], _ = await read_source(worker, (as_json(request(span(values={"gen_ai.operation.name": "retrieval"}))), {}))
+    assert read.role == role
+
+
+async def test_a_page_that_waits_for_grouping_is_queued_before_an_older_worker_can_take_its_partition(
+    worker, judging, monkeypatch
+):
+    monkeypatch.setattr(SnapshotStore, "save", AsyncMock())
+    outbox = judging.stage.outbox
+    outbox.routes = Routes(lambda _: ["pager"], pagers=["pager"])
+    outbox.group([firing(dependent("first")), firing(dependent("second"))], time.time())
+    assert outbox.waiting("pager") == 1
+    hear_an_older_worker(worker, [])
+    await judging.hand_over()
+    stored = msgspec.msgpack.decode(SnapshotStore.save.call_args.args[0].state)["outbox"]
+    assert len(msgspec.msgpack.decode(stored)["queues"]["pager"]) == 2

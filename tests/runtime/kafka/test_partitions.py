@@ -12,6 +12,7 @@ from spanwatch.rules.loader import load_rules
 from spanwatch.runtime.kafka.faust_adapter import FetchedBatch
 from spanwatch.runtime.kafka.messages import Watermarks
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
+from spanwatch.runtime.kafka.older_workers import OlderWorkers
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.sources import SourcePartition
 from spanwatch.runtime.kafka.topics import Topics
@@ -40,6 +41,7 @@ async def context():
         metrics=KafkaMetrics(CollectorRegistry()),
         writer=HeldWriter(),
         watermarks=ClusterWatermarks("me", 1),
+        older=OlderWorkers(),
         wall=WallClock(lambda: START + 86400),
         backpressure=Backpressure(limit=100),
         watermark_advanced=asyncio.Event(),
@@ -53,7 +55,7 @@ def source(context, number):
 
 
 def one_run(partition, at):
-    record = SimpleNamespace(value=as_protobuf(agent_run(at, at)), offset=0, timestamp=at * 1000)
+    record = SimpleNamespace(value=as_protobuf(agent_run(at, at)), offset=0, timestamp=at * 1000, headers=())
     return FetchedBatch(partition.address, 0, 1, [record])
 
 

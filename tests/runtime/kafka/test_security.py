@@ -4,7 +4,7 @@ import time
 
 import pytest
 from aiohttp import web
-from aiokafka.protocol.admin import CreateAclsRequest
+from aiokafka.protocol.admin import CreateAclsRequest, DeleteAclsRequest
 
 from spanwatch.errors import UserError
 from spanwatch.runtime.kafka.connection import Connection, as_user_error, describe
@@ -13,8 +13,13 @@ from tests.support.wire import agent_run, as_protobuf
 
 pytestmark = pytest.mark.kafka
 
-TOPIC, GROUP, LITERAL, PREFIXED, ALLOW = 2, 3, 3, 4, 3
+TOPIC, GROUP, LITERAL, PREFIXED, ALLOW, DENY = 2, 3, 3, 4, 3, 2
 READ, WRITE, CREATE, DESCRIBE_CONFIGS = 3, 4, 5, 10
+ALL = 2
+OUTLASTS_DENIALS_AT_ONCE = """
+from spanwatch.runtime.kafka import denials
+denials.PROVEN_AFTER = 0
+"""
 
 
 def unsigned_token(expires_in=600):
@@ -90,7 +95,9 @@ def test_a_certificate_that_cannot_be_read_is_named(tmp_path):
         Connection(KafkaSettings(kafka_tls_cert_file=tmp_path / "absent.pem"))
 
 
-def test_the_documented_acls_are_enough_and_a_missing_one_is_named(broker, cluster, certificates):
+def test_the_documented_acls_are_enough_a_missing_one_is_named_and_a_passing_denial_is_outlasted(
+    broker, cluster, certificates
+):
     def allow(kind, name, pattern, *operations):
         for operation in operations:
             request = CreateAclsRequest(kind, name, pattern, "User:worker", "*", operation, ALLOW)
@@ -115,5 +122,16 @@ def test_the_documented_acls_are_enough_and_a_missing_one_is_named(broker, clust
     cluster.workers.remove(denied)
     allow(GROUP, cluster.prefix, LITERAL, READ)
     broker.produce(cluster.spans, [as_protobuf(agent_run(1, time.time() - 10))])
-    cluster.add_worker()
+    worker = cluster.add_worker(OUTLASTS_DENIALS_AT_ONCE)
     cluster.wait_for_runs(1)
+
+    bans = [(kind, cluster.prefix, PREFIXED, "User:worker", "*", ALL, DENY) for kind in (TOPIC, GROUP)]
+    for ban in bans:
+        broker.admin(lambda client, ban=ban: client._send_request(CreateAclsRequest(*ban)))
+    cluster.wait(lambda: "Kafka denied access; retrying" in worker.log, "the warning")
+    broker.produce(cluster.spans, [as_protobuf(agent_run(2, time.time() - 10))])
+    # This is long enough for a heartbeat, a commit and a write to be denied.
+    time.sleep(2)
+    for ban in bans:
+        broker.admin(lambda client, ban=ban: client._send_request(DeleteAclsRequest(*ban)))
+    cluster.wait_for_runs(2)

@@ -21,6 +21,10 @@ def test_the_defaults_read_what_the_collector_writes(load):
     assert (settings.kafka_span_topics, settings.kafka_log_topics) == (("otlp_spans",), ("otlp_logs",))
 
 
+def test_a_topic_that_holds_both_signals_is_read_once(load):
+    assert load(span_topics="otlp,more", log_topics="otlp").source_topics == ("otlp", "more")
+
+
 def test_the_group_follows_the_prefix_unless_it_is_set(load):
     assert load(topic_prefix="staging").group_id == "staging"
     assert load(group_id="other").group_id == "other"
@@ -31,7 +35,9 @@ def test_the_group_follows_the_prefix_unless_it_is_set(load):
     [
         ({"brokers": "kafka://me:hunter2@host:9092"}, "BROKERS: entry 1 is not an address"),
         ({"topic_prefix": "a b"}, "TOPIC_PREFIX: 'a b' cannot name a topic"),
-        ({"log_topics": "otlp_spans"}, "otlp_spans is in both"),
+        ({"sasl_extensions": "pool=a,hunter2"}, "SASL_EXTENSIONS: entry 2 is not an extension"),
+        ({"sasl_extensions": "auth=hunter2"}, "entry 1 is not an extension"),
+        ({"sasl_extensions": "pool=a"}, "needs SPANWATCH_KAFKA_SASL_MECHANISM=OAUTHBEARER"),
         ({"sasl_mechanism": "plain", "sasl_password": "hunter2"}, "PLAIN needs SPANWATCH_KAFKA_SASL_USERNAME"),
         ({"sasl_username": "me", "sasl_password": "hunter2"}, "SPANWATCH_KAFKA_SASL_MECHANISM is not"),
         ({"sasl_mechanism": "OAUTHBEARER"}, "needs SPANWATCH_KAFKA_OAUTH_TOKEN_FILE"),

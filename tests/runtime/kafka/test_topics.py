@@ -1,7 +1,11 @@
 import pytest
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from structlog.testing import capture_logs
 
 from spanwatch.errors import UserError
+from spanwatch.runtime.kafka import topics as module
 from spanwatch.runtime.kafka.connection import Connection
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.topics import NotVisibleYet, Topics, prepare_topics
@@ -68,3 +72,25 @@ def test_topics_with_unequal_partitions_are_refused(broker, topics, prepare):
     broker.create_topic(topics.runs, 3)
     with pytest.raises(UserError, match="same number of partitions"):
         prepare()
+
+
+def test_settings_that_the_service_refuses_are_left_out_with_a_warning(broker, topics, prepare, monkeypatch):
+    monkeypatch.setitem(module._COMPACTED, "segment.bytes", "1")
+    monkeypatch.setattr(module, "DAY", -5)
+    with capture_logs() as logs:
+        prepare(kafka_partitions=1)
+    left_out = {each["topic"]: each["of"] for each in logs if each["log_level"] == "warning"}
+    assert left_out[topics.runs_state] == ["delete.retention.ms", "segment.bytes", "segment.ms"]
+    assert left_out[topics.steps] == ["min.insync.replicas", "retention.ms", "segment.ms"]
+    assert topics.control not in left_out
+
+
+def test_a_service_that_shows_no_topic_settings_is_used_with_a_warning(topics, prepare, monkeypatch):
+    def unsupported(*_):
+        raise errors.IncompatibleBrokerVersion("DescribeConfigs")
+
+    monkeypatch.setattr(AIOKafkaAdminClient, "describe_configs", unsupported)
+    with capture_logs() as logs:
+        assert prepare(kafka_partitions=1)[topics.steps] == 1
+    [warning] = [each["event"] for each in logs if each["log_level"] == "warning"]
+    assert "cleanup.policy=compact" in warning

@@ -3,11 +3,12 @@ from datetime import datetime
 
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import RecordsToDelete
+from aiokafka.admin import NewPartitions, RecordsToDelete
 
+from spanwatch.edges.notify.alertmanager import MIN_LIFETIME
 from spanwatch.edges.web.client import ApiClient
 from tests.support.alertmanager import alertmanager
-from tests.support.cluster import FORBID_WIPING, PARTITIONS, Cluster
+from tests.support.cluster import FORBID_WIPING, PARTITIONS, SOURCE_PARTITIONS, Cluster
 from tests.support.daemon import fetch
 from tests.support.kafka_load import spans_of, wiping_run
 from tests.support.prometheus import lint_metrics
@@ -145,10 +146,12 @@ def test_sigterm_hands_over_without_anything_to_repeat_and_latest_skips_only_wha
     cluster.wait_for_runs(20)
     assert cluster.terminate(first) == 0
 
-    broker.produce(cluster.spans, [as_protobuf(recent_run(30, service="meanwhile"))])
+    broker.admin(lambda admin: admin.create_partitions({cluster.spans: NewPartitions(SOURCE_PARTITIONS + 1)}))
+    meanwhile = [{"value": as_protobuf(recent_run(30 + n, service="meanwhile")), "partition": n} for n in (0, 3)]
+    broker.produce(cluster.spans, meanwhile)
     cluster.add_worker()
-    cluster.wait_for_runs(1, agent="meanwhile")
-    assert cluster.runs_by_agent() == {"support": 20, "meanwhile": 1}
+    cluster.wait_for_runs(2, agent="meanwhile")
+    assert cluster.runs_by_agent() == {"support": 20, "meanwhile": 2}
     assert cluster.metric("spanwatch_kafka_repeats_total") == 0
     assert "Traceback" not in first.log
 
@@ -173,21 +176,25 @@ def test_while_the_broker_is_away_alerts_keep_firing_and_workers_wait_and_can_be
     cluster.create_span_topic()
     broker.produce(cluster.spans, [as_protobuf(wiping_run(2, time.time() - 10, "rogue"))])
     leaving = cluster.add_worker(NOTICES_AN_OUTAGE_SOON, alertmanager_urls=receiver.url, alertmanager_resend_interval=1)
-    cluster.wait(receiver.alerts, "the alert")
+    [firing] = cluster.wait(receiver.alerts, "the alert")
     broker.kill()
     try:
         lease_ends = time.time() + cluster.settings["kafka_session_timeout"]
-        worker = cluster.add_worker()
+        worker = cluster.add_worker(alertmanager_urls=receiver.url, alertmanager_resend_interval=1)
         cluster.wait(lambda: "Kafka is not reachable; retrying" in worker.log, "the log line")
         cluster.wait(lambda: fetch(f"{worker.web_url}/healthz")[0] == 200, "liveness")
         assert fetch(f"{worker.web_url}/readyz")[0] == 503
         assert worker.send(as_protobuf(recent_run(1)))[0] == 503
 
-        def repeated_without_a_lease():
-            return datetime.fromisoformat(receiver.alerts()[0]["updatedAt"]).timestamp() > lease_ends + 1
+        def lasts_until():
+            return datetime.fromisoformat(receiver.alerts()[0]["endsAt"]).timestamp() - MIN_LIFETIME
 
-        cluster.wait(repeated_without_a_lease, "a resend")
+        cluster.wait(lambda: lasts_until() > lease_ends + 1, "a resend")
         assert cluster.terminate(leaving) == 0
+        left_at = time.time()
+        cluster.wait(lambda: lasts_until() > left_at, "a resend by the worker that never knew the alert")
+        [kept] = receiver.alerts()
+        assert all(kept[key] == firing[key] for key in ("fingerprint", "annotations", "startsAt", "generatorURL"))
     finally:
         broker.start()
     worker.wait_until_ready()

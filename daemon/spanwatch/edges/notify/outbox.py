@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 import msgspec
@@ -75,6 +76,7 @@ class Outbox:
         self.to_forward: list[Entry] = []
         """The starts, acknowledgements and ends that the grouping outbox has yet to take."""
         self._forwards = forwards
+        self._pages_singly = False
         self._next_number = 0
         self._unrouted: list[Entry] = []
         self._queues: defaultdict[str, Queue] = defaultdict(Queue)
@@ -134,6 +136,16 @@ class Outbox:
         self.to_forward = [entry for entry in waiting if entry.event.status != "firing"][-self.limit :]
         if any(entry.event.status == "firing" for entry in waiting):
             self.group((entry.event for entry in waiting), now)
+
+    def page_singly(self, singly: bool, now: float) -> None:
+        """Page as release 0.1.0 does, or stop doing so. The pages that wait for grouping are queued at once."""
+        self._pages_singly = singly
+        if not singly:
+            return
+        self.group_here(now)
+        if pages := self.grouping.due(inf, partial(self.muter.is_muted, now=now)):
+            self._queue_pages(pages, now)
+            self._changed()
 
     def head(self, receiver: str, now: float) -> Entry | None:
         return self._queues[receiver].head(now)
@@ -254,10 +266,13 @@ class Outbox:
     def _send(self, event: AlertEvent, now: float) -> None:
         alert, routes, acknowledges = event.alert, self.routes, self._acknowledges(event)
         before = self._latest.get(identity_of(event))
-        may_add_labels = before.may_add_labels if before and before.key == alert.id else event.status == "firing"
+        is_single = self._pages_singly and event.status == "firing"
+        # Release 0.1.0 would repeat the alert without the added labels, which is a new alert to Alertmanager.
+        is_ours = event.status == "firing" and not is_single
+        may_add_labels = before.may_add_labels if before and before.key == alert.id else is_ours
         entry = replace(self._entry(event, now), may_add_labels=may_add_labels)
         self._latest[entry.identity] = entry
-        receivers = {name for name in routes.receivers_of(alert) if name not in routes.pagers}
+        receivers = {name for name in routes.receivers_of(alert) if is_single or name not in routes.pagers}
         if event.status == "resolved":
             # Nothing else closes a PagerDuty alert, so a change of routing must not strand one.
             receivers.update(self._notified.pop(alert.id, ()))
@@ -270,7 +285,7 @@ class Outbox:
             queue.entries[entry.number] = entry
             if before and before.key != alert.id and before.number in queue.entries:
                 queue.superseded.add(before.number)
-        if event.status == "updated" and not acknowledges:
+        if is_single or (event.status == "updated" and not acknowledges):
             return
         if self._forwards:
             self.to_forward.append(entry)

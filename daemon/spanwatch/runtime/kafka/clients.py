@@ -11,7 +11,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 
 from spanwatch.errors import UserError
-from spanwatch.runtime.kafka.connection import BROKER_ERRORS, RETRY_SECONDS, Connection, describe, raise_if_denied
+from spanwatch.runtime.kafka.connection import BROKER_ERRORS, RETRY_SECONDS, Connection, describe
 from spanwatch.runtime.kafka.framing import FRAGMENT_BYTES, Outgoing, Record
 
 BATCH_BYTES = FRAGMENT_BYTES + 20_000
@@ -53,7 +53,7 @@ class Writer:
             except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
                 raise UserError(f"the Kafka topic {records[0].topic} needs max.message.bytes of 1000000") from None
             except BROKER_ERRORS as error:
-                raise_if_denied(error)
+                self._connection.denials.check(error)
                 # A failed batch uses up the producer's sequence numbers, so a new producer is needed.
                 if producer is not None and producer is self._producer:
                     log.warning("a write to Kafka failed and will be tried again", reason=describe(error))

@@ -13,6 +13,7 @@ from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
 from spanwatch.errors import UserError
+from spanwatch.runtime.kafka.denials import Denials
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.tokens import ClientCredentials, MskIam, TokenFile
 from spanwatch.secrets import read_secret_file
@@ -24,29 +25,12 @@ RETRY_SECONDS = 1.0
 log = structlog.get_logger()
 
 
-def raise_if_denied(error: Exception) -> None:
-    """Turn a missing ACL, which no retry mends, into an error that stops the worker."""
-    topic, group = errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError
-    if isinstance(error, topic | group | errors.ClusterAuthorizationFailedError):
-        advice = "The ACLs that a worker needs are listed in docs/kafka.md"
-        raise UserError(f"Kafka denied access: {error}. {advice}") from None
-
-
-@contextmanager
-def ignoring_outage(message: str, **fields: object) -> Iterator[None]:
-    """Log a broker error as `message` and carry on, for a caller that will try again."""
-    try:
-        yield
-    except BROKER_ERRORS as error:
-        raise_if_denied(error)
-        log.debug(message, **fields, reason=describe(error))
-
-
 class Connection:
     """The broker addresses and security options that all Kafka clients of a worker use."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         self.brokers = list(settings.kafka_brokers)
+        self.denials = Denials()
         self._security = _security_options(settings)
 
     def options(self, role: str) -> dict[str, Any]:
@@ -55,6 +39,15 @@ class Connection:
             "client_id": f"spanwatch-{role}",
             "retry_backoff_ms": 250,
         }
+
+    @contextmanager
+    def ignoring_outage(self, message: str, **fields: object) -> Iterator[None]:
+        """Log a broker error as `message` and carry on, for a caller that will try again."""
+        try:
+            yield
+        except BROKER_ERRORS as error:
+            self.denials.check(error)
+            log.debug(message, **fields, reason=describe(error))
 
     async def diagnose(self) -> Exception | None:
         """Return why no broker accepts a connection, or None if one does. aiokafka's clients hide the cause."""
@@ -106,6 +99,7 @@ def _security_options(settings: KafkaSettings) -> dict[str, Any]:
         tokens = TokenFile(settings.kafka_oauth_token_file)
     else:
         tokens = ClientCredentials(settings.kafka_oauth_token_url or "", user, password, settings.kafka_oauth_scope)
+    tokens.extensions = lambda: dict(pair.split("=", 1) for pair in settings.kafka_sasl_extensions)
     return options | {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens}
 
 
@@ -123,6 +117,9 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext | None:
         context = ssl.create_default_context(cafile=authority)
     except OSError as error:
         raise UserError(f"SPANWATCH_KAFKA_TLS_CA_FILE: cannot load {authority}: {error.strerror}") from None
+    if authority:
+        # Python 3.13 began to demand an Authority Key Identifier, which Strimzi's certificates lack.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if certificate:
         try:
             # Without a password OpenSSL would prompt for one.

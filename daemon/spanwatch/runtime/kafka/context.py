@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import structlog
+from aiokafka import TopicPartition
 
 from spanwatch.edges.notify.dispatcher import Dispatcher
 from spanwatch.pipeline.extract.reader import SpanReader
@@ -18,6 +19,7 @@ from spanwatch.runtime.kafka.framing import Outgoing, Record
 from spanwatch.runtime.kafka.health import Health
 from spanwatch.runtime.kafka.messages import public_record
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
+from spanwatch.runtime.kafka.older_workers import OlderWorkers
 from spanwatch.runtime.kafka.settings import KafkaSettings
 from spanwatch.runtime.kafka.topics import Topics
 from spanwatch.runtime.kafka.watermarks import Backpressure, ClusterWatermarks, WallClock
@@ -63,6 +65,9 @@ class Context:
     offset_reader: Reader
     lease: Lease
     watermarks: ClusterWatermarks
+    skipped_backlog: dict[TopicPartition, int] = field(default_factory=dict)
+    """Where to begin in the source partitions that are not read from their start."""
+    older: OlderWorkers = field(default_factory=OlderWorkers)
     wall: WallClock = field(default_factory=WallClock)
     backpressure: Backpressure = field(default_factory=Backpressure)
     watermark_advanced: asyncio.Event = field(default_factory=asyncio.Event)

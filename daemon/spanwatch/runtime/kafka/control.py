@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from spanwatch.errors import UserError
 from spanwatch.runtime.kafka.clients import close_client
-from spanwatch.runtime.kafka.connection import RETRY_SECONDS, ignoring_outage
+from spanwatch.runtime.kafka.connection import RETRY_SECONDS
 from spanwatch.runtime.kafka.context import Context
 from spanwatch.runtime.kafka.framing import Record, Unfinished, Unreadable, unframe
 from spanwatch.runtime.kafka.messages import Query, Reply, Watermarks
@@ -52,7 +52,7 @@ async def read_control_topic(context: Context, ticker: Ticker, queries: FleetQue
             request_timeout_ms=15_000,
         )
         try:
-            with ignoring_outage("reading the control topic will be tried again"):
+            with context.connection.ignoring_outage("reading the control topic will be tried again"):
                 await consumer.start()
                 consumer.assign([TopicPartition(context.topics.control, 0)])
                 async for record in consumer:

@@ -21,13 +21,18 @@ from mode.threads import WorkerThread
 
 from spanwatch.errors import UserError
 from spanwatch.runtime.kafka.clients import close_client
-from spanwatch.runtime.kafka.connection import BROKER_ERRORS, RETRY_SECONDS, Connection, describe, raise_if_denied
+from spanwatch.runtime.kafka.connection import BROKER_ERRORS, RETRY_SECONDS, Connection, describe
+from spanwatch.runtime.kafka.denials import DENIED
+from spanwatch.runtime.kafka.expansion import expand_by_record
 from spanwatch.runtime.kafka.framing import Record
 from spanwatch.runtime.kafka.settings import KafkaSettings
 
 REBALANCE_SECONDS = 30
 PARTITIONS_AT_ONCE = 4
 TAKE_SECONDS = 0.2
+ROUND_BYTES = 16 << 20
+"""How much each stage is given at once, after decompression."""
+RECORD_OVERHEAD = 1000
 
 Result = TypeVar("Result")
 
@@ -64,6 +69,27 @@ class Member(Protocol):
     def fail(self, error: BaseException) -> None: ...
 
 
+async def take_fetched(consumer: Any, partitions: list[TopicPartition], taken: dict[Any, list[Record]]) -> None:
+    """Add what has been fetched for these partitions to `taken`, up to `ROUND_BYTES`. The rest stays compressed."""
+    room = ROUND_BYTES - sum(_size(record) for each in partitions for record in taken.get(each, ()))
+    last = next((each for each in partitions if each in taken), None)
+    while partitions and room > 0:
+        found = await consumer.getmany(last, max_records=1) if last else None
+        if not (found := found or await consumer.getmany(*partitions, max_records=1)):
+            return
+        [(last, [record])] = found.items()
+        taken.setdefault(last, []).append(record)
+        room -= _size(record)
+    if last in consumer.assignment():
+        # This frees the batch that is half expanded. It is fetched again, and so goes to the back of the queue.
+        consumer.seek(last, taken[last][-1].offset + 1)
+
+
+def _size(record: Record) -> int:
+    extras = len(record.key or b"") + sum(len(value or b"") for _, value in record.headers)
+    return RECORD_OVERHEAD + len(record.value or b"") + extras
+
+
 class _DaemonThread(WorkerThread):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -81,6 +107,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
 
     def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> Any:
         loop.set_exception_handler(_ignore_abandoned_requests)
+        expand_by_record()
         session = self.app.conf.broker_session_timeout
         return AIOKafkaConsumer(
             **self.app.connection.options("worker"),
@@ -90,6 +117,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
             auto_offset_reset="earliest",
             # A fetch leaves out the partitions that are being processed, and they must wait until it returns.
             fetch_max_wait_ms=200,
+            fetch_max_bytes=ROUND_BYTES,
             metadata_max_age_ms=5000,
             session_timeout_ms=int(session * 1000),
             heartbeat_interval_ms=1000,
@@ -134,7 +162,10 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
                 self._positions[partition] = wanted[partition]
         # A failure from here on may follow a move of some position, so all are sought again.
         positions, self._positions = self._positions, {}
-        records = await consumer.getmany(*reading, timeout_ms=250)
+        records = await consumer.getmany(*reading, timeout_ms=250, max_records=1)
+        # Each stage has its own allowance, so that a backlog of spans does not keep ticks and runs waiting.
+        for topics in self.app.stages if records else ():
+            await take_fetched(consumer, [each for each in reading if each.topic in topics], records)
         if not assignment.active:
             return []
         batches = []
@@ -153,6 +184,9 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
     async def check_membership(self) -> None:
         """aiokafka stops trying to join until its error has been collected."""
         self._consumer._coordinator.check_errors()
+        # A topic that is denied drops out of the assignment without an error.
+        if denied := self._consumer._client.cluster.unauthorized_topics:
+            raise errors.TopicAuthorizationFailedError(", ".join(sorted(denied)))
 
     async def commit_positions(self, positions: Mapping[TopicPartition, int], generation: int) -> bool:
         coordinator = self._consumer._coordinator
@@ -162,12 +196,11 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
         await self._consumer.commit(dict(positions))
         return True
 
-    async def first_position(self, partition: TopicPartition, latest: bool) -> int:
+    async def first_position(self, partition: TopicPartition, skip_to: int | None) -> int:
         committed: int | None = await self._consumer.committed(partition)
         if committed is not None:
             return committed
-        ask = self._consumer.end_offsets if latest else self._consumer.beginning_offsets
-        return int((await ask([partition]))[partition])
+        return skip_to or int((await self._consumer.beginning_offsets([partition]))[partition])
 
     async def call(self, work: Coroutine[Any, Any, Result]) -> Result:
         """Unlike `call_thread`, this can be cancelled, and does not queue behind a call that waits for the broker."""
@@ -193,7 +226,7 @@ class _Consumer(driver.Consumer):
             try:
                 batches = await self._thread.call(self._thread.fetch(self.app.member.wanted()))
             except BROKER_ERRORS as error:
-                _raise_if_fatal(error)
+                self.app.raise_if_fatal(error)
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
             await self._dispatch(batches)
@@ -222,16 +255,6 @@ def _ignore_abandoned_requests(loop: asyncio.AbstractEventLoop, context: dict[st
     """aiokafka shields a commit from its timeout, so in an outage it fails later with nobody waiting."""
     if not isinstance(context.get("exception"), errors.KafkaError):
         loop.default_exception_handler(context)
-
-
-def _raise_if_fatal(error: Exception) -> None:
-    raise_if_denied(error)
-    if isinstance(error, errors.InconsistentGroupProtocolError | errors.InvalidSessionTimeoutError):
-        raise UserError(f"cannot join the consumer group: {error}; check SPANWATCH_KAFKA_GROUP_ID and SESSION_TIMEOUT")
-    # aiokafka raises the base class when one of its own tasks has died.
-    if type(error) is errors.KafkaError:
-        raise error
-    log.warning("reading from Kafka failed and will be tried again", reason=describe(error))
 
 
 def _as_message(batch: FetchedBatch, generation: int) -> ConsumerMessage:
@@ -282,6 +305,8 @@ class App(faust.App):
         )
         self.connection = connection
         self.member = member
+        self.stages: list[tuple[str, ...]] = []
+        """The topics of each Faust agent."""
         self.on_partitions_revoked.connect(self._revoked, weak=False)
         self.on_partitions_assigned.connect(self._assigned, weak=False)
 
@@ -300,8 +325,11 @@ class App(faust.App):
                     self.member.fail(RuntimeError(f"the {name} agent was cancelled in the middle of a batch"))
                     raise
                 finally:
+                    # Faust keeps the last batch of each agent.
+                    batch.records = []
                     batch.handled.set()
 
+        self.stages.append(topics)
         channel = self.topic(*topics, schema=_BatchSchema(key_serializer="raw"), acks=False)
         self.agent(channel, name=name, concurrency=PARTITIONS_AT_ONCE)(work)
 
@@ -311,14 +339,28 @@ class App(faust.App):
             if self._consumer is not None and self._group.connected:
                 await self._group.call(self._group.check_membership())
         except BROKER_ERRORS as error:
-            _raise_if_fatal(error)
+            self.raise_if_fatal(error)
+
+    def raise_if_fatal(self, error: Exception) -> None:
+        self.connection.denials.check(error)
+        if isinstance(error, errors.InconsistentGroupProtocolError | errors.InvalidSessionTimeoutError):
+            advice = "check SPANWATCH_KAFKA_GROUP_ID and SESSION_TIMEOUT"
+            raise UserError(f"cannot join the consumer group: {error}; {advice}")
+        # aiokafka raises the base class when one of its own tasks has died.
+        if type(error) is errors.KafkaError:
+            raise error
+        if isinstance(error, errors.GroupAuthorizationFailedError):
+            # A denial ends aiokafka's heartbeats, and only joining again restarts them.
+            self._group.thread_loop.call_soon_threadsafe(self._group._consumer._coordinator.request_rejoin)
+        if not isinstance(error, DENIED):
+            log.warning("reading from Kafka failed and will be tried again", reason=describe(error))
 
     async def commit_positions(self, positions: Mapping[TopicPartition, int], generation: int) -> bool:
         """Return True only if the group accepted the commit, and so still had this worker in that generation."""
         return await self._group.call(self._group.commit_positions(positions, generation))
 
-    async def first_position(self, partition: TopicPartition, latest: bool) -> int:
-        return await self._group.call(self._group.first_position(partition, latest))
+    async def first_position(self, partition: TopicPartition, skip_to: int | None) -> int:
+        return await self._group.call(self._group.first_position(partition, skip_to))
 
     def partitions_of(self, topic: str) -> Collection[int]:
         consumer = self._group._consumer

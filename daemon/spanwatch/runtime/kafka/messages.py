@@ -17,6 +17,9 @@ from spanwatch_detectors.facts import AgentKey
 PUBLIC_VERSION = 1
 """The `version` on the alert and dead-letter topics. Users read it, so it never follows a private format."""
 
+PROTOCOL = 1
+"""What a worker understands. Release 0.1.0 states none."""
+
 Subject = Literal["agents", "agent", "alerts", "export", "mutes", "incidents", "put_mute", "group"]
 GROUPING_PARTITION = 0
 """The judging partition whose outbox groups the alerts of all partitions into fleet incidents."""
@@ -63,6 +66,7 @@ class Watermarks(Struct, tag="marks"):
     at: int
     sources: dict[str, int]
     assemblers: dict[int, int]
+    protocol: int = 0
 
 
 class Query(Struct, tag="question"):

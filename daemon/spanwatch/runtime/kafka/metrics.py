@@ -23,7 +23,8 @@ class KafkaMetrics:
         self.lag = gauge("consumer_lag_records", "Unread records in an owned partition.", "topic", "partition")
         self.delay = gauge("delay_seconds", "How far the slowest partition holds back the judges' clock.")
         self.records = counter("records", "Records read.", "topic")
-        self.dead_letters = counter("dead_letters", "Records that could not be decoded.", "topic")
+        self.dead_letters = counter("dead_letters", "Records that could not be decoded, wholly or in part.", "topic")
+        self.rejected = counter("rejected_spans", "Invalid spans and log records that were left out.", "topic")
         self.expired = counter("expired_records", "Records that retention removed before they were read.", "topic")
         self.skipped = Counter(
             "spanwatch_skipped_inputs", "Inputs on which the pipeline failed; the log has the cause.", registry=registry

@@ -12,7 +12,7 @@ import structlog
 from aiokafka import TopicPartition
 
 from spanwatch.errors import UserError
-from spanwatch.runtime.kafka.connection import RETRY_SECONDS, ignoring_outage
+from spanwatch.runtime.kafka.connection import RETRY_SECONDS
 from spanwatch.runtime.kafka.context import Context
 from spanwatch.runtime.kafka.faust_adapter import App, FetchedBatch
 from spanwatch.runtime.kafka.partition import Partition
@@ -32,12 +32,11 @@ log = structlog.get_logger()
 class Ownership:
     """A worker's membership in the group: it recovers assigned partitions, feeds them and hands them over."""
 
-    def __init__(self, context: Context, known_topics: Collection[str], fail: Callable[[BaseException], None]) -> None:
+    def __init__(self, context: Context, fail: Callable[[BaseException], None]) -> None:
         self.partitions: dict[TopicPartition, Partition] = {}
         self.is_member = False
         """True from an assignment until the next rebalance."""
         self._context = context
-        self._topics_at_start = known_topics
         self._report = fail
         self._tasks: dict[TopicPartition, asyncio.Task[None]] = {}
         self._generation = -1
@@ -108,10 +107,9 @@ class Ownership:
     async def keep_committing(self) -> None:
         while True:
             await asyncio.sleep(1)
+            await self.app.check_membership()
             if self.is_member:
                 await self._commit()
-            else:
-                await self.app.check_membership()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Start a task whose failure stops the worker."""
@@ -129,7 +127,7 @@ class Ownership:
         async with self._committing:
             positions = {key: each.position for key, each in self.partitions.items() if each.position is not None}
             asked_at = self._context.lease.clock()
-            with ignoring_outage("Kafka offsets were not committed"):
+            with self._context.connection.ignoring_outage("Kafka offsets were not committed"):
                 async with asyncio.timeout(COMMIT_SECONDS):
                     if positions and await self.app.commit_positions(positions, self._generation):
                         self._context.lease.renew(asked_at)
@@ -137,9 +135,8 @@ class Ownership:
     def _new(self, address: TopicPartition) -> Partition:
         context = self._context
         if address.topic not in (context.topics.steps, context.topics.runs):
-            # A topic that appeared since the start holds nothing old.
-            latest = context.settings.kafka_starting_offset == "latest" and address.topic in self._topics_at_start
-            return SourcePartition(context, address, partial(self.app.first_position, address, latest))
+            first_position = partial(self.app.first_position, address, context.skipped_backlog.get(address))
+            return SourcePartition(context, address, first_position)
         if address.partition >= context.partitions:
             raise UserError(f"{address.topic} has gained partitions; docs/kafka.md says how to change their number")
         return (AssemblyPartition if address.topic == context.topics.steps else JudgingPartition)(context, address)
@@ -147,7 +144,9 @@ class Ownership:
     async def _own(self, partition: Partition) -> None:
         began = time.monotonic()
         while partition.position is None:
-            with ignoring_outage("a recovery will be tried again", topic=partition.address.topic):
+            with self._context.connection.ignoring_outage(
+                "a recovery will be tried again", topic=partition.address.topic
+            ):
                 await partition.recover()
             if partition.position is None:
                 await asyncio.sleep(RETRY_SECONDS)

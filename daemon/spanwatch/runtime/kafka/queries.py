@@ -84,6 +84,7 @@ class FleetQueries:
         return sorted(found.values(), key=lambda mute: -mute.starts_at)
 
     async def put_mute(self, mute: Mute) -> None:
+        self._context.older.refuse("a mute")
         await self._ask("put_mute", None, mute=mute)
 
     async def keep_forwarding(self) -> None:
@@ -94,9 +95,11 @@ class FleetQueries:
                 async with asyncio.timeout(1):
                     await released.wait()
             released.clear()
-            outboxes = (each.stage.outbox for each in self._ownership.active(JudgingPartition))
+            outboxes = [each.stage.outbox for each in self._ownership.active(JudgingPartition)]
+            for outbox in outboxes:
+                outbox.page_singly(self._context.older.present, time.time())
             batches = {outbox: outbox.to_forward[:FORWARD_BATCH] for outbox in outboxes if outbox.to_forward}
-            if not batches:
+            if not batches or GROUPING_PARTITION in self._context.older.partitions:
                 failures = 0
                 continue
             try:
@@ -135,12 +138,15 @@ class FleetQueries:
         try:
             async with asyncio.timeout(REPLY_SECONDS):
                 while pending.missing:
+                    if about in ("mutes", "incidents"):
+                        pending.missing -= context.older.partitions
                     # A change goes round by the control topic even to this worker, so that it takes one path.
                     for reply in () if query.changes_state else self._replies(query):
                         pending.add(reply)
                     query.partitions = sorted(pending.missing)
-                    if pending.missing:
-                        await context.writer.write(frame(context.topics.control, 0, query))
+                    if not pending.missing:
+                        break
+                    await context.writer.write(frame(context.topics.control, 0, query))
                     with suppress(TimeoutError):
                         async with asyncio.timeout(ASK_AGAIN_SECONDS):
                             await pending.complete.wait()

@@ -31,6 +31,7 @@ from spanwatch.runtime.kafka.health import Health
 from spanwatch.runtime.kafka.messages import partition_of_agent
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
 from spanwatch.runtime.kafka.settings import KafkaSettings
+from spanwatch.runtime.kafka.starting import backlog_to_skip
 from spanwatch.runtime.kafka.stateful import AssemblyPartition, JudgingPartition, StatefulPartition
 from spanwatch.runtime.kafka.topics import NotVisibleYet, Topics, prepare_topics
 from spanwatch.runtime.kafka.watermarks import ClusterWatermarks
@@ -180,8 +181,11 @@ class KafkaRuntime:
             except BROKER_ERRORS as problem:
                 if mistake := as_user_error(problem):
                     raise mistake from None
+                self._connection.denials.check(problem)
+                self._dispatcher.keep_firing(True)
                 self._warn_unreachable(problem)
                 await asyncio.sleep(RETRY_SECONDS)
+        self._connection.denials.began_working()
         self._worker.start()
         cleanup.push_async_callback(self._worker.stop)
         await self._watch_connection()
@@ -198,6 +202,7 @@ class KafkaRuntime:
             clients.push_async_callback(lambda: asyncio.gather(writer.close(), snapshots.close(), offsets.close()))
             await snapshots.start()
             await offsets.start()
+            skipped = await backlog_to_skip(connection, settings, found, offsets)
             cleanup.push_async_exit(clients.pop_all())
         name, partitions = secrets.token_hex(8), found[topics.steps]
         context = Context(
@@ -217,10 +222,13 @@ class KafkaRuntime:
             offset_reader=offsets,
             lease=Lease(settings.kafka_session_timeout),
             watermarks=ClusterWatermarks(name, partitions),
+            skipped_backlog=skipped,
         )
         for topic in (*settings.source_topics, topics.steps, topics.runs):
             self._metrics.dead_letters.labels(topic)
             self._metrics.expired.labels(topic)
+        for topic in settings.source_topics:
+            self._metrics.rejected.labels(topic)
         return Worker(context, found, self._fail)
 
     async def _watch_connection(self) -> None:

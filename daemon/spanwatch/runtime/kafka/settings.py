@@ -32,6 +32,14 @@ def _check_brokers(brokers: tuple[str, ...]) -> tuple[str, ...]:
     return brokers
 
 
+def _check_extensions(pairs: tuple[str, ...]) -> tuple[str, ...]:
+    for number, pair in enumerate(pairs, 1):
+        # This is the grammar of RFC 7628, which keeps the name `auth` for the token.
+        if not re.fullmatch(r"(?!auth=)[A-Za-z]+=[ -~]+", pair):
+            raise ValueError(f"entry {number} is not an extension; write it like logicalCluster=lkc-1a2b3c")
+    return pairs
+
+
 TopicList = Annotated[CommaList, AfterValidator(_check_topics)]
 
 
@@ -41,7 +49,7 @@ class KafkaSettings(EnvironmentSettings):
     kafka_span_topics: TopicList = ("otlp_spans",)
     """Topics that hold OTLP traces, or `none`. They need not exist yet."""
     kafka_log_topics: TopicList = ("otlp_logs",)
-    """Topics that hold OTLP logs, or `none`. They need not exist yet."""
+    """Topics that hold OTLP logs, or `none`. They need not exist yet, and may be span topics too."""
     kafka_topic_prefix: Annotated[str, AfterValidator(_check_topic)] = "spanwatch"
     """Starts the name of every topic that spanwatch writes. Each installation needs its own."""
     kafka_group_id: str | None = None
@@ -73,6 +81,8 @@ class KafkaSettings(EnvironmentSettings):
     """The password, or the OAuth client secret."""
     kafka_sasl_password_file: Path | None = None
     """A file that holds the password."""
+    kafka_sasl_extensions: Annotated[CommaList, AfterValidator(_check_extensions)] = ()
+    """Pairs of `name=value`, separated by commas, that `OAUTHBEARER` sends with the token."""
     kafka_oauth_token_url: Annotated[str | None, Field(pattern=r"^https?://")] = None
     """An endpoint that grants tokens for client credentials."""
     kafka_oauth_scope: str | None = None
@@ -88,12 +98,10 @@ class KafkaSettings(EnvironmentSettings):
 
     @property
     def source_topics(self) -> tuple[str, ...]:
-        return *self.kafka_span_topics, *self.kafka_log_topics
+        return tuple(dict.fromkeys((*self.kafka_span_topics, *self.kafka_log_topics)))
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if both := set(self.kafka_span_topics) & set(self.kafka_log_topics):
-            raise ValueError(f"{min(both)} is in both SPANWATCH_KAFKA_SPAN_TOPICS and SPANWATCH_KAFKA_LOG_TOPICS")
         if self.kafka_tls_key_file and not self.kafka_tls_cert_file:
             raise ValueError("SPANWATCH_KAFKA_TLS_KEY_FILE needs SPANWATCH_KAFKA_TLS_CERT_FILE")
         if self.kafka_sasl_password and self.kafka_sasl_password_file:
@@ -105,6 +113,8 @@ class KafkaSettings(EnvironmentSettings):
         mechanism = self.kafka_sasl_mechanism
         login = self.kafka_sasl_username and (self.kafka_sasl_password or self.kafka_sasl_password_file)
         login_names = "SPANWATCH_KAFKA_SASL_USERNAME and SPANWATCH_KAFKA_SASL_PASSWORD"
+        if self.kafka_sasl_extensions and mechanism != "OAUTHBEARER":
+            raise ValueError("SPANWATCH_KAFKA_SASL_EXTENSIONS needs SPANWATCH_KAFKA_SASL_MECHANISM=OAUTHBEARER")
         if mechanism is None:
             if self.kafka_sasl_username or self.kafka_oauth_token_file or self.kafka_oauth_token_url:
                 raise ValueError("Kafka credentials are set, but SPANWATCH_KAFKA_SASL_MECHANISM is not")

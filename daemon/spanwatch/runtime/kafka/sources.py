@@ -13,13 +13,17 @@ from spanwatch.pipeline.extract.reduced_span import ReducedSpan
 from spanwatch.pipeline.otlp.decode import decode
 from spanwatch.pipeline.otlp.model import Batch, DecodeError, Signal
 from spanwatch.runtime.kafka.context import Context
+from spanwatch.runtime.kafka.expansion import Unexpanded
 from spanwatch.runtime.kafka.faust_adapter import FetchedBatch
-from spanwatch.runtime.kafka.framing import Outgoing, frame
+from spanwatch.runtime.kafka.framing import Outgoing, Record, frame
 from spanwatch.runtime.kafka.messages import Arrival, SpanBatch, partition_of_trace
 from spanwatch.runtime.kafka.partition import Partition
 from spanwatch.runtime.kafka.watermarks import SourceWatermark
 
 SPANS_PER_SLICE = 1000
+SIGNAL_HEADER = "otelcol.signal"
+"""The Collector's exporter sets this header under `signal_header`, so that all signals can share a topic."""
+_SIGNALS: dict[bytes, Signal] = {b"traces": "traces", b"logs": "logs"}
 
 
 def by_trace(spans: Sequence[ReducedSpan], partitions: int) -> dict[int, list[ReducedSpan]]:
@@ -45,7 +49,9 @@ class SourcePartition(Partition):
         super().__init__(context, address)
         self.name = source_name(*address)
         self.watermark = SourceWatermark(context.watermarks.sources.get(self.name, 0))
-        self._signal: Signal = "logs" if address.topic in context.settings.kafka_log_topics else "traces"
+        has_spans = address.topic in context.settings.kafka_span_topics
+        has_logs = address.topic in context.settings.kafka_log_topics
+        self._signal: Signal | None = None if has_spans and has_logs else "logs" if has_logs else "traces"
         self._first_position = first_position
 
     async def recover(self) -> None:
@@ -70,13 +76,18 @@ class SourcePartition(Partition):
         for record in batch.records:
             at = SourceWatermark.arrival(record.timestamp, at, now)
             try:
-                spans = await self._read(record.value or b"")
+                decoded = self._decode(record)
+                spans = context.older.readable(await self._reduce(decoded))
                 routed = {number: _encoded(part) for number, part in by_trace(spans, context.partitions).items()}
             except Exception as error:
                 # Whatever one record does to the reader, it must not stop its partition for good.
                 reason = str(error) if isinstance(error, DecodeError) else f"reading it raised {type(error).__name__}"
                 records.append(context.dead_letter(record, reason))
                 continue
+            if decoded.rejection:
+                context.metrics.rejected.labels(record.topic).inc(decoded.rejected)
+                count = f"{decoded.rejected} of its spans or log records were left out: " if decoded.rejected else ""
+                records.append(context.dead_letter(record, count + decoded.rejection))
             context.backpressure.add(at, len(spans))
             for number, encoded in routed.items():
                 arrivals[number].append(Arrival(at, encoded, record.offset, record.timestamp))
@@ -86,8 +97,16 @@ class SourcePartition(Partition):
         await context.writer.write(records)
         self._reached(batch.end, at)
 
-    async def _read(self, body: bytes) -> list[ReducedSpan]:
-        batch, reader = decode(body, self._signal), self._context.span_reader()
+    def _decode(self, record: Record) -> Batch:
+        named = dict(record.headers).get(SIGNAL_HEADER) or b""
+        if named in (b"metrics", b"profiles"):
+            return Batch()
+        if isinstance(record.value, Unexpanded):
+            raise DecodeError(record.value.reason)
+        return decode(record.value or b"", _SIGNALS.get(named, self._signal))
+
+    async def _reduce(self, batch: Batch) -> list[ReducedSpan]:
+        reader = self._context.span_reader()
         spans: list[ReducedSpan] = []
         for start in range(0, max(len(batch.spans), len(batch.logs)), SPANS_PER_SLICE):
             part = slice(start, start + SPANS_PER_SLICE)

@@ -12,11 +12,12 @@ from hashlib import blake2b
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from spanwatch.edges.notify.outbox import Outbox
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
-from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch.pipeline.judging.inputs import Act, JudgeInput
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.messages import Arrival, Command, RunBatch, SpanBatch, Tick
 from spanwatch.runtime.kafka.timeline import Timeline
@@ -101,6 +102,8 @@ class _StoredJudging(Struct):
     seen: dict[int, int]
     unsent: list[AlertEvent] = field(default_factory=list)
     ungrouped: list[AlertEvent] = field(default_factory=list)
+    actions: list[tuple[int, float, Act]] = field(default_factory=list)
+    """The timeline's actions, each with its index. Release 0.1.0 could not read a timeline that held one."""
 
 
 class JudgingStage:
@@ -136,7 +139,12 @@ class JudgingStage:
 
     def snapshot(self) -> bytes:
         parts = self.judge.snapshot(), self.outbox.snapshot()
-        return msgspec.msgpack.encode(_StoredJudging(*parts, self.timeline, self._seen, self.unsent, self.ungrouped))
+        held = self.timeline.held
+        actions = [(index, at, item) for index, (at, item) in enumerate(held) if isinstance(item, Act)]
+        timeline = replace(self.timeline, held=[entry for entry in held if not isinstance(entry[1], Act)])
+        return msgspec.msgpack.encode(
+            _StoredJudging(*parts, timeline, self._seen, self.unsent, self.ungrouped, actions)
+        )
 
     def restore(self, snapshot: bytes) -> None:
         stored = msgspec.msgpack.decode(snapshot, type=_StoredJudging)
@@ -144,6 +152,8 @@ class JudgingStage:
         self.outbox.restore(stored.outbox)
         self.timeline, self._seen, self.unsent = stored.timeline, stored.seen, stored.unsent
         self.ungrouped = stored.ungrouped
+        for index, at, action in stored.actions:
+            self.timeline.held.insert(index, (at, action))
 
     def _advance(self, to: int) -> Iterator[None]:
         if to // REMEMBER_RUNS > self.timeline.clock // REMEMBER_RUNS:

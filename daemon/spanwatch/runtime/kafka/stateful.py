@@ -235,6 +235,14 @@ class JudgingPartition(StatefulPartition[JudgingStage]):
         has_news = bool(stage.unsent or stage.ungrouped) or stage.outbox.revision != self._stored_revision
         return has_news or super()._due(age)
 
+    async def hand_over(self) -> None:
+        self._mind_older_workers()
+        await super().hand_over()
+
+    def _mind_older_workers(self) -> None:
+        """An older worker that takes this partition would lose all that grouping holds, so nothing is grouped."""
+        self.stage.outbox.page_singly(self._context.older.present, time.time())
+
     def _snapshot(self) -> bytes:
         self._stored_revision, self._stored_events = self.stage.outbox.revision, len(self.stage.unsent)
         self._stored_ungrouped = len(self.stage.ungrouped)
@@ -243,6 +251,7 @@ class JudgingPartition(StatefulPartition[JudgingStage]):
 
     def _on_written(self) -> None:
         """Queue the events without waiting for the alerts topic. No snapshot is taken until both have them."""
+        self._mind_older_workers()
         for event, judged_at in zip(self.stage.unsent[: self._stored_events], self._judged_at, strict=False):
             self.stage.outbox.add([event], judged_at)
         if self._stored_ungrouped:

@@ -7,10 +7,9 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from spanwatch.runtime.kafka.connection import ignoring_outage
 from spanwatch.runtime.kafka.context import Context
 from spanwatch.runtime.kafka.framing import Outgoing, frame
-from spanwatch.runtime.kafka.messages import Tick, Watermarks
+from spanwatch.runtime.kafka.messages import PROTOCOL, Tick, Watermarks
 from spanwatch.runtime.kafka.ownership import Ownership
 from spanwatch.runtime.kafka.sources import SourcePartition, source_name
 from spanwatch.runtime.kafka.stateful import AssemblyPartition, JudgingPartition, StatefulPartition
@@ -30,6 +29,7 @@ class Ticker:
 
     def receive(self, watermarks: Watermarks, timestamp_ms: int) -> None:
         self._context.watermarks.update(watermarks)
+        self._context.older.update(watermarks)
         self._context.backpressure.release(self._context.watermarks.judging)
         if watermarks.worker == self._context.worker:
             self._context.health.echoed(time.monotonic())
@@ -49,7 +49,7 @@ class Ticker:
         while True:
             asked_at = self._context.wall.now()
             owned = dict(self._ownership.partitions)
-            with ignoring_outage("the ends of the partitions are unknown"):
+            with self._context.connection.ignoring_outage("the ends of the partitions are unknown"):
                 ends = await self._context.offset_reader.ends(owned)
                 for address, partition in owned.items():
                     if isinstance(partition, SourcePartition):
@@ -66,7 +66,7 @@ class Ticker:
             context.watermark_advanced.clear()
             sources = {each.name: int(each.watermark.time) for each in ownership.all(SourcePartition)}
             assemblers = {each.address.partition: each.watermark for each in ownership.all(AssemblyPartition)}
-            watermarks = Watermarks(context.worker, int(context.wall.now()), sources, assemblers)
+            watermarks = Watermarks(context.worker, int(context.wall.now()), sources, assemblers, PROTOCOL)
             await context.writer.write(frame(context.topics.control, 0, watermarks))
 
     async def keep_ticking(self) -> None:

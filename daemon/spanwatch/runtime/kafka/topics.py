@@ -11,7 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from spanwatch.errors import UserError
-from spanwatch.runtime.kafka.connection import Connection
+from spanwatch.runtime.kafka.connection import Connection, describe
 from spanwatch.runtime.kafka.settings import KafkaSettings
 
 MINUTE = 60_000
@@ -32,6 +32,13 @@ _COMPACTED = {
     "segment.bytes": str(128 << 20),
     "delete.retention.ms": str(HOUR),
 }
+# Managed services allow only some settings, and some values. A topic cannot do without the last.
+_FEWER_SETTINGS = (
+    ("cleanup.policy", "message.timestamp.type", "retention.ms", "min.insync.replicas"),
+    ("cleanup.policy", "message.timestamp.type", "retention.ms"),
+    ("cleanup.policy", "message.timestamp.type"),
+    ("cleanup.policy",),
+)
 
 
 @dataclass(frozen=True)
@@ -105,14 +112,36 @@ async def _create(admin: Any, settings: KafkaSettings, topics: Topics, missing: 
     ]
     if not settings.kafka_create_topics:
         raise _missing(wanted, "SPANWATCH_KAFKA_CREATE_TOPICS is false")
-    for name, code, message in (await admin.create_topics(wanted)).topic_errors:
+    for number, topic in enumerate(wanted):
+        if refusal := await _create_with_what_is_allowed(admin, topic):
+            raise _missing(wanted[number:], f"creating them failed ({refusal})")
+
+
+async def _create_with_what_is_allowed(admin: Any, topic: Any) -> str | None:
+    """Leave out more and more settings until the service takes the rest. Return its refusal if it takes none."""
+    refusal = None
+    for kept in (topic.topic_configs, *_FEWER_SETTINGS):
+        configs = {name: value for name, value in topic.topic_configs.items() if name in kept}
+        attempt = NewTopic(topic.name, topic.num_partitions, topic.replication_factor, None, configs)
+        try:
+            [(_, code, *words)] = (await admin.create_topics([attempt])).topic_errors
+        except errors.IncompatibleBrokerVersion:
+            return "the service does not offer it"
         error = errors.for_code(code)
+        message = (words and words[0]) or error.__name__
         if error is errors.NoError:
-            log.info("created a Kafka topic", topic=name, replicas=replicas)
+            log.info("created a Kafka topic", topic=topic.name, replicas=topic.replication_factor)
+            if refusal:
+                left_out = sorted(topic.topic_configs.keys() - configs.keys())
+                log.warning("a Kafka topic has the service's defaults", topic=topic.name, of=left_out, reason=refusal)
         elif error.retriable:
             raise error(message)
-        elif error is not errors.TopicAlreadyExistsError:
-            raise _missing(wanted, f"creating them failed ({message or error.__name__})")
+        if error in (errors.NoError, errors.TopicAlreadyExistsError):
+            return None
+        refusal = message
+        if error not in (errors.InvalidConfigurationError, errors.PolicyViolationError, errors.InvalidRequestError):
+            break
+    return refusal
 
 
 def _missing(wanted: list[Any], reason: str) -> UserError:
@@ -124,13 +153,20 @@ def _missing(wanted: list[Any], reason: str) -> UserError:
     head = (
         f"Kafka topics are missing or hidden from this user, and {reason}. Run kafka-topics.sh --create with each of:"
     )
-    return UserError("\n".join([head, *lines]))
+    return UserError("\n".join([head, *lines, "Leave out any --config that your service refuses, but cleanup.policy."]))
 
 
 async def _check_compaction(admin: Any, topics: Topics) -> None:
     """A state topic that expires would lose the baselines; a compacted log would lose what has no key."""
     asked = [ConfigResource(ConfigResourceType.TOPIC, name, {"cleanup.policy": None}) for name in topics.partitioned]
-    for response in await admin.describe_configs(asked):
+    try:
+        responses = await admin.describe_configs(asked)
+    except errors.KafkaError as error:
+        if error.retriable:
+            raise
+        log.warning("cannot check that the Kafka state topics have cleanup.policy=compact", reason=describe(error))
+        return
+    for response in responses:
         for code, _message, _kind, name, entries in response.resources:
             wanted = topics.configs[name]["cleanup.policy"]
             if code or not entries:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from spanwatch.interfaces import Overloaded
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
-from spanwatch.pipeline.judging.inputs import JudgeInput
+from spanwatch.pipeline.judging.inputs import Act, JudgeInput
 from spanwatch.runtime.kafka.context import Context
 from spanwatch.runtime.kafka.control import read_control_topic
 from spanwatch.runtime.kafka.framing import Outgoing, frame
@@ -28,7 +28,7 @@ class Worker:
 
     def __init__(self, context: Context, topics: Mapping[str, int], fail: Callable[[BaseException], None]) -> None:
         self.context = context
-        self.ownership = Ownership(context, topics, fail)
+        self.ownership = Ownership(context, fail)
         self.queries = FleetQueries(context, self.ownership)
         self.ticker = Ticker(context, self.ownership)
         self._backpressure = Backpressure()
@@ -63,11 +63,13 @@ class Worker:
             raise Overloaded("the workers are catching up with Kafka", 2)
         self._backpressure.add(now, len(spans))
         records: list[Outgoing] = []
-        for number, part in by_trace(spans, context.partitions).items():
+        for number, part in by_trace(context.older.readable(spans), context.partitions).items():
             records += frame(context.topics.steps, number, SpanBatch([Arrival(now, part)]))
         await self._write(records)
 
     async def send_command(self, message: JudgeInput) -> None:
+        if isinstance(message, Act):
+            self.context.older.refuse("an action on an alert")
         number = partition_of_agent(message.agent, self.context.partitions)
         await self._write(await asyncio.to_thread(frame, self.context.topics.runs, number, Command(message)))
 
