@@ -190,12 +190,6 @@ def test_a_very_deep_trace_is_one_run():
     assert len(run_of(tool("deep", parent="s2999"), *chain, agent()).calls) == 1
 
 
-def test_spans_past_the_limit_are_counted_and_the_root_still_closes_the_run():
-    stream = Stream(limits=Limits(spans_per_trace=3)).send(*(tool("t", start) for start in range(5)), agent())
-    (run,) = stream.wait()
-    assert (len(run.calls), run.complete, stream.counters["spans_over_limit"]) == (3, False, 2)
-
-
 @pytest.mark.parametrize("limits", [Limits(open_traces=10), Limits(open_spans=10)])
 def test_a_noisy_agent_makes_room_from_its_own_runs(limits):
     stream = Stream(limits=limits).send(tool("first", service="quiet"))

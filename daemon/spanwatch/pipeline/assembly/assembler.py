@@ -31,7 +31,12 @@ class Limits:
     """The most that an assembler holds at once."""
 
     spans_per_trace: int = 10_000
-    """A tenth more is allowed for outcomes and for spans that may end a run."""
+    """Past this, only calls are taken, and a tenth more of outcomes and of spans that may end a run.
+
+    Plain spans are counted apart, and are pruned whenever this many more have come.
+    """
+    spans_with_calls: int = 100_000
+    """A trace that grows past this is judged in parts, since no call may go unjudged."""
     open_traces: int = 100_000
     open_spans: int = 1_000_000
     closed_traces: int = 100_000
@@ -120,6 +125,8 @@ class Assembler:
             self._hold(trace, arrived, now)
             if trace.wake is None and (trace.due or reopens or not trace.active or not trace.spans):
                 self._wake(trace, now + self._grace)
+            if trace.size > limits.spans_with_calls:
+                self._close_early(trace, now, may_prune=True)
             if len(items) > limits.open_traces or self._open_spans > limits.open_spans:
                 self._make_room(now)
 
@@ -171,6 +178,7 @@ class Assembler:
         for trace in saved.open:
             self._open.put(trace.trace_id, trace.owner, trace)
             self._open_spans += trace.size
+            trace.count_plain()
         self._wakes = sorted((trace.wake, trace.trace_id) for trace in saved.open if trace.wake is not None)
         self._looping = dict.fromkeys(saved.looping)
         closer = self._closer
@@ -193,7 +201,8 @@ class Assembler:
 
     def _hold(self, trace: OpenTrace, spans: list[ReducedSpan], now: float) -> None:
         limit = self._limits.spans_per_trace
-        room = room_before = limit - trace.size
+        size_before = trace.size
+        room = limit - (size_before - trace.plain)
         loop_tops = self._closer.loop_tops
         for span in spans:
             role = span.role
@@ -203,14 +212,16 @@ class Assembler:
                 may_end_run = True
             if key in held:
                 self.counters["spans_duplicate"] += 1
-            elif room <= 0 and not ((may_end_run or role is OUTCOME) and -room <= limit // 10):
+            elif room <= 0 and not _is_held_past_limit(trace, span, may_end_run, limit // 10):
                 self.counters["spans_over_limit"] += 1
                 trace.truncated = True
             else:
-                room -= 1
                 held[key] = span
                 span.trace_id = trace.trace_id  # Equal already; sharing one string saves memory.
-                if not trace.active and role is not PLAIN:
+                if role is PLAIN:
+                    trace.plain += 1
+                else:
+                    room -= 1
                     trace.active = True
                 if may_end_run:
                     trace.due[key] = now + self._grace
@@ -218,7 +229,21 @@ class Assembler:
                 is_watched = role is TOOL and (spans[-1].parent_id or spans[-1].role >= NOTE)
                 if is_watched and (repeated := loops.count_call(trace, span, self._repeat_limits)):
                     self._looping[trace.trace_id, repeated] = None
-        self._open_spans += room_before - room
+        self._open_spans += trace.size - size_before
+        if trace.plain - trace.plain_kept > limit:
+            self._prune(trace)
+
+    def _prune(self, trace: OpenTrace) -> int:
+        dropped = trace.prune()
+        self._open_spans -= dropped
+        self.counters["plain_spans_dropped"] += dropped
+        return dropped
+
+    def _close_early(self, trace: OpenTrace, now: float, may_prune: bool) -> None:
+        """Close a trace to make room, unless its plain spans can give up a tenth of its places."""
+        if not (may_prune and self._prune(trace) * 10 > trace.size):
+            self.counters["traces_closed_early"] += 1
+            self._examine(trace, now, final=True)
 
     def _wake(self, trace: OpenTrace, at: float) -> None:
         trace.wake = at
@@ -229,8 +254,7 @@ class Assembler:
         while (by_count := len(self._open.items) > limits.open_traces) or self._open_spans > limits.open_spans:
             count = 1 + len(self._open.items) // 100
             for trace_id in self._open.oldest_of_largest(count, None if by_count else lambda trace: trace.size):
-                self.counters["traces_closed_early"] += 1
-                self._examine(self._open.items[trace_id], now, final=True)
+                self._close_early(self._open.items[trace_id], now, may_prune=not by_count)
 
     def _announce_loops(self) -> None:
         for trace_id, key in self._looping:
@@ -265,7 +289,8 @@ class Assembler:
             return
         self._open_spans += trace.size
         if finished:
-            trace.repeats = None
+            trace.repeats, trace.reserve_used = None, 0
+            trace.count_plain()
             trace.due = {span_id: due for span_id, due in trace.due.items() if span_id in trace.spans}
         self._wake_when_due(trace, plain_until, now)
 
@@ -299,3 +324,13 @@ class Assembler:
                 trace.spans[span_id].entry for span_id in trace.due if trace.due[span_id] > now
             )
             self._wake(trace, now + self._grace if can_wait else min(waiting))
+
+
+def _is_held_past_limit(trace: OpenTrace, span: ReducedSpan, may_end_run: bool, reserve: int) -> bool:
+    """Calls may be known only from a model's messages or from log records."""
+    if span.role is PLAIN or span.call or span.tool_requests or span.tool_results or span.finished_calls:
+        return True
+    if not (may_end_run or span.role is OUTCOME) or trace.reserve_used > reserve:
+        return False
+    trace.reserve_used += 1
+    return True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import inf
+
 from spanwatch.pipeline.assembly import closing
 from spanwatch.pipeline.assembly.closed import ClosedRun, ClosedTraces, has_id, id_checksums
 from spanwatch.pipeline.assembly.fair_queue import FairQueue
@@ -22,6 +24,7 @@ COUNTERS = (
     "spans_late",
     "spans_outside_runs",
     "spans_over_limit",
+    "plain_spans_dropped",
     "traces_closed_early",
     "traces_forgotten_early",
     "outcomes_late",
@@ -83,10 +86,13 @@ class RunCloser:
         """Deal with the spans that belong to a trace's closed runs, and return those that may belong to another."""
         closed = self.closed.runs(trace_id)
         seen = b"".join(run.seen for run in closed)
+        # What began after an unfinished run's last span is new. Among very many checksums, it might match by chance.
+        new_from = inf if any(run.complete for run in closed) else max(run.ended for run in closed)
+        kept = [span for span in spans if span.is_span and span.start > new_from]
+        spans = [span for span in spans if not (span.is_span and span.start > new_from)] if kept else spans
         fresh = [span for span in spans if not has_id(span.span_id if span.is_span else note_key(span), seen)]
         self.counters["spans_duplicate"] += len(spans) - len(fresh)
-        more_runs = is_open or any(PLAIN < span.role < EVALUATOR for span in fresh)
-        kept = []
+        more_runs = is_open or any(PLAIN < span.role < EVALUATOR for span in (*kept, *fresh))
         for span in fresh:
             link = span.parent_id if span.is_span else span.span_id
             run = _run_holding(link, closed) if has_id(link, seen) else None

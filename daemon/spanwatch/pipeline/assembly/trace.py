@@ -5,7 +5,7 @@ from __future__ import annotations
 import msgspec
 from msgspec import Struct, field
 
-from spanwatch.pipeline.extract.reduced_span import OUTCOME, ReducedSpan
+from spanwatch.pipeline.extract.reduced_span import OUTCOME, PLAIN, ReducedSpan
 from spanwatch.privacy import digest
 from spanwatch_detectors.facts import AgentKey
 
@@ -34,10 +34,41 @@ class OpenTrace(Struct, omit_defaults=True, gc=False):
     """The ids of the spans of each distinct call, once there are enough calls for a loop."""
     reported: dict[str, int] | None = None
     """The repeats of each tool that have been announced."""
+    plain: int = 0
+    """How many of its spans are plain."""
+    plain_kept: int = 0
+    """How many were left when it was last pruned."""
+    reserve_used: int = 0
+    """How many outcomes, and spans that may end a run, it has taken past the limit."""
 
     @property
     def size(self) -> int:
         return len(self.spans) + len(self.notes)
+
+    def count_plain(self) -> None:
+        self.plain = sum(span.role is PLAIN for span in self.spans.values())
+        self.plain_kept = min(self.plain_kept, self.plain)
+
+    def prune(self) -> int:
+        """Drop the plain spans that link no other span and add nothing to a run, and return their number."""
+        wanted = {span.parent_id for span in self.spans.values()} | {note.span_id for note in self.notes.values()}
+        labels_kept, before = set(), len(self.spans)
+        for span in list(self.spans.values()):
+            if span.role is not PLAIN or span.span_id in wanted or not span.parent_id or _adds_to_run(span):
+                continue
+            # Baggage puts the same labels on every span.
+            if span.labels and (labels := _encode((span.agent, span.labels))) not in labels_kept:
+                labels_kept.add(labels)
+            else:
+                del self.spans[span.span_id]
+                self.due.pop(span.span_id, None)
+        self.count_plain()
+        self.plain_kept = self.plain
+        return before - len(self.spans)
+
+
+def _adds_to_run(span: ReducedSpan) -> bool:
+    return bool(span.attributes or span.paused or span.refused or span.cancelled)
 
 
 def note_key(span: ReducedSpan) -> str:

@@ -13,7 +13,7 @@ _LOSSES = {
     "attributes_dropped": "values that detectors ask for and could not use, such as text in place of a number",
     "spans_late": "spans that came after their run had closed",
     "spans_over_limit": "spans past the limit of one trace",
-    "traces_closed_early": "traces closed early because too many were open",
+    "traces_closed_early": "traces closed early because too many were open, or one had too many spans",
     "outcomes_unmatched": "outcomes that found no run",
     "future_dated": "runs dated far ahead of all others, which were judged last",
     "agents_overflow": "runs not judged because there were too many agents",
