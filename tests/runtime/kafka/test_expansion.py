@@ -1,5 +1,6 @@
 """Compressed batches as a broker hands them over, read through aiokafka's own fetcher."""
 
+import gc
 import random
 import tracemalloc
 
@@ -55,6 +56,18 @@ def test_a_large_batch_is_never_held_whole(codec):
         assert tracemalloc.get_traced_memory()[1] < 75 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_a_half_read_batch_is_freed_without_the_garbage_collector():
+    data = batch([bytes(1 << 20)] * 10, "zstd")
+    gc.disable()
+    tracemalloc.start()
+    try:
+        next(records(data))
+        assert tracemalloc.get_traced_memory()[0] < 1 << 20
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])

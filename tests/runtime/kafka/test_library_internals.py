@@ -86,7 +86,7 @@ async def test_aiokafka_keeps_the_parts_of_its_clients_where_we_look():
 
 def test_these_tests_list_each_private_name_that_the_runtime_reads_from_another_object():
     listed = {name for path in OF_THE_PRODUCER + OF_THE_CONSUMER + OF_THE_APP for name in path.split(".")}
-    listed.update(*OVERRIDES.values())
+    listed.update(*OVERRIDES.values(), ["_replace", "_unpack_records"])
     for file in Path(faust_adapter.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Attribute) and node.attr.startswith("_") and not node.attr.endswith("__"):
@@ -94,4 +94,4 @@ def test_these_tests_list_each_private_name_that_the_runtime_reads_from_another_
                     "stateful",
                     "super()",
                 )
-                assert ours or node.attr in listed | {"_replace"}, f"{file.name}:{node.lineno} reads {node.attr}"
+                assert ours or node.attr in listed, f"{file.name}:{node.lineno} reads {node.attr}"

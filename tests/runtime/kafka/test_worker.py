@@ -2,7 +2,7 @@ import time
 from datetime import datetime
 
 import pytest
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 
 from spanwatch.edges.notify.alertmanager import MIN_LIFETIME
@@ -117,26 +117,7 @@ def test_a_reloaded_rule_applies_and_a_command_to_any_worker_reaches_the_owner(b
     assert [each["resolution"] for each in cluster.documents("alerts")] == [None, "reset"]
 
 
-def test_records_that_retention_removed_unread_are_counted_and_reading_goes_on(broker, cluster):
-    cluster.create_span_topic()
-    broker.produce(cluster.spans, [{"value": as_protobuf(recent_run(n)), "partition": 0} for n in range(1, 6)])
-    partition = TopicPartition(cluster.spans, 0)
-
-    async def lose_two_of_the_last_four(admin):
-        async with AIOKafkaConsumer(
-            bootstrap_servers=broker.address, group_id=cluster.prefix, enable_auto_commit=False
-        ) as earlier:
-            earlier.assign([partition])
-            await earlier.commit({partition: 1})
-        await admin.delete_records({partition: RecordsToDelete(3)})
-
-    broker.admin(lose_two_of_the_last_four)
-    cluster.add_worker()
-    cluster.wait_for_runs(2)
-    assert cluster.metric("spanwatch_kafka_expired_records_total") == 2
-
-
-def test_sigterm_hands_over_without_anything_to_repeat_and_latest_skips_only_what_came_before(broker, cluster):
+def test_sigterm_leaves_nothing_to_repeat_and_latest_skips_only_what_came_before_and_expiry_is_counted(broker, cluster):
     cluster.settings["kafka_starting_offset"] = "latest"
     cluster.create_span_topic()
     broker.produce(cluster.spans, [as_protobuf(recent_run(1, service="before"))])
@@ -146,6 +127,10 @@ def test_sigterm_hands_over_without_anything_to_repeat_and_latest_skips_only_wha
     cluster.wait_for_runs(20)
     assert cluster.terminate(first) == 0
 
+    expiring = TopicPartition(cluster.spans, 0)
+    broker.produce(cluster.spans, [{"value": as_protobuf(recent_run(n)), "partition": 0} for n in (25, 26)])
+    end = sum(record.partition == 0 for record in broker.records(cluster.spans))
+    broker.admin(lambda admin: admin.delete_records({expiring: RecordsToDelete(end)}))
     broker.admin(lambda admin: admin.create_partitions({cluster.spans: NewPartitions(SOURCE_PARTITIONS + 1)}))
     meanwhile = [{"value": as_protobuf(recent_run(30 + n, service="meanwhile")), "partition": n} for n in (0, 3)]
     broker.produce(cluster.spans, meanwhile)
@@ -153,6 +138,7 @@ def test_sigterm_hands_over_without_anything_to_repeat_and_latest_skips_only_wha
     cluster.wait_for_runs(2, agent="meanwhile")
     assert cluster.runs_by_agent() == {"support": 20, "meanwhile": 2}
     assert cluster.metric("spanwatch_kafka_repeats_total") == 0
+    assert cluster.metric("spanwatch_kafka_expired_records_total") == 2
     assert "Traceback" not in first.log
 
 

@@ -5,6 +5,7 @@ aiokafka expands a batch whole, and a batch within the broker's limit of 1 MB ma
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +26,7 @@ _LENGTH, _MAGIC, _CODEC, _COUNT, _RECORDS = slice(8, 12), 16, 22, 57, 61
 _GZIP, _SNAPPY, _LZ4 = 1, 2, 3
 _RECORD_HEAD = 32
 """A record's length, attributes, timestamp and offset take fewer bytes than this."""
+_unpack_records = fetcher.PartitionRecords._unpack_records
 
 
 class Unexpanded(bytes):
@@ -35,7 +37,13 @@ class Unexpanded(bytes):
 
 def expand_by_record() -> None:
     """Make all of aiokafka's consumers read through this module."""
-    fetcher.MemoryRecords = _Batches
+    fetcher.MemoryRecords, fetcher.PartitionRecords = _Batches, _Records
+
+
+class _Records(fetcher.PartitionRecords):  # type: ignore[misc]
+    def _unpack_records(self) -> Any:
+        """Avoid a reference cycle, which would keep each half-read batch until the next full garbage collection."""
+        return _unpack_records(weakref.proxy(self))
 
 
 class _Batches:
