@@ -103,7 +103,8 @@ class SourcePartition(Partition):
             return Batch()
         if isinstance(record.value, Unexpanded):
             raise DecodeError(record.value.reason)
-        return decode(record.value or b"", _SIGNALS.get(named, self._signal))
+        selection = self._context.span_reader().selection
+        return decode(record.value or b"", _SIGNALS.get(named, self._signal), selection=selection)
 
     async def _reduce(self, batch: Batch) -> list[ReducedSpan]:
         reader = self._context.span_reader()
