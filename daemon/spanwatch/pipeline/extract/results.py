@@ -7,6 +7,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from spanwatch.pipeline.extract.summaries.wording import pattern_for
 from spanwatch.pipeline.extract.values import parsed, word_set
 from spanwatch.privacy import redact
 
@@ -17,13 +18,8 @@ _MAX_DEPTH = 3
 _MAX_KEYS_LENGTH = 2000
 _SHORT_RESULT = 200
 
-_NOTHING = re.compile(
-    r"(?:|\[\s*\]|\{\s*\}|\(\)|\"\"|''|null|none|nil|undefined)$"
-    r"|(?:sorry, )?(?:(?:there (?:are|were|is|was)|found|\w+ returned) )?(?:no|0|zero) (?!error|problem|conflict)"
-    r"(?:[\w-]+ ){0,3}?"
-    r"(?:(?:results?|match(?:es)?|hits|documents?|records?|rows|items|entries|data)\b|found\b)"
-    r"|nothing (?:was )?(?:found|matched)|(?:could not|couldn't|did not|didn't) find any"
-)
+_NO_VALUE = r"""(?:|\[\s*\]|\{\s*\}|\(\)|""|''|null|none|nil|undefined)$"""
+_NOTHING = re.compile(f"{_NO_VALUE}|{pattern_for('nothing_found')}")
 _COLLECTIONS = word_set(
     "results result items hits documents docs data matches rows records entries chunks passages nodes edges sources"
 )

@@ -27,6 +27,7 @@ _CONTENT = word_set(
 _NEWLY_UNWRAPPED = re.compile(r"""\[?\{'|\{"(?:kwargs|blocks|args": \[\], "san)|\[?[\w(]{1,60}=""")
 # Only English errors and small talk used to be recognised. RE2 finds so many alternatives in one pass.
 _NEW_ERRORS = [pattern_for(key, but="en") for key in ("error_opening", "permission", "transient")]
+_NEW_ERRORS.append("(?:missing required|received unexpected) (?:argument|parameter)|tool call (?:with name|arguments)")
 _NEW_ERROR = re2.compile("|".join([*_NEW_ERRORS, *(f'"{key}"' for key in words_for("error_keys", but="en"))]).encode())
 _NEW_COURTESIES = "|".join(words_for("courtesies", but="en") + words_for("closings", but="en")).replace("_", ".{1,9}")
 _NEW_COURTESY = re2.compile(rf"(?:^|\W)(?:{_NEW_COURTESIES})(?:\W|$)".encode())

@@ -6,6 +6,7 @@ import pytest
 
 from spanwatch.pipeline.extract.failures import is_error, kind_of
 from spanwatch.pipeline.extract.prompts import is_small_talk
+from spanwatch.pipeline.extract.results import shape_of
 from tests.pipeline.extract.summaries.test_reader import kinds, read
 
 
@@ -95,6 +96,11 @@ def test_an_added_phrase_is_found_in_an_unreadable_answer():
         ("Error: no tienes permiso", "permission"),
         ("Se agotó el tiempo de espera", "transient"),
         ("No se pudo crear el pedido", "other"),
+        ("The tool call with name `desk-book` is not part of the provided tools, please try again", "other"),
+        ("Missing required argument(s): ['city']. Please revise the arguments", "other"),
+        ("Received unexpected argument(s): ['town']. Please revise the arguments", "other"),
+        ("The tool call arguments are malformed. Arguments must be in JSON format.", "other"),
+        ("There are `2` tool call arguments required and only `1` received.", "other"),
     ],
 )
 def test_a_tool_error_is_found_and_sorted(result, kind):
@@ -111,10 +117,29 @@ def test_a_tool_error_is_found_and_sorted(result, kind):
         "Foutloos afgerond",
         "Errores corregidos: 3",
         "Keine Treffer",
+        "Missing required arguments are reported by the parser.",
     ],
 )
 def test_a_report_about_errors_is_no_error(result):
     assert not is_error(result)
+
+
+@pytest.mark.parametrize(
+    ("empty", "other"),
+    [
+        ("Keine Treffer", "Keine Fehler gefunden"),
+        ("Es wurden keine passenden Dokumente gefunden.", "Keine Sorge, die Lieferung kommt morgen."),
+        ("Aucun résultat.", "Aucune erreur trouvée"),
+        ("Il n'y a pas de données pour cette période", "Pas de frais de port"),
+        ("Geen resultaten gevonden", "Geen fouten gevonden"),
+        ("Niets gevonden.", "Geen toeslag voor bagage"),
+        ("No se encontraron resultados", "No se encontraron errores"),
+        ("Sin coincidencias", "Sin gluten"),
+    ],
+)
+def test_a_result_that_says_nothing_was_found_is_empty(empty, other):
+    assert shape_of(empty)[0] and not shape_of(other)[0]
+    assert not is_error(empty)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from spanwatch.pipeline.extract.summaries import screen
 from spanwatch.pipeline.extract.summaries.language import load_language
 from spanwatch.pipeline.extract.summaries.pipeline import Pipeline, load_pipeline
 from spanwatch.pipeline.extract.summaries.reader import MAX_PASSAGES, MAX_SENTENCE, SummaryReader
@@ -243,7 +244,22 @@ def test_spacy_does_not_keep_every_word_it_has_seen():
     assert len(pipeline.nlp.vocab.strings) < start + 3050
 
 
-def test_an_answer_without_a_cue_loads_neither_spacy_nor_another_language():
+def test_the_screen_remembers_a_bounded_number_of_words(monkeypatch):
+    monkeypatch.setattr(screen, "MAX_REMEMBERED", 20)
+    words = screen.Screen(load_language(LANGUAGES / "en"))
+    filler = " ".join(first + second for first in "abcdefgh" for second in "stuvwxyz")
+    assert words.suspects(f"{filler}.\n{TROUBLE}")[-1] == (len(filler) + 2, len(filler) + 2 + len(TROUBLE))
+    assert len(words) <= 20
+
+
+@pytest.mark.parametrize(
+    "opening", ["Done → 😀 İstanbul, 東京. ", "Is that all? ", "Here it is!\n\n  - ", "Ask Dr. Wu. "]
+)
+def test_the_quoted_sentence_is_found_after_any_opening(opening):
+    assert [each.sentence for each in read(opening + TROUBLE).admissions] == [TROUBLE]
+
+
+def test_an_answer_without_a_suspect_sentence_loads_neither_spacy_nor_another_language():
     script = (
         "import sys; from spanwatch.pipeline.extract.summaries.reader import Phrases, SummaryReader;"
         "from spanwatch.pipeline.extract.summaries.language import load_language;"

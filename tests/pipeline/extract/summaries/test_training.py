@@ -38,7 +38,7 @@ def test_choices_in_a_line_are_taken_in_step():
 def test_the_grammar_names_only_classes_that_exist(code):
     grammar = load_language(LANGUAGES / code).grammar
     patterns = [each for group in (grammar.evidence | grammar.context).values() for each in group]
-    named = set(" ".join([*patterns, *grammar.cues, grammar.faults]).replace("|", " ").replace("!", "").split())
+    named = set(" ".join([*patterns, grammar.faults]).replace("|", " ").replace("!", "").split())
     assert named - {name.upper() for name in grammar.exact + grammar.stemmed} <= {"^", "$", ",", "~", "..."}
 
 

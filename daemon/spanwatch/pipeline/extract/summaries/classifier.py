@@ -29,7 +29,7 @@ _ZERO = 1 << _SCORE_BITS - 1
 """Added to each score, so that none is negative and borrows from its neighbour."""
 _SHORT_ANSWER = 250
 _HIGHEST_ODDS = 4
-_PERSONAL = frozenset({"I", "WE", "ME", "SORRY"})
+PERSONAL = frozenset({"I", "WE", "ME", "SORRY"})
 
 Label = tuple[str, float]
 """A sentence's label, and the chance that it tells of trouble."""
@@ -52,12 +52,17 @@ class Classifier:
         return max(KINDS if chance > 0.5 else UNTROUBLED, key=by_label.__getitem__), chance
 
 
+def least_odds(length: int) -> float:
+    """The odds of trouble below which no sentence counts, in an answer of this length."""
+    # Each further sentence is another chance of a false match, so a long answer needs better odds.
+    return 1 if length <= _SHORT_ANSWER else min(length / _SHORT_ANSWER, _HIGHEST_ODDS)
+
+
 def needed_odds(length: int, classes: Set[str]) -> float:
     """The odds of trouble at which a sentence with these word classes counts, in an answer of this length."""
-    # Each further sentence is another chance of a false match, so a long answer needs better odds.
-    odds = min(length / _SHORT_ANSWER, _HIGHEST_ODDS)
-    # There, an impersonal sentence is more often what the agent found than how it fared.
-    return odds * odds if _PERSONAL.isdisjoint(classes) else odds
+    odds = least_odds(length)
+    # In a long answer, an impersonal sentence is more often what the agent found than how it fared.
+    return odds * odds if PERSONAL.isdisjoint(classes) else odds
 
 
 def _packed(weights: list[int]) -> int:

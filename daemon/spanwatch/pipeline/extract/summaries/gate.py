@@ -1,4 +1,4 @@
-"""The cheap tests in front of spaCy, which most answers never get past."""
+"""The test between the screen and spaCy, which scores a sentence by its words, their classes and pairs of both."""
 
 from __future__ import annotations
 
@@ -7,26 +7,24 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from itertools import combinations, pairwise
+from operator import itemgetter
 
 import msgspec
-import re2
 
 from spanwatch.pipeline.extract.summaries.classifier import BIAS, SCALE, needed_odds
 from spanwatch.pipeline.extract.summaries.language import STEM_MARK, Language
 from spanwatch.pipeline.extract.summaries.prose import letters_of, words_of
+from spanwatch.pipeline.extract.summaries.screen import Place
+from spanwatch.pipeline.extract.summaries.word_search import any_of, word_search
+from spanwatch.pipeline.extract.summaries.wording import load_wordings
 
-SUCCESS, NOT_SUCCESS, CITES_RULE = "+SUCCESS", "+NOT_SUCCESS", "+CITES_RULE"
-"""What the gate reports beside the word classes."""
-MIN_SCORE = -1.0 * SCALE
-"""The lowest log odds of trouble or refusal, by a passage's rough words, at which it is read."""
+MIN_SCORE = -1.1 * SCALE
+"""The lowest log odds of trouble or refusal, by a sentence's rough words, at which it is read."""
 MAX_PASSAGE = 2000
 """Characters of a passage that are read."""
 _REMEMBERED = 1024
-_MAX_MEMORY = 32 << 20
-_IDLE_CLASSES = ("BE", "HAVE", "AND", "AS", "ANY", "NOW", "PAUSE", "QUESTION", "QUOTED", "NUMBER")
-_AGAINST_SUCCESS = (NOT_SUCCESS, "NOT", "NONE")
-_LIKELY_STOP = re.compile(r"\. +(?=[A-ZÀ-Ý])")
-_STOP = re.compile(r"[.!][*_)]*\s")
+_IDLE_CLASSES = ("BE", "HAVE", "AND", "AS", "ANY", "NOW", "PAUSE", "QUESTION", "QUOTED", "NUMBER", "STATUS")
+_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 
 Classes = frozenset[str]
 Feature = str | tuple[str, ...]
@@ -34,51 +32,36 @@ Feature = str | tuple[str, ...]
 
 
 class Gate:
-    """One pass over a text finds its word classes. A passage with a cue among them is then scored by its words."""
-
     def __init__(self, language: Language) -> None:
         self._language = language
-        lexicon = language.lexicon
         patterns = {name: self._any_form(each) for name, each in language.classes.items() if name not in _IDLE_CLASSES}
         patterns["NUMBER"] = " [0-9]"
         if language.first_person_endings:
             patterns["I"] += f"|(?:{'|'.join(language.first_person_endings)}) "
-        lists = {SUCCESS: lexicon.success, NOT_SUCCESS: lexicon.not_success, CITES_RULE: lexicon.rule_words}
-        for name, words in lists.items():
-            if words:
-                patterns[name] = f" (?:{'|'.join(words.split()).replace('_', ' +')}) "
         self._names = list(patterns)
-        self._success = {at for at, name in enumerate(patterns) if name == SUCCESS}
-        self._denials = {at for at, name in enumerate(patterns) if name in _AGAINST_SUCCESS}
-        # Each cue has a bit for either half, and each class has the bits of the halves that name it.
-        self._cues = len(cues := language.grammar.cues)
-        halves = [cue.split()[side].split("|") for side in (0, -1) for cue in cues]
-        self._bits = [sum(1 << at for at, half in enumerate(halves) if name in half) for name in patterns]
-        options = re2.Options()
-        options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, _MAX_MEMORY
-        self._search = re2.Set.SearchSet(options)
-        for pattern in patterns.values():
-            self._search.Add(pattern.encode())
-        self._search.Compile()
-        # A stop after a short word or number may mark an abbreviation or an ordinal. Those stops, and what a contrast
-        # continues, are left to spaCy.
+        self._search = word_search(patterns.values())
+        self._rule_words = word_search([any_of(language.lexicon.rule_words)])
+        # A stop after a short word or number may mark an abbreviation or an ordinal. Unless a common word follows,
+        # those stops are left to spaCy, and so is what a contrast continues.
         contrasts = "|".join(re.escape(word.capitalize()) for word in language.classes["CONTRAST"])
+        common = "|".join(load_wordings(language.folder.parent)[language.code].common.title().split())
         self._certain_stop = re.compile(
-            rf"[.!?](?:(?<=[a-zß-ÿ]{{4}}.)|(?<=[\d.]\d\d.)|(?<=[!?])) +(?=[A-ZÀ-Ý])(?!(?:{contrasts})\b)"
+            rf"[.!?](?:(?<=[a-zß-ÿ]{{4}}.)|(?<=[\d.]\d\d.)|(?<=[!?])|(?<![\d.].)(?<![. ]\w.)(?= +(?:{common}) ))"
+            rf" +(?=[A-ZÀ-Ý])(?!(?:{contrasts})\b)"
         )
-        # Many cues are in stock phrases, such as `Let me know if you need anything`.
+        self._contrast = re.compile(rf" (?:{contrasts})\b")
+        # Many suspects are stock phrases, such as `Let me know if you need anything`.
         self._score = lru_cache(_REMEMBERED)(self._score_anew)
 
-    def scan(self, letters: bytes) -> tuple[Classes, bool]:
-        """The classes in a text that `letters_of` has prepared, and whether they make a cue.
+    def classes(self, letters: bytes) -> Classes:
+        """The classes in a text that `letters_of` has prepared.
 
         They may be too many, as a phrase does not hide the classes of its words.
         """
-        matches = self._search.Match(letters) or ()
-        return frozenset(map(self._names.__getitem__, matches)), self._make_cue(matches)
+        return frozenset(map(self._names.__getitem__, self._search(letters) or ()))
 
-    def has_cue(self, text: str) -> bool:
-        return self._make_cue(self._search.Match(letters_of(text)) or ())
+    def cites_rule(self, letters: bytes) -> bool:
+        return bool(self._rule_words(letters))
 
     def passages(self, line: str) -> Iterator[tuple[int, str]]:
         """The parts of a line, each of one or more whole sentences, with their positions."""
@@ -88,40 +71,42 @@ class Gate:
             start = stop.end()
         yield start, line[start:]
 
-    def passes(self, passage: str, length: int) -> bool:
-        """Whether spaCy should read a passage of an answer that has this length."""
-        # Each likely sentence is also scored alone, as a harmless one must not outweigh its neighbour.
-        parts = _LIKELY_STOP.split(passage)
-        for sentence in parts if len(parts) == 1 else [*parts, passage]:
-            letters = letters_of(sentence[:MAX_PASSAGE])
-            if self._make_cue(self._search.Match(letters) or ()):
-                score, classes = self._score(letters)
-                if score >= MIN_SCORE + SCALE * math.log(max(1, needed_odds(length, classes))):
-                    return True
+    def passes(self, text: str, place: Place) -> bool:
+        """Whether spaCy should read the sentence at this place of an answer."""
+        start, end = place
+        sentence = text[start : min(end, start + MAX_PASSAGE)]
+        if self._is_likely(sentence, len(text)):
+            return True
+        # A contrast may need the sentence that it continues.
+        if start > 1 and self._contrast.match(text, start - 1):
+            before = text[max(0, start - MAX_PASSAGE) : start - 1].rpartition(". ")[2]
+            return self._is_likely(f"{before} {sentence}", len(text))
         return False
 
-    def claims_success(self, line: str) -> bool:
-        # A question keeps its mark through the split.
-        for sentence in _STOP.split(line.replace("?", "?.")):
-            matches = self._search.Match(letters_of(sentence)) or ()
-            if not self._success.isdisjoint(matches) and self._denials.isdisjoint(matches) and "?" not in sentence:
-                return True
-        return False
+    def _is_likely(self, sentence: str, length: int) -> bool:
+        score, classes = self._score(gate_letters(sentence))
+        return score >= MIN_SCORE + SCALE * math.log(needed_odds(length, classes))
 
     @cached_property
     def _weights(self) -> dict[Feature, int]:
         stored = msgspec.json.decode((self._language.folder / "gate.json").read_bytes(), type=dict[str, int])
         return {tuple(name.split()) if " " in name else name: weight for name, weight in stored.items()}
 
-    def _score_anew(self, letters: bytes) -> tuple[int, Classes]:
-        classes, _ = self.scan(letters)
-        return sum(filter(None, map(self._weights.get, gate_features(letters, classes)))), classes
+    @cached_property
+    def _class_weights(self) -> list[list[int]]:
+        """A table with each pair of classes once, each single class on its diagonal, and a last row of zeros."""
+        names = [*self._names, "-"]
+        return [[self._weights.get(one if one == other else (one, other), 0) for other in names] for one in names]
 
-    def _make_cue(self, matches: Iterable[int]) -> bool:
-        bits = 0
-        for match in matches:
-            bits |= self._bits[match]
-        return bool(bits & bits >> self._cues)
+    def _score_anew(self, letters: bytes) -> tuple[int, Classes]:
+        """The sum of the weights of `gate_features`, without building the many pairs of classes."""
+        matches, words = self._search(letters) or (), letters.decode().split()
+        # With fewer than two indices, `itemgetter` would give no tuple.
+        pick = itemgetter(*matches, -1, -1)
+        score = sum(map(sum, map(pick, pick(self._class_weights))))
+        features: set[Feature] = {BIAS, *words, *pairwise(words)}
+        score += sum(filter(None, map(self._weights.get, features)))
+        return score, frozenset(map(self._names.__getitem__, matches))
 
     def _any_form(self, entries: Iterable[str]) -> str:
         """An expression for every inflection. Entries share their endings, which keeps the automaton small."""
@@ -146,6 +131,10 @@ class Gate:
         # A word that is not stemmed, such as `issued`, is no form of another.
         endings = [each for each in ("", *self._language.suffixes) if root + each not in self._language.unstemmed]
         return pattern + (STEM_MARK if len(endings) > len(self._language.suffixes) else f"(?:{'|'.join(endings)})")
+
+
+def gate_letters(sentence: str) -> bytes:
+    return letters_of(sentence).translate(_DIGITS_ALIKE)
 
 
 def gate_features(letters: bytes, classes: Classes) -> set[Feature]:

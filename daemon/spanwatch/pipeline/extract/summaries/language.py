@@ -21,7 +21,6 @@ class Grammar(msgspec.Struct, forbid_unknown_fields=True):
 
     exact: list[str]
     stemmed: list[str]
-    cues: list[str]
     faults: str
     evidence: dict[str, list[str]]
     context: dict[str, list[str]]

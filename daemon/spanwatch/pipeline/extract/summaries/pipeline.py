@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import spacy
 from spacy.attrs import IS_PUNCT, NORM  # type: ignore[import-not-found]
+from spacy.lang import char_classes
 from spacy.lang.lex_attrs import is_punct
 from spacy.language import Language as Nlp
 
@@ -17,6 +18,7 @@ from spanwatch.pipeline.extract.summaries.tidy import TidyText
 MAX_STRINGS = 50_000
 """spaCy keeps every word that it has seen; at this many the pipeline is built anew."""
 _REMEMBERED = 2048
+_SMALL_LETTERS = "a-zß-öø-ÿœ"
 
 
 class Labelled(NamedTuple):
@@ -33,13 +35,16 @@ class Labelled(NamedTuple):
 
 def build(language: Language, trained: bool = True) -> Nlp:
     """Untrained, it takes a text as one sentence and stops at its features, which is what training needs."""
-    nlp = spacy.blank(language.code)
+    nlp = _blank(language.code)
     # A token's norm is its stem. Shapes, prefixes and the like are unused, and are most of what a new word costs.
     nlp.vocab.lex_attr_getters = {NORM: language.stem, IS_PUNCT: is_punct}  # type: ignore[attr-defined]
     for lexeme in nlp.vocab:
         lexeme.norm_ = language.stem(lexeme.text)
     # Tidying has left no address and no hyphen, which these slow expressions look for.
-    nlp.tokenizer.token_match = nlp.tokenizer.url_match = None  # type: ignore[union-attr]
+    for expression in ("token_match", "url_match"):
+        # Each assignment makes the tokenizer load its exceptions again.
+        if getattr(nlp.tokenizer, expression):
+            setattr(nlp.tokenizer, expression, None)
     config = {"folder": str(language.folder)}
     nlp.add_pipe("sentencizer", config={"punct_chars": [".", "!", "?"] if trained else ["\n"]})
     nlp.add_pipe("spanwatch_word_classes", config=config)
@@ -48,6 +53,15 @@ def build(language: Language, trained: bool = True) -> Nlp:
     if trained:
         nlp.add_pipe("spanwatch_labels", config=config)
     return nlp
+
+
+def _blank(code: str) -> Nlp:
+    """On import, spaCy's French takes seconds to compile hundreds of copies of the small letters of every script."""
+    every_letter, char_classes.ALPHA_LOWER = char_classes.ALPHA_LOWER, _SMALL_LETTERS
+    try:
+        return spacy.blank(code)
+    finally:
+        char_classes.ALPHA_LOWER = every_letter
 
 
 class Pipeline:

@@ -78,12 +78,12 @@ def hide_quotations(prose: str) -> str:
     return text
 
 
-def own_lines(text: str, lead_in: re.Pattern[str], wanted: Callable[[str], object]) -> Iterator[tuple[int, str]]:
+def own_lines(text: str, lead_in: re.Pattern[str], wanted: Callable[[int, str], bool]) -> Iterator[tuple[int, str]]:
     """The wanted lines with their positions, without block quotes and what `The email says:` and the like introduce."""
     relayed = None
     start = 0
     for line in text.split("\n"):
-        if line and wanted(line) and line.lstrip()[:1] != ">":
+        if line and wanted(start, line) and line.lstrip()[:1] != ">":
             if start and relayed is None:
                 relayed = _relayed_lines(text, lead_in)
             if not relayed or start not in relayed:

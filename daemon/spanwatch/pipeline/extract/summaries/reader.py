@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
 from spanwatch.pipeline.extract.summaries.classifier import KINDS, NONE, RECOVERED, REFUSAL, needed_odds
-from spanwatch.pipeline.extract.summaries.gate import CITES_RULE, MAX_PASSAGE, SUCCESS, Gate, load_gate
+from spanwatch.pipeline.extract.summaries.gate import MAX_PASSAGE, Gate, load_gate
 from spanwatch.pipeline.extract.summaries.identify import load_identifier
 from spanwatch.pipeline.extract.summaries.language import Language, load_language
 from spanwatch.pipeline.extract.summaries.prose import hide_quotations, letters_of, own_lines, plain, prose_of, words_of
+from spanwatch.pipeline.extract.summaries.screen import Place, Screen, load_screen
+from spanwatch.pipeline.extract.summaries.success import SuccessClaims
 from spanwatch.pipeline.extract.summaries.wording import LANGUAGES, load_wordings
 from spanwatch.rules.phrases import Phrases
 from spanwatch_detectors.facts import Admission, AdmissionKind
@@ -53,6 +56,29 @@ class _Found(NamedTuple):
     by_rule: bool = False
 
 
+class _Tests(NamedTuple):
+    """A language, with what reads it without spaCy."""
+
+    language: Language
+    screen: Screen
+    gate: Gate
+    claims_success: SuccessClaims
+
+
+class _Answer(Struct, gc=False):
+    prose: str
+    own: str
+    """The prose with its quotations hidden."""
+    letters: bytes
+    clipped: bool
+    readable: bool
+    tests: _Tests
+
+
+Passages = list[tuple[int, str]]
+"""Parts of an answer, with their positions."""
+
+
 class SummaryReader:
     """Cheap to build: readers share their languages and pipelines, and each is loaded when it is first needed."""
 
@@ -60,7 +86,6 @@ class SummaryReader:
         self._phrases = phrases
         self._folder = languages
         self._identify = load_identifier(languages)
-        self._loaded: dict[str, tuple[Language, Gate]] = {}
         self._relayed_keys = frozenset(words_of(" ".join(w.relayed_keys for w in load_wordings(languages).values())))
         added = (words_of(plain(text)) for texts in phrases.add.values() for text in texts)
         self._added_cues = frozenset(max(words, key=len) for words in added)
@@ -69,40 +94,34 @@ class SummaryReader:
 
     def warm(self) -> None:
         """Import spaCy and load English, so that the first answers need not wait for that."""
-        _pipeline(self._load(self._identify.default)[0])
-
-    def read_all(self, texts: Iterable[str]) -> list[Reading]:
-        return list(map(self.read, texts))
+        _pipeline(_load(self._folder, self._identify.default).language)
 
     def read(self, text: str) -> Reading:
+        return self.read_all([text])[0]
+
+    def read_all(self, texts: Iterable[str]) -> list[Reading]:
+        """Stage by stage, which keeps each stage's tables in the processor's cache."""
+        answers = list(map(self._prepared, texts))
+        suspects = [each.tests.screen.suspects(each.own) if each.readable else [] for each in answers]
+        passed = [_past_the_gate(each, some) if some else [] for each, some in zip(answers, suspects, strict=True)]
+        passages = list(map(self._worth_reading, answers, passed))
+        troubles = [self._trouble(each, some) if some else None for each, some in zip(answers, passages, strict=True)]
+        return [trouble or _untroubled(each) for each, trouble in zip(answers, troubles, strict=True)]
+
+    def _prepared(self, text: str) -> _Answer:
         prose, clipped = prose_of(text, self._relayed_keys)
         own = hide_quotations(prose)
         letters = letters_of(own)
         code = self._identify(own, letters)
-        language, gate = self._load(code or self._identify.default)
-        classes, cued = gate.scan(letters if code else b"")
-        passages = self._worth_reading(own, language, gate, cued) if cued or self._has_added_cue(own) else []
-        if len(passages) > MAX_PASSAGES:
-            passages, clipped = passages[: MAX_PASSAGES // 2] + passages[-(MAX_PASSAGES // 2) :], True
-        if clipped or (passages and any(len(each) > MAX_PASSAGE for _, each in passages)):
-            self.counters["answers_clipped"] += 1
-        if passages:
-            found, refuses = self._find(passages, language, readable=bool(code))
-            standing = [each for each in found if _stands(each, len(own), refuses or CITES_RULE in classes)]
-            if standing or refuses:
-                return Reading(_clearest(standing, prose), readable=bool(code), refuses=not standing)
-        if SUCCESS in classes:
-            claims = own_lines(own, language.lead_in, gate.claims_success)
-            # A line that a lead-in has cut short may have lost its claim.
-            if any(not own.startswith(":", start + len(line)) or gate.claims_success(line) for start, line in claims):
-                return _SUCCESS
-        return _PLAIN if code else _UNREADABLE
+        return _Answer(prose, own, letters, clipped, bool(code), _load(self._folder, code or self._identify.default))
 
-    def _load(self, code: str) -> tuple[Language, Gate]:
-        if code not in self._loaded:
-            language = load_language(self._folder / code)
-            self._loaded[code] = language, load_gate(language)
-        return self._loaded[code]
+    def _trouble(self, answer: _Answer, passages: Passages) -> Reading | None:
+        found, refuses = self._find(passages, answer.tests.language, answer.readable)
+        declines = refuses or (bool(found) and answer.tests.gate.cites_rule(answer.letters))
+        standing = [each for each in found if _stands(each, len(answer.own), declines)]
+        if standing or refuses:
+            return Reading(_clearest(standing, answer.prose), readable=answer.readable, refuses=not standing)
+        return None
 
     @cached_property
     def _own_phrases(self) -> OwnPhrases:
@@ -113,27 +132,39 @@ class SummaryReader:
     def _has_added_cue(self, text: str) -> bool:
         return bool(self._added_cues) and not self._added_cues.isdisjoint(words_of(text))
 
-    def _worth_reading(self, text: str, language: Language, gate: Gate, cued: bool) -> list[tuple[int, str]]:
-        """The passages that pass the gate or may hold an added phrase, and those just after that tell of a recovery."""
-        passages = []
-        reach = -1
-        adds = bool(self._added_cues)
-
-        def is_wanted(line: str) -> bool:
-            return reach >= 0 or (cued and gate.has_cue(line)) or (adds and self._has_added_cue(line))
-
-        for offset, line in own_lines(text, language.lead_in, is_wanted):
-            for start, passage in gate.passages(line):
-                if (cued and gate.passes(passage, len(text))) or (adds and self._has_added_cue(passage)):
-                    passages.append((offset + start, passage))
-                    reach = offset + start + len(passage) + _RECOVERY_REACH
-                elif offset + start > reach:
-                    reach = -1
-                elif (classes := gate.scan(letters_of(passage))[0]) & _SECOND_TRY and classes & _WENT_WELL:
-                    passages.append((offset + start, passage))
+    def _worth_reading(self, answer: _Answer, passed: list[int]) -> Passages:
+        adds = self._has_added_cue(answer.own)
+        passages = self._passages(answer, passed, adds) if passed or adds else []
+        clipped = answer.clipped
+        if len(passages) > MAX_PASSAGES:
+            passages, clipped = passages[: MAX_PASSAGES // 2] + passages[-(MAX_PASSAGES // 2) :], True
+        if clipped or (passages and any(len(each) > MAX_PASSAGE for _, each in passages)):
+            self.counters["answers_clipped"] += 1
         return passages
 
-    def _find(self, passages: list[tuple[int, str]], language: Language, readable: bool) -> tuple[list[_Found], bool]:
+    def _passages(self, answer: _Answer, passed: list[int], adds: bool) -> Passages:
+        """The passages that pass the gate or may hold an added phrase, and those just after that tell of a recovery."""
+        text, gate = answer.own, answer.tests.gate
+        passages = []
+        reach = -1
+
+        def passes(start: int, part: str) -> bool:
+            return bisect_left(passed, start) < bisect_left(passed, start + len(part))
+
+        def is_wanted(start: int, line: str) -> bool:
+            return adds or start <= reach or passes(start, line)
+
+        for offset, line in own_lines(text, answer.tests.language.lead_in, is_wanted):
+            for place, passage in gate.passages(line):
+                start = offset + place
+                if passes(start, passage) or (adds and self._has_added_cue(passage)):
+                    passages.append((start, passage))
+                    reach = start + len(passage) + _RECOVERY_REACH
+                elif start <= reach and _may_recover(gate.classes(letters_of(passage))):
+                    passages.append((start, passage))
+        return passages
+
+    def _find(self, passages: Passages, language: Language, readable: bool) -> tuple[list[_Found], bool]:
         """The admissions, and whether there is a refusal. In an unreadable answer only the rules' phrases count."""
         found: list[_Found] = []
         refuses = False
@@ -154,6 +185,29 @@ class SummaryReader:
                 elif sentence.label == REFUSAL:
                     refuses = True
         return found, refuses
+
+
+@cache
+def _load(folder: Path, code: str) -> _Tests:
+    language = load_language(folder / code)
+    return _Tests(language, load_screen(language), load_gate(language), SuccessClaims(language))
+
+
+def _past_the_gate(answer: _Answer, suspects: list[Place]) -> list[int]:
+    """Where the text of each sentence starts that is worth spaCy's time."""
+    text, (language, _, gate, _) = answer.own, answer.tests
+    sentences = (place for place in suspects if gate.passes(text, place))
+    return [end - len(text[start:end].lstrip()) for start, end in sentences if not language.is_aside(text[start:end])]
+
+
+def _untroubled(answer: _Answer) -> Reading:
+    if not answer.readable:
+        return _UNREADABLE
+    return _SUCCESS if answer.tests.claims_success(answer.own, answer.letters) else _PLAIN
+
+
+def _may_recover(classes: frozenset[str]) -> bool:
+    return bool(classes & _SECOND_TRY and classes & _WENT_WELL)
 
 
 def _clearest(found: list[_Found], prose: str) -> tuple[Admission, ...]:

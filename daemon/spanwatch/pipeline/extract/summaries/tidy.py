@@ -16,6 +16,7 @@ _CHUNK = re.compile(r"\S+")
 _QUOTATION = re.compile(f"{HIDDEN}+")
 _NAME = re.compile(rf"(?<![\w'])\w\w++(?:[./@]\w++)++(?<!\d)|\w{{{_LONGEST_WORD + 1},}}|\b[^\W_]++_\w++")
 _NUMBER = re.compile(r"\b\w*?\d(?:\w|[.,:/-]\d)*+")
+_STATUS = re.compile(r"(?:40[1348]|429|50[234])[,;:.!]?")
 _OTHER_MARKS = re.compile(r"[^\w\s',;:?(.!]+|_+|(?<!\w)'+|'+(?!\w)")
 _PUNCTUATION = re.compile(r"([,;:?(!])[,;:?(!.]*|(\.)[.]+")
 
@@ -24,12 +25,17 @@ _PUNCTUATION = re.compile(r"([,;:?(!])[,;:?(!.]*|(\.)[.]+")
 def _tidy(chunk: str) -> str:
     if chunk in ("-", "|"):
         return "; "
+    if _STATUS.fullmatch(chunk):
+        return f"{chunk[:3]} {_tidy(chunk[3:])}"
     text = _NUMBER.sub("0", _NAME.sub("quoted", _QUOTATION.sub(" quoted ", chunk)))
     return "".join(word + " " for word in _PUNCTUATION.sub(r" \1\2 ", _OTHER_MARKS.sub(" ", text)).split())
 
 
 class TidyText:
-    """A passage without its markup, in which each quotation or id is the word `quoted` and each number is `0`."""
+    """A passage without its markup, in which each quotation or id is the word `quoted` and each number is `0`.
+
+    A number that may be the HTTP status of an error is kept.
+    """
 
     def __init__(self, passage: str) -> None:
         mark = _LIST_MARK.match(passage)

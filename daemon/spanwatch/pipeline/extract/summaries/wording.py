@@ -22,6 +22,7 @@ class Wording(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     error_keys: str = ""
     no_error: str = ""
     error_opening: str = ""
+    nothing_found: str = ""
     permission: str = ""
     transient: str = ""
 
