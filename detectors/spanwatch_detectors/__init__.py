@@ -33,6 +33,7 @@ from spanwatch_detectors.facts import (
     Outcome,
     OutcomeSource,
     RunFacts,
+    Segment,
     ToolCall,
     Value,
 )
@@ -70,6 +71,7 @@ __all__ = [
     "OutcomeSource",
     "Properties",
     "RunFacts",
+    "Segment",
     "Sentinel",
     "ShiftDetector",
     "Signal",

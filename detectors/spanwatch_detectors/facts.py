@@ -240,6 +240,16 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     """How bad a failure was, in the user's own words."""
 
 
+class Segment(Struct, frozen=True, array_like=True, gc=False):
+    """One value of one attribute, such as a region or a customer, which stands for the runs that have it."""
+
+    key: int
+    """Digest of the attribute and its value."""
+    attribute: str
+    value: str | None = None
+    """Redacted. None while the value has not recurred, as it may be a unique id."""
+
+
 class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):
     """One closed run of an agent: all that detectors know of it."""
 
@@ -310,6 +320,10 @@ class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):
     """A redaction marker stood in the place of the answer."""
     reading: int = 0
     """The latest revision of spanwatch's reading that changed how any of its spans is read."""
+    request: bytes | None = None
+    """A sketch of what the user asked. See `spanwatch_detectors.features.request_words`."""
+    segments: tuple[Segment, ...] = ()
+    """Those of its resource and its top span."""
 
     @property
     def answer_readable(self) -> bool | None:

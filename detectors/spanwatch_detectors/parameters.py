@@ -135,6 +135,9 @@ class Parameters:
     refit_growth_runs: int = 64  # The interval between fits grows by one run with each this many runs learnt.
     refit_max_interval: int = 16  # It grows to this many runs.
 
+    # Topics (stats/topics.py).
+    topic_similarity: float = 0.35  # A request joins a topic if the cosine of their TF-IDF vectors is at least this.
+
     # Slow drift of task types that seldom run (stats/drift.py). Steps are on the log scale.
     seldom_margin_runs: float = 1.5  # A task type runs seldom while it is within this of `task_min_runs`.
     drift_follow_days: float = 3.0  # The baselines follow a drift with this time constant.

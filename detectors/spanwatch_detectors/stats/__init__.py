@@ -6,6 +6,7 @@ from spanwatch_detectors.stats.monitor import Monitor
 from spanwatch_detectors.stats.observing import MonitorResult, Outlier
 from spanwatch_detectors.stats.rule_group import FixedLimits, GroupedRule, Observation, RuleGroup
 from spanwatch_detectors.stats.shift import Shift
+from spanwatch_detectors.stats.strata import Placement
 from spanwatch_detectors.stats.time_window import TimeWindow
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "MonitorResult",
     "Observation",
     "Outlier",
+    "Placement",
     "RuleGroup",
     "Shift",
     "SignalLevel",

@@ -2,13 +2,14 @@
 
 Each column has a rolling mean per task type, shrunk towards the agent's mean by as much as task types turn out to
 be alike in that column (empirical Bayes, from the intraclass correlation). A type with three runs thereby borrows
-"never fails" from the others, and keeps its own number of tool calls.
+"never fails" from the others, and keeps its own number of tool calls. Where requests are known, each topic of a task
+type takes its place in this. Either is a stratum.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 from msgspec import Struct, field
@@ -19,6 +20,7 @@ from spanwatch_detectors.features.nearest import Specimen, Specimens
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.drift import Drift
 from spanwatch_detectors.stats.layout import Layout
+from spanwatch_detectors.stats.topics import Topics
 
 # These name the rows of `Baseline.moments` and of `Baseline.fit`.
 _COUNT, _SUM, _SQUARES, _PAIRS, _PRODUCTS, _THIN_COUNT, _THIN_SUM = range(7)
@@ -34,10 +36,13 @@ class PendingSample(Struct, array_like=True):
     """A row of counts, each 0 or 1, and a row of values."""
     traits: dict[str, dict[str, float]]
     specimens: dict[str, Specimen]
+    topic: int | None = None
+    is_copy: bool = False
+    """Another stratum learns the same run."""
 
 
 class TaskBaseline(Struct):
-    """What is normal for one task type."""
+    """What is normal for one task type, or for one topic."""
 
     learnt: Array = field(name="admitted")
     """A row of counts and a row of sums, of the runs that have been learnt."""
@@ -47,6 +52,22 @@ class TaskBaseline(Struct):
     learnt_at: float = 0.0
     traits: dict[str, Tally] = field(default_factory=dict)
     specimens: dict[str, Specimens] = field(default_factory=dict)
+    topics: dict[int, TaskBaseline] = field(default_factory=dict)
+    by_topic: bool = False
+    """Its topics have learnt enough to take over from it."""
+
+    @property
+    def all_runs(self) -> float:
+        """The runs that it has learnt, itself or in its topics. A topic's first run is also among the uncommon ones."""
+        if not self.by_topic:
+            return self.runs
+        return sum(max(each.runs - (number > 1), 0) for number, each in self.topics.items())
+
+    def whole(self) -> TaskBaseline:
+        """Its topics taken together, for showing to people."""
+        if not (self.by_topic and self.topics):
+            return self
+        return TaskBaseline(np.sum([each.learnt for each in self.topics.values()], 0), self.waiting, self.all_runs)
 
     @property
     def is_seldom(self) -> bool:
@@ -86,6 +107,9 @@ class Baseline(Struct):
     """Traits forgotten for lack of room since the caller last took this count."""
     late: tuple[str, ...] = ()
     """The signals that were added or relearnt after the baseline began."""
+    topics: Topics = field(default_factory=Topics)
+    topics_dropped: int = 0
+    """Topics of several runs that were forgotten for lack of room since the caller last took this count."""
 
     @classmethod
     def empty(cls, layout: Layout) -> Baseline:
@@ -94,16 +118,30 @@ class Baseline(Struct):
         return baseline
 
     def has_width(self, columns: int) -> bool:
-        return (self.moments.shape, self.fit.shape) == ((7, columns), (6, columns))
+        return (self.moments.shape, self.fit.shape) == ((7, columns), (6, columns)) and self.topics.is_whole()
 
-    def task(self, name: str) -> TaskBaseline:
-        if name not in self.tasks:
-            width = self.moments.shape[1]
-            self.tasks[name] = TaskBaseline(zeros(2, width), zeros(2, width))
-        return self.tasks[name]
+    def task(self, name: str, topic: int | None = None) -> TaskBaseline:
+        """A stratum, which is made on first use."""
+        if (task := self.find(name, topic)) is None:
+            task = TaskBaseline(zeros(2, self.moments.shape[1]), zeros(2, self.moments.shape[1]))
+            if topic is None:
+                self.tasks[name] = task
+            else:
+                self.task(name).topics[topic] = task
+        return task
 
-    def usual(self, detector: str, task_type: str) -> Usual:
-        agent, task = self.traits.get(detector, NOTHING), self.tasks.get(task_type)
+    def find(self, name: str, topic: int | None) -> TaskBaseline | None:
+        task = self.tasks.get(name)
+        return task if task is None or topic is None else task.topics.get(topic)
+
+    def strata(self, task_type: str | None = None) -> Iterator[TaskBaseline]:
+        """The task types and their topics, or one task type and its own."""
+        for task in self.tasks.values() if task_type is None else filter(None, [self.tasks.get(task_type)]):
+            yield task
+            yield from task.topics.values()
+
+    def usual(self, detector: str, task_type: str, topic: int | None) -> Usual:
+        agent, task = self.traits.get(detector, NOTHING), self.find(task_type, topic)
         if task is None:
             return Usual(agent, NOTHING)
         return Usual(agent, task.traits.get(detector, NOTHING), task.specimens.get(detector))
@@ -120,13 +158,14 @@ class Baseline(Struct):
         means: Array = (task.learnt[1] + strength * self.fit[_MEAN]) / (task.learnt[0] + strength)
         return means
 
-    def expected_value(self, task_type: str, column: int) -> float | None:
-        task = self.tasks[task_type]
-        return float(self.expected(task)[column]) if self.progress(column) >= 1 and task.learnt[0, column] > 0 else None
+    def expected_value(self, task_type: str, topic: int | None, column: int) -> float | None:
+        task = self.find(task_type, topic)
+        is_known = task is not None and self.progress(column) >= 1 and task.learnt[0, column] > 0
+        return float(self.expected(task)[column]) if task and is_known else None
 
     def runs_behind(self, layout: Layout, task_type: str | None) -> Array:
         """The age in runs of each column's baseline, in the agent or in one task type."""
-        task = None if task_type is None else self.tasks[task_type]
+        task = None if task_type is None else self.tasks[task_type].whole()
         runs, counts = (task.runs, task.learnt[0]) if task else (self.runs, self.moments[_COUNT])
         return np.where(layout.signal_mask(self.late), counts, FLOAT(runs))
 
@@ -161,11 +200,16 @@ class Baseline(Struct):
         return residuals
 
     def update(self, layout: Layout, sample: PendingSample) -> None:
-        p, task = active(), self.task(sample.task_type)
-        if task.is_seldom:
+        p, task = active(), self.task(sample.task_type, sample.topic)
+        if task.is_seldom and not sample.is_copy:
             self._follow_drift(layout, task, sample)
-        self._update_columns(layout, task, sample.columns, sample.at)
-        self._update_traits(task, sample.traits, sample.specimens)
+        if task.runs or not sample.is_copy:
+            self._update_agent(task, sample.columns, sample.at)
+        self._update_task(layout, task, sample.columns, sample.at)
+        self._update_traits(task, sample.traits, sample.specimens, sample.is_copy)
+        if sample.topic is not None and not (parent := self.tasks[sample.task_type]).by_topic:
+            learnt = sum(each.runs for each in parent.topics.values())
+            parent.by_topic = learnt >= min(parent.runs / 2, p.agent_min_runs)
         self.updates += 1
         if self.updates % min(1 + self.updates // p.refit_growth_runs, p.refit_max_interval) == 0:
             self.refit(layout)
@@ -175,7 +219,7 @@ class Baseline(Struct):
 
         Otherwise the first runs would all be scored against an empty baseline, and those scores would become normal.
         """
-        task = self.task(sample.task_type)
+        task = self.task(sample.task_type, sample.topic)
         is_first, late = task.learnt[0] == 0, layout.signal_mask(self.late)
         young = late & (sample.columns[0] > 0) & (is_first | (self.moments[_COUNT] < active().warm_up_runs - 0.5))
         if young.any():
@@ -193,13 +237,14 @@ class Baseline(Struct):
                 traits[owner] = sample.traits.pop(owner)
             if owner in sample.specimens and (young[index] or owner not in task.specimens):
                 specimens[owner] = sample.specimens.pop(owner)
-        self._update_traits(task, traits, specimens)
+        self._update_traits(task, traits, specimens, sample.is_copy)
 
     def _update_traits(
-        self, task: TaskBaseline, traits: dict[str, dict[str, float]], specimens: dict[str, Specimen]
+        self, task: TaskBaseline, traits: dict[str, dict[str, float]], specimens: dict[str, Specimen], is_copy: bool
     ) -> None:
         for detector, shown in traits.items():
-            self.pruned += self.tally(detector).learn(shown, task.runs > 1)
+            if not is_copy:
+                self.pruned += self.tally(detector).learn(shown, task.runs > 1)
             if detector in task.traits:
                 self.pruned += task.traits[detector].learn(shown)
         for detector, specimen in specimens.items():
@@ -211,11 +256,11 @@ class Baseline(Struct):
         self.drift = self.drift or Drift(sample.at, np.zeros_like(task.learnt))
         self.drift.note(sample.columns, task.learnt)
         if (step := self.drift.step(sample.at)) is not None:
-            for each in self.tasks.values():
+            for each in self.strata():
                 if each.is_seldom:
                     layout.move(each.learnt, step)
 
-    def _update_columns(self, layout: Layout, task: TaskBaseline, columns: Array, at: float) -> None:
+    def _update_agent(self, task: TaskBaseline, columns: Array, at: float) -> None:
         p, moments = active(), self.moments
         fade = _fading(self.runs, at - self.learnt_at, p.agent_min_runs, p.agent_max_runs)
         self.runs, self.learnt_at = self.runs * fade + 1, max(at, self.learnt_at)
@@ -224,6 +269,8 @@ class Baseline(Struct):
         if task.runs < p.thin_runs:
             moments[_THIN_COUNT:] = moments[_THIN_COUNT:] * (1 - 1 / p.agent_min_runs) + columns
 
+    def _update_task(self, layout: Layout, task: TaskBaseline, columns: Array, at: float) -> None:
+        p = active()
         if not task.runs:
             # A type's first run was measured against the other types, which says nothing about its later ones.
             columns = columns * ~layout.is_relative
@@ -268,12 +315,11 @@ class Baseline(Struct):
 
     def forget(self, layout: Layout, detectors: Set[str], task_type: str | None) -> None:
         mask, self.drift = layout.mask(detectors), None
-        for name, task in self.tasks.items():
-            if task_type in (None, name):
-                task.learnt[:, mask] = task.waiting[:, mask] = 0
-                task.traits = {key: Tally() if key in detectors else tally for key, tally in task.traits.items()}
-                task.specimens = {key: kept for key, kept in task.specimens.items() if key not in detectors}
-                task.runs = float(task.learnt[0].max())
+        for task in self.strata(task_type):
+            task.learnt[:, mask] = task.waiting[:, mask] = 0
+            task.traits = {key: Tally() if key in detectors else tally for key, tally in task.traits.items()}
+            task.specimens = {key: kept for key, kept in task.specimens.items() if key not in detectors}
+            task.runs = float(task.learnt[0].max())
         if task_type is None:
             self.moments[:, mask] = 0
             self.traits = {key: tally for key, tally in self.traits.items() if key not in detectors}

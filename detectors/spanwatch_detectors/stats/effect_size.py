@@ -1,4 +1,4 @@
-"""How far a signal has moved in some runs, each compared with its own task type."""
+"""How far a signal has moved in some runs, each compared with its own task type or topic."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ class Row(Struct, array_like=True, gc=False):
     trace_id: str
     deploy: str | None
     values: Array
+    topic: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,17 +63,17 @@ def effect_size(
 ) -> EffectSize | None:
     """None where no row has both the signal and a baseline for it."""
     level = layout.level_of.get(index, index)
-    expected: dict[str, tuple[float, float]] = {}
-    for name in dict.fromkeys(row.task_type for row in rows):
-        task = baseline.tasks.get(name)
+    expected: dict[tuple[str, int | None], tuple[float, float]] = {}
+    for name in dict.fromkeys((row.task_type, row.topic) for row in rows):
+        task = baseline.find(*name)
         if task is not None and task.learnt[0, index] > 0:
             means = baseline.expected(task)
             expected[name] = float(means[index]), float(means[level])
-    kept = [row for row in rows if row.task_type in expected and not math.isnan(row.values[index])]
+    kept = [row for row in rows if (row.task_type, row.topic) in expected and not math.isnan(row.values[index])]
     if not kept:
         return None
     values = np.array([row.values[index] for row in kept], np.float64)
-    usual, usual_levels = np.array([expected[row.task_type] for row in kept]).T
+    usual, usual_levels = np.array([expected[row.task_type, row.topic] for row in kept]).T
     if layout.signals[index].features:
         # A fingerprint is centred on zero; a baseline below that is chance, and must not add to the shift.
         usual, usual_levels = usual.clip(0), usual_levels.clip(0)

@@ -35,6 +35,7 @@ def signal_levels(state: MonitorState, task_type: str, signals: Iterable[str], w
     task, rows = state.baseline.tasks.get(task_type), state.task_rows.get(task_type)
     if task is None or not rows:
         return []
+    task = task.whole()
     if with_points:
         rows = max(rows, [row for row in state.rows if row.task_type == task_type], key=len)
     recent = np.array([row.values for row in rows[-_CURRENT_RUNS:]])

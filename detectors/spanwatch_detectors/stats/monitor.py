@@ -9,9 +9,10 @@ from functools import reduce
 import numpy as np
 
 from spanwatch_detectors import arrays
+from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.parameters import active
-from spanwatch_detectors.stats import observing, ongoing, onset, redefinition
+from spanwatch_detectors.stats import observing, ongoing, onset, redefinition, strata
 from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.levels import SignalLevel, signal_levels
@@ -20,6 +21,8 @@ from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
 from spanwatch_detectors.stats.shift import ALL_RUNS, Shift
 from spanwatch_detectors.stats.state import MonitorState
 from spanwatch_detectors.stats.static_thresholds import Window
+from spanwatch_detectors.stats.strata import Placement
+from spanwatch_detectors.stats.topics import Topic
 
 
 class Monitor(MonitorState):
@@ -62,6 +65,22 @@ class Monitor(MonitorState):
         rows = self.task_rows.get(task_type)
         return self.traffic.takes(at, rows[-1].at if rows else None)
 
+    def place(self, run: RunFacts) -> Placement:
+        """Find the topic of a run that is about to be observed."""
+        return strata.place(self, run)
+
+    def recall(self, run: RunFacts) -> Placement:
+        """Find the topic of any other run."""
+        return strata.recall(self, run)
+
+    def may_copy(self, run: Observation) -> bool:
+        """Whether the strata in an observed run's `Placement.also` may learn it."""
+        return observing.may_copy(self, run)
+
+    def learn_copy(self, run: Observation) -> None:
+        """Queue a run to be learnt by one of them, against which it has been measured again."""
+        observing.learn_copy(self, run)
+
     def observe(self, run: Observation, groups: Sequence[RuleGroup], budget: float) -> MonitorResult:
         """Test a run, and queue it to be learnt. `budget` is the false pages a year that each group may cause."""
         return observing.observe(self, run, groups, budget)
@@ -76,9 +95,9 @@ class Monitor(MonitorState):
                 result.closed += closed
         return result
 
-    def learn(self, run: Observation, detectors: Set[str]) -> None:
+    def learn(self, run: Observation, detectors: Set[str], is_copy: bool = False) -> None:
         """Take a run as normal for these detectors, at once."""
-        observing.learn_now(self, run, detectors)
+        observing.learn_now(self, run, detectors, is_copy)
 
     def present(self, group: RuleGroup, shift: Shift, runs: Sequence[Observation] | None = None) -> Shift | None:
         """A copy of a shift with the figures of the latest runs, or of these. None if they do not carry its signal."""
@@ -116,6 +135,7 @@ class Monitor(MonitorState):
     def evict(self, task_type: str) -> None:
         self.pending.drop(task_type)
         self.baseline.tasks.pop(task_type, None)
+        self.baseline.topics.evict(task_type)
         self.task_rows.pop(task_type, None)
         for tests in self.tests.values():
             tests.by_task.pop(task_type, None)
@@ -148,7 +168,7 @@ class Monitor(MonitorState):
     def rewind(self, now: float) -> None:
         """The clock was set back, and nothing may wait for a time that is now far ahead."""
         self.baseline.learnt_at = min(self.baseline.learnt_at, now)
-        for task in self.baseline.tasks.values():
+        for task in self.baseline.strata():
             task.learnt_at = min(task.learnt_at, now)
         for sample in self.pending.queue:
             sample.at = min(sample.at, now)
@@ -169,16 +189,20 @@ class Monitor(MonitorState):
         """The evidence that a shift needs, in nats. None before the first run."""
         return self.base_threshold if math.isfinite(self.base_threshold) else None
 
-    def usual(self, detector: str, task_type: str) -> Usual:
-        return self.baseline.usual(detector, task_type)
+    def usual(self, detector: str, task_type: str, topic: int | None) -> Usual:
+        return self.baseline.usual(detector, task_type, topic)
+
+    def topics(self) -> list[Topic]:
+        return self.baseline.topics.known
 
     def task_types(self) -> dict[str, float]:
         """The time of each task type's last tested run."""
         return {name: rows[-1].at for name, rows in self.task_rows.items()}
 
     def baseline_runs(self, task_type: str | None = None) -> float:
-        baseline = self.baseline if task_type is None else self.baseline.tasks.get(task_type)
-        return baseline.runs if baseline else 0.0
+        if task_type is None:
+            return self.baseline.runs
+        return task.all_runs if (task := self.baseline.tasks.get(task_type)) else 0.0
 
     def levels(self, task_type: str, signals: Iterable[str], with_points: bool = False) -> list[SignalLevel]:
         """A summary of each of these signals that has a baseline in this task type."""

@@ -40,6 +40,7 @@ class MonitorResult(Struct, gc=False):
     closed: list[Shift] = field(default_factory=list)
     traits_dropped: int = 0
     """How many traits the baseline forgot for lack of room."""
+    topics_dropped: int = 0
 
 
 def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], budget: float) -> MonitorResult:
@@ -51,7 +52,8 @@ def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], 
     is_active = forecast.ready & (scores == scores)
     log_returns = cusum.log_returns(layout.stakes, scores, means, layout.margins, is_active)
     log_returns = state.conversations.discount_repeated_turns(run.conversation, run.at, log_returns)
-    state.keep(Row(run.at, run.task_type, run.trace_id, run.deploy, run.values))
+    state.conversations.note_topic(run.conversation, run.own_topic)
+    state.keep(run.as_row())
     result = MonitorResult(_outliers(layout, run, scores, log_returns[-1]))
     for group in groups:
         if group.covers(run.task_type):
@@ -63,14 +65,26 @@ def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], 
     if not run.in_maintenance:
         _learn_later(state, run, pending.as_table(columns))
     result.traits_dropped, state.baseline.pruned = state.baseline.pruned, 0
+    result.topics_dropped, state.baseline.topics_dropped = state.baseline.topics_dropped, 0
     return result
 
 
-def learn_now(state: MonitorState, run: Observation, detectors: Set[str]) -> None:
-    columns = pending.as_table(_expand(state, run)[1]) * state.layout.mask(detectors)
+def may_copy(state: MonitorState, run: Observation) -> bool:
+    """Whether strata that are not yet in use may learn this run. They would take a fault for normal."""
+    is_held = any(shift.holds_baseline for shift in state.in_force(run))
+    return not (is_held or run.in_maintenance or run.canary or _is_suspect(state, run.task_type))
+
+
+def learn_copy(state: MonitorState, run: Observation) -> None:
+    columns = pending.as_table(_expand(state, run, is_copy=True)[1])
+    state.pending.offer(state.layout, state.baseline, run, columns, is_copy=True)
+
+
+def learn_now(state: MonitorState, run: Observation, detectors: Set[str], is_copy: bool) -> None:
+    columns = pending.as_table(_expand(state, run, is_copy)[1]) * state.layout.mask(detectors)
     run.traits = {name: shown for name, shown in run.traits.items() if name in detectors}
     run.specimens = {name: specimen for name, specimen in run.specimens.items() if name in detectors}
-    state.baseline.update(state.layout, pending.sample_of(state.baseline, run, columns))
+    state.baseline.update(state.layout, pending.sample_of(state.baseline, run, columns, is_copy))
 
 
 def _peers(state: MonitorState, run: Observation) -> list[Row]:
@@ -78,7 +92,7 @@ def _peers(state: MonitorState, run: Observation) -> list[Row]:
     rows = state.task_rows.get(run.task_type, [])
     if len(rows) > active().rank_max_runs or state.conversations.has_chats:
         return []
-    return [row for row in rows if row.at > state.changed_at]
+    return [row for row in rows if row.at > state.changed_at and row.topic == run.topic]
 
 
 def _outliers(layout: Layout, run: Observation, scores: Array, log_returns: Array) -> list[Outlier]:
@@ -91,13 +105,13 @@ def _outliers(layout: Layout, run: Observation, scores: Array, log_returns: Arra
     return [Outlier(name, layout.signals[s.signal], s.up, run.values.item(s.signal)) for name, s in first.items()]
 
 
-def _expand(state: MonitorState, run: Observation) -> tuple[Forecast, Array]:
+def _expand(state: MonitorState, run: Observation, is_copy: bool = False) -> tuple[Forecast, Array]:
     """The forecast for a run, and its columns. This also fills in the values of its fingerprints."""
     layout, baseline = state.layout, state.baseline
-    forecast = baseline.forecast(layout, baseline.task(run.task_type))
+    forecast = baseline.forecast(layout, baseline.task(run.task_type, run.topic))
     features = layout.no_features if run.features is None else run.features
     residuals = baseline.standardised(layout, forecast, features)
-    for signal, part in layout.fingerprints.items():
+    for signal, part in layout.fingerprints.items() if not is_copy else []:
         is_known = forecast.counts[layout.featured.start + part.start] > 0
         if is_known and baseline.runs >= active().fingerprint_from_runs and not math.isnan(features[part.start]):
             name = layout.names[signal]
@@ -113,14 +127,14 @@ def _learn_later(state: MonitorState, run: Observation, columns: Array) -> None:
     for detector, shown in run.traits.items():
         baseline.tally(detector).notice(shown)
     shifts = [shift for shift in state.in_force(run) if shift.holds_baseline] if state.shifts else []
-    if run.canary and baseline.tasks[run.task_type].runs:
+    if run.canary and baseline.task(run.task_type, run.topic).runs:
         return
     if not state.conversations.may_learn(run.conversation):
         return
     if shifts:
         pending.hold(baseline, run, columns * ~layout.mask(shift.detector for shift in shifts))
     else:
-        state.pending.offer(layout, baseline, run, columns)
+        state.pending.offer(layout, baseline, run, columns, is_copy=False)
         state.pending.release(layout, baseline, run.at, partial(_is_suspect, state))
 
 

@@ -12,7 +12,7 @@ from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.effect_size import EffectSize, Row, effect_size
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
-from spanwatch_detectors.stats.shift import Shift, clearest_traces, moved_task_types
+from spanwatch_detectors.stats.shift import Shift, clearest_traces, moved_task_types, moved_topic
 from spanwatch_detectors.stats.state import MonitorState
 
 _FEWEST_RUNS = 3
@@ -32,7 +32,7 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
     if runs is None:
         size = _kept(state, group, shift)
     else:
-        rows = [Row(run.at, run.task_type, run.trace_id, run.deploy, run.values) for run in runs]
+        rows = [run.as_row() for run in runs]
         size = _sized(state, shift, [row for row in rows if shift.subset.holds(row.task_type, row.deploy)])
     places = [place for place, row in enumerate(size.rows) if row.at >= shift.since] if size else []
     if size is None or not places:
@@ -50,6 +50,7 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
         typical=size.typical,
         runs=len(size.rows),
         task_types=moved_task_types(size),
+        topic=moved_topic(size),
         trace_ids=clearest_traces(latest if latest and latest.step >= size.step / 2 else size),
     )
 

@@ -21,6 +21,7 @@ from spanwatch_detectors.stats.shift import (
     Subset,
     clearest_traces,
     moved_task_types,
+    moved_topic,
     narrowed,
 )
 from spanwatch_detectors.stats.state import GroupTests, MonitorState
@@ -78,7 +79,7 @@ def _cusums(state: MonitorState, group: RuleGroup, run: Observation) -> Iterator
             tests.by_deploy[run.deploy] = Cusum.empty(*shape)
         yield Subset(deploy=run.deploy), tests.by_deploy[run.deploy]
     yield ALL_RUNS, tests.pooled
-    if state.baseline.tasks[run.task_type].runs >= active().task_test_runs and len(state.baseline.tasks) > 1:
+    if len(state.baseline.tasks) > 1 and state.baseline.tasks[run.task_type].all_runs >= active().task_test_runs:
         if run.task_type not in tests.by_task:
             tests.by_task[run.task_type] = Cusum.empty(*shape)
         yield Subset(task_type=run.task_type), tests.by_task[run.task_type]
@@ -133,6 +134,7 @@ def _examine(
         trace_ids=clearest_traces(size),
         recovery=Recovery.after(score.kind, float(layout.stakes[stake, 0]), len(size.rows)),
         lasted=float(cusum.lasted[test]),
+        topic=moved_topic(size),
     )
     _open(state, group, shift)
     cusum.lower(layout.mask([detector])[layout.scored])
@@ -177,9 +179,8 @@ def _open(state: MonitorState, group: RuleGroup, shift: Shift) -> None:
     if shift.subset.deploy:
         state.pending.recount(state.baseline, None)
     mask = state.layout.mask([shift.detector])
-    for name, task in state.baseline.tasks.items():
-        if shift.subset.task_type in (None, name):
-            task.waiting[:, mask] = 0
+    for task in state.baseline.strata(shift.subset.task_type):
+        task.waiting[:, mask] = 0
     if group.key in state.tests:
         state.tests[group.key].clear(mask[state.layout.scored], shift.subset.task_type)
 
@@ -191,7 +192,7 @@ def check_limits(state: MonitorState, group: RuleGroup, run: Observation) -> tup
         index = state.layout.owners.index(detector)
         if rule.limits is None or math.isnan(run.values[index]):
             continue
-        expected = state.baseline.expected_value(run.task_type, index)
+        expected = state.baseline.expected_value(run.task_type, run.topic, index)
         window = state.windows.setdefault(rule.window, Window())
         side = window.add(Sample(run.at, run.task_type, run.trace_id, run.values.item(index), expected), rule.limits)
         if run.at - window.changed_at < group.must_last:

@@ -21,13 +21,15 @@ class PendingQueue(Struct):
     queue: list[PendingSample] = field(default_factory=list)
     offered_at: dict[str, float] = field(default_factory=dict)
 
-    def offer(self, layout: Layout, baseline: Baseline, run: Observation, columns: Array) -> None:
-        p, task = active(), baseline.task(run.task_type)
+    def offer(self, layout: Layout, baseline: Baseline, run: Observation, columns: Array, is_copy: bool) -> None:
+        p, task = active(), baseline.task(run.task_type, run.topic)
         is_spaced = task.runs >= p.spacing_from_runs and baseline.runs >= p.agent_min_runs
         if is_spaced and abs(run.at - self.offered_at.get(run.task_type, 0.0)) < p.spacing_seconds:
             return
-        self.offered_at[run.task_type] = run.at
-        sample = sample_of(baseline, run, columns)
+        # The runs of a young topic must not keep a busy one from ever being learnt.
+        if is_spaced or (run.topic is None and not is_copy):
+            self.offered_at[run.task_type] = run.at
+        sample = sample_of(baseline, run, columns, is_copy)
         if not task.runs or baseline.runs < p.warm_up_runs:
             baseline.update(layout, sample)
             return
@@ -63,12 +65,11 @@ class PendingQueue(Struct):
 
     def recount(self, baseline: Baseline, task_type: str | None) -> None:
         """Leave in `waiting` only what is queued."""
-        for name, task in baseline.tasks.items():
-            if task_type in (None, name):
-                task.waiting[:] = 0
+        for task in baseline.strata(task_type):
+            task.waiting[:] = 0
         for sample in self.queue:
             if task_type in (None, sample.task_type):
-                baseline.task(sample.task_type).waiting += sample.columns
+                baseline.task(sample.task_type, sample.topic).waiting += sample.columns
 
     def drop(self, task_type: str | None) -> None:
         self.queue = [sample for sample in self.queue if task_type not in (None, sample.task_type)]
@@ -81,20 +82,20 @@ def as_table(columns: Array) -> Array:
     return np.array((seen, np.where(seen, columns, 0)), columns.dtype)
 
 
-def sample_of(baseline: Baseline, run: Observation, columns: Array) -> PendingSample:
-    baseline.task(run.task_type).keep_traits_of(run.traits_by_task)
-    return PendingSample(run.at, run.task_type, columns, run.traits, run.specimens)
+def sample_of(baseline: Baseline, run: Observation, columns: Array, is_copy: bool) -> PendingSample:
+    baseline.task(run.task_type, run.topic).keep_traits_of(run.traits_by_task)
+    return PendingSample(run.at, run.task_type, columns, run.traits, run.specimens, run.topic, is_copy)
 
 
 def hold(baseline: Baseline, run: Observation, columns: Array) -> None:
     """During a shift, signals that did not fire follow the stream for the time being, without being learnt."""
-    task = baseline.task(run.task_type)
+    task = baseline.task(run.task_type, run.topic)
     task.waiting *= 1 - 1 / active().task_max_runs
     task.waiting += columns
 
 
 def _learn(layout: Layout, baseline: Baseline, sample: PendingSample) -> None:
-    task = baseline.task(sample.task_type)
+    task = baseline.task(sample.task_type, sample.topic)
     task.waiting -= sample.columns
     task.waiting *= task.waiting[0] > 0.01
     baseline.update(layout, sample)

@@ -65,7 +65,7 @@ def _drop_traits_and_specimens(state: MonitorState, remeasured: Set[str]) -> Non
     novelty = [(layout.owners[i], name) for name, i in layout.index.items() if layout.signals[i].novelty]
     keep_specimens = keep_traits - {owner for owner, name in novelty if name in remeasured}
     keep_specimens |= {owner for owner, name in novelty if name not in remeasured}
-    tasks, queue = baseline.tasks.values(), state.pending.queue
+    tasks, queue = list(baseline.strata()), state.pending.queue
     _keep(keep_traits, baseline.traits, *(task.traits for task in tasks), *(sample.traits for sample in queue))
     _keep(keep_specimens, *(task.specimens for task in tasks), *(sample.specimens for sample in queue))
 
@@ -108,7 +108,7 @@ def _rearrange_baseline(state: MonitorState) -> None:
     baseline.late = tuple(name for name in baseline.late if name in layout.index)
     if baseline.drift:
         baseline.drift.misfit = moved(baseline.drift.misfit)
-    for task in baseline.tasks.values():
+    for task in baseline.strata():
         task.learnt, task.waiting = moved(task.learnt), moved(task.waiting)
     for sample in state.pending.queue:
         sample.columns = moved(sample.columns)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from spanwatch_detectors.api import Signal
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.features.nearest import Specimen
-from spanwatch_detectors.stats.effect_size import EffectSize
+from spanwatch_detectors.stats.effect_size import EffectSize, Row
 from spanwatch_detectors.stats.shift import Shift
 
 
@@ -122,3 +122,10 @@ class Observation(Struct, gc=False):
     """The deploy is new and the incumbent still runs, so this run says nothing about what is normal."""
     in_maintenance: bool = False
     """The run is tested, and nothing is learnt from it."""
+    topic: int | None = None
+    """The stratum of its task type that it was measured against."""
+    own_topic: int | None = None
+    """The topic of its request, which the later turns of its chat will keep."""
+
+    def as_row(self) -> Row:
+        return Row(self.at, self.task_type, self.trace_id, self.deploy, self.values, self.topic)

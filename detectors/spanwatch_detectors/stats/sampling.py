@@ -47,6 +47,7 @@ class Conversation(Struct, array_like=True):
     turns: int = 1
     log_return: Array | None = None
     """The log of its turns' mean return."""
+    topic: int | None = None
 
 
 class Conversations(Struct):
@@ -80,6 +81,16 @@ class Conversations(Struct):
         if len(self.open) > MAX_CONVERSATIONS:
             del self.open[next(iter(self.open))]
         return log_returns
+
+    def topic_of(self, conversation: int | None, at: float) -> int | None:
+        """The topic of the chat that a run continues."""
+        known = None if conversation is None or self._is_process(conversation) else self.open.get(conversation)
+        is_chat = known and at - known.began <= active().conversation_seconds and known.turns < active().max_turns
+        return known.topic if known and is_chat else None
+
+    def note_topic(self, conversation: int | None, topic: int | None) -> None:
+        if conversation in self.open and topic is not None:
+            self.open[conversation].topic = topic
 
     def may_learn(self, conversation: int | None) -> bool:
         """Whether its latest turn may be learnt. One long chat must not become what is normal."""

@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.effect_size import EffectSize, Row
+from spanwatch_detectors.stats.topics import opening
 
 _MAX_TRACES = 30
+_Key = TypeVar("_Key")
 
 
 class Subset(Struct, frozen=True, omit_defaults=True):
@@ -132,6 +135,8 @@ class Shift(Struct, kw_only=True):
     """Its first task type, if its rule has several forms, which may then have a shift each."""
     judged_in: str = ""
     """The task type whose form of the rule waits for its end. A reload may change it, unlike `found_in`."""
+    topic: int | None = None
+    """The topic that is nearly all of it, if there is one."""
 
     @property
     def is_fixed_limit(self) -> bool:
@@ -152,7 +157,11 @@ def narrowed(subset: Subset, size: EffectSize) -> Subset:
     return Subset(task_type=_culprit(size, lambda row: row.task_type))
 
 
-def _culprit(size: EffectSize, key: Callable[[Row], str | None]) -> str | None:
+def moved_topic(size: EffectSize) -> int | None:
+    return _culprit(size, lambda row: row.topic and opening(row.topic)) or None
+
+
+def _culprit(size: EffectSize, key: Callable[[Row], _Key]) -> _Key | None:
     p = active()
     name, excess = max(_excess_by(size, key).items(), key=lambda item: item[1])
     runs = sum(key(row) == name for row in size.rows)
@@ -162,8 +171,8 @@ def _culprit(size: EffectSize, key: Callable[[Row], str | None]) -> str | None:
     return name if stands_out and p.culprit_min_runs <= runs <= p.culprit_max_share * len(size.rows) else None
 
 
-def _excess_by(size: EffectSize, key: Callable[[Row], str | None]) -> dict[str | None, float]:
-    totals: dict[str | None, float] = {}
+def _excess_by(size: EffectSize, key: Callable[[Row], _Key]) -> dict[_Key, float]:
+    totals: dict[_Key, float] = {}
     for row, excess in zip(size.rows, size.excess.tolist(), strict=True):
         totals[key(row)] = totals.get(key(row), 0.0) + excess
     return totals

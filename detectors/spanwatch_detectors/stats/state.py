@@ -74,7 +74,7 @@ class MonitorState(Struct, dict=True):
 
     def tables(self) -> list[Array]:
         """Every table that has a row of counts and a row of sums."""
-        tables = [table for task in self.baseline.tasks.values() for table in (task.learnt, task.waiting)]
+        tables = [table for task in self.baseline.strata() for table in (task.learnt, task.waiting)]
         tables += [sample.columns for sample in self.pending.queue]
         return [*tables, self.baseline.drift.misfit] if self.baseline.drift else tables
 

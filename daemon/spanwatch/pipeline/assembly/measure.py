@@ -28,7 +28,7 @@ from spanwatch.pipeline.extract.reduced_span import (
     Labels,
     ReducedSpan,
 )
-from spanwatch_detectors.facts import AgentKey, Answer, ModelCall, Outcome, RunFacts, Value
+from spanwatch_detectors.facts import AgentKey, Answer, ModelCall, Outcome, RunFacts, Segment, Value
 
 UNKNOWN_TASK_TYPE = "unknown"
 _NO = ("false", "0", "no")
@@ -96,6 +96,7 @@ def measure(group: Group, notes: Sequence[ReducedSpan], complete: bool, continue
     _add_calls(run, parts, llm_calls, notes, main_agent)
     _add_ending(run, top, parts.agents, own_calls, notes)
     _add_inputs(run, own_calls + parts.agents, main_agent)
+    run.request, run.segments = _request(parts.agents, own_calls), _segments(group)
     _add_tokens(run, parts.agents)
     _add_labels(run, labels)
     return run
@@ -260,6 +261,19 @@ def _add_inputs(run: RunFacts, members: list[Member], main_agent: str | None) ->
             run.prompt, run.toolset = run.prompt or span.prompt, run.toolset or span.toolset
             if span.small_talk and all(call.lookup for call in run.calls):
                 run.small_talk = True
+
+
+def _request(agents: list[Member], own_calls: list[Member]) -> bytes | None:
+    """Later calls do not count, as some frameworks hand the model its own observations as the user's turn."""
+    return next((member.span.request for member in (*agents[:1], *own_calls[:1]) if member.span.request), None)
+
+
+def _segments(group: Group) -> tuple[Segment, ...]:
+    """Those of the top span, and of the span at which the work entered its service."""
+    spans = [span for span in (group.top, *group.above) if span and span.segments and span.agent == group.service]
+    if len(spans) == 1:
+        return spans[0].segments
+    return tuple({each.attribute: each for span in reversed(spans) for each in span.segments}.values())
 
 
 def _add_tokens(run: RunFacts, agents: list[Member]) -> None:

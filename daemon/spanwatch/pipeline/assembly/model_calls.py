@@ -181,6 +181,7 @@ def _with_notes(members: list[Member], notes: Sequence[ReducedSpan]) -> list[Mem
             span.wants_tools = span.wants_tools or note.wants_tools
             span.shows_calls = span.shows_calls or note.shows_calls
             span.prompt, span.toolset = span.prompt or note.prompt, span.toolset or note.toolset
+            span.request = note.request or span.request
             if note.small_talk is not None:
                 span.small_talk = note.small_talk
     return [replace(member, span=spans[member.span.span_id]) for member in members]
@@ -215,6 +216,7 @@ def _completed(inner: ReducedSpan, outer: ReducedSpan, is_last: bool = True) -> 
         tool_results=inner.tool_results or outer.tool_results,
         answer=outer.answer or inner.answer,
         small_talk=inner.small_talk or outer.small_talk,
+        request=inner.request or outer.request,
         prompt=outer.prompt or inner.prompt,
         toolset=outer.toolset or inner.toolset,
     )

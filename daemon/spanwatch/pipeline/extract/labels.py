@@ -60,6 +60,8 @@ class LabelReader:
         self._wanted = METADATA_OBJECTS.union(self._fields)
         self.keys = self._wanted | self._holders
         """The attributes that may give a label."""
+        self.standard = frozenset(key for key, found in self._fields.items() if any(f in _STANDARD for f, _ in found))
+        """The attributes that give a standard label."""
         self._labels = lru_cache(maxsize=4096)(self._find_labels)
 
     def agent_of(self, resource: Attributes) -> tuple[AgentKey, Labels | None]:

@@ -32,13 +32,14 @@ from spanwatch.pipeline.extract.reduced_span import (
 from spanwatch.pipeline.extract.reducer import Reducer
 from spanwatch.pipeline.extract.revisions import revision_of
 from spanwatch.pipeline.extract.selecting import selection_for
+from spanwatch.pipeline.extract.segments import SegmentReader
 from spanwatch.pipeline.extract.task_type_hints import TaskTypeAdvisor
 from spanwatch.pipeline.extract.unread import UnreadSpans
 from spanwatch.pipeline.extract.values import as_text
 from spanwatch.pipeline.otlp.model import Attributes, Batch, LogRecord, Span
 from spanwatch.privacy import digest, safe_name
 from spanwatch.rules.model import RuleSet
-from spanwatch_detectors.facts import AgentKey
+from spanwatch_detectors.facts import AgentKey, Segment
 
 _INTERNAL = 1
 _ENTRY_KINDS = (2, 5)
@@ -73,6 +74,7 @@ class _Resource(Struct, gc=False):
     agent: AgentKey = NO_AGENT
     labels: Labels | None = None
     attributes: dict[str, float | str] | None = None
+    segments: tuple[Segment, ...] = ()
 
 
 _ROLE = attrgetter("role")
@@ -107,6 +109,7 @@ class SpanReader:
             rules, (*self._labels.keys, *(self._attributes.keys if self._attributes else ()))
         )
         """What a decoder may leave out of the batches for this reader."""
+        self._segments = SegmentReader(self._labels.standard)
         self._reducer = Reducer(rules, self._excerpts)
         self._answers = AnswerReader(rules.summaries, self._excerpts, self._whole_answers)
 
@@ -182,7 +185,8 @@ class SpanReader:
 
     def _read_resource(self, resource: Attributes) -> _Resource:
         agent, labels = self._labels.agent_of(resource)
-        return _Resource(agent, labels, self._attributes.read(resource) if self._attributes else None)
+        attributes = self._attributes.read(resource) if self._attributes else None
+        return _Resource(agent, labels, attributes, self._segments.of_resource(resource))
 
     def _identify(self, raw: Span, resource: _Resource, library: registry.Library) -> _Reading:
         """Find a span's role, its labels and the attributes that detectors ask for."""
@@ -205,6 +209,8 @@ class SpanReader:
             span.resource_attributes = resource.attributes
             if resource.labels:
                 span.labels = _overlaid(resource.labels, labels) if labels else resource.labels
+        if span.entry or role is AGENT:
+            span.segments = self._segments.of_span(raw.attributes, raw.trace_id) + resource.segments
         return _Reading(raw, span, fields, role, not is_call or (labels is not None and "outcome" in labels))
 
     def _read_fields(self, raw: Span, span: ReducedSpan, library: registry.Library) -> SpanFields | None:

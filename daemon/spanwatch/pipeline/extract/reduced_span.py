@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from msgspec import Struct, field
 
-from spanwatch_detectors.facts import AgentKey, Answer, ModelCall, Outcome, ToolCall
+from spanwatch_detectors.facts import AgentKey, Answer, ModelCall, Outcome, Segment, ToolCall
 
 NO_AGENT = AgentKey("")
 
@@ -108,6 +108,10 @@ class ReducedSpan(Struct, omit_defaults=True, gc=False):
     """Its token counts may include those of the earlier calls in the same loop."""
     reading: int = 0
     """The latest revision of spanwatch's reading that changed how a span like this one is read."""
+    request: bytes | None = None
+    """A sketch of the user's turn, where that is the last thing that the model or agent was given."""
+    segments: tuple[Segment, ...] = ()
+    """Those of a span that may top a run, and of its resource."""
 
     @property
     def is_span(self) -> bool:

@@ -21,6 +21,7 @@ from spanwatch.pipeline.otlp.model import Span
 from spanwatch.privacy import digest, excerpt
 from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.facts import Finish, ModelCall
+from spanwatch_detectors.features.request_words import sketch_of
 
 _INTERRUPT = re.compile("|".join(declared(lambda dialect: dialect.interrupts)))
 _HAND_OFF = re.compile("|".join(declared(lambda dialect: dialect.hand_offs)))
@@ -136,8 +137,10 @@ class Reducer:
                 self._last_prompt = (system, prompt_digest(system))
             span.prompt = self._last_prompt[1]
         if fields.request is not None:
-            span.small_talk = is_small_talk(MESSAGES.text_of(fields.request))
-        if (inputs := fields.inputs) and not (system and fields.has_tool_spans and span.wants_tools):
+            request = MESSAGES.text_of(fields.request)
+            span.small_talk, span.request = is_small_talk(request), sketch_of(request)
+        is_midway = system and fields.has_tool_spans and span.wants_tools
+        if (inputs := fields.inputs) and not (is_midway and _ends_in_tool_result(inputs)):
             self._fill_from_history(span, fields, split_history(inputs() if callable(inputs) else inputs))
 
     def _fill_from_output(self, span: ReducedSpan, output: Message, has_tool_spans: bool) -> str | None:
@@ -162,8 +165,10 @@ class Reducer:
             return
         if not fields.system and (opening := MESSAGES.read(history[0])).role == "system" and opening.text:
             span.prompt = prompt_digest(opening.text)
-        if not span.wants_tools and (request := MESSAGES.said_by_user(history[-1])):
-            span.small_talk = is_small_talk(request)
+        if request := MESSAGES.said_by_user(history[-1]):
+            span.request = span.request or sketch_of(request)
+            if not span.wants_tools:
+                span.small_talk = is_small_talk(request)
         if not fields.has_tool_spans:
             span.tool_results = tuple(
                 MessageCall(_call_key(call_id), self._tools.read("", None, result, ("",) if failed else None))
@@ -208,6 +213,11 @@ def _only_asks_for_tools(outputs: str) -> bool:
         if word in outputs:
             return False
     return '"tool_call"' in outputs and "_response" not in outputs and "server_tool" not in outputs
+
+
+def _ends_in_tool_result(inputs: Any) -> bool:
+    """This test spares most histories from parsing, as only a run's first one ends in the user's request."""
+    return type(inputs) is str and (at := inputs.rfind('"role"')) >= 0 and '"tool"' in inputs[at : at + 14]
 
 
 def _fill_model(span: ReducedSpan, fields: SpanFields) -> None:

@@ -181,6 +181,7 @@ class AgentJudge:
         run.in_maintenance = self.in_maintenance(run.at, run.task_type)
         result = learned.monitors[stream].observe(run, groups, self._budget(stream))
         self.counters["tools_overflow"] += result.traits_dropped
+        self.counters["topics_overflow"] += result.topics_dropped
         self._report(stream, result, at)
         return result
 

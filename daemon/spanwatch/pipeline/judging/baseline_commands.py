@@ -260,7 +260,10 @@ def _learn(judge: AgentJudge, stream: Stream, runs: Iterable[RunFacts], detector
     for run in runs:
         if stream.channel == RUNS and not run.trap and not judge.in_maintenance(run.ended, run.task_type):
             seen = without_culprits(without_tools(run, stream.baseline_key.exempt_tools), stream.without)
-            monitor.learn(measure(judge.plan.detectors, seen, monitor, judge.state.failures), detectors)
+            placement = monitor.recall(seen) if monitor.last_run_at else monitor.place(seen)
+            for topic in (placement.topic, *placement.also):
+                observation = measure(judge.plan.detectors, seen, monitor, judge.state.failures, topic)
+                monitor.learn(observation, detectors, is_copy=topic != placement.topic)
 
 
 def _accept_canaries(

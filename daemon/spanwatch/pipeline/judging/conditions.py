@@ -222,7 +222,7 @@ def explain(
 ) -> Explanation:
     if detector is None or detector.explain is None or not runs:
         return Explanation()
-    examples = [(run, monitor.usual(detector.name, run.task_type)) for run in runs]
+    examples = [(run, monitor.usual(detector.name, run.task_type, monitor.recall(run).topic)) for run in runs]
     try:
         return checked(detector.explain(signal, up, examples), Explanation)
     except Exception as error:

@@ -83,10 +83,14 @@ def _compare(judge: AgentJudge, run: RunFacts, deploy: str | None) -> None:
                     stream, measure_limited(judge.plan, seen, monitor, state.failures), groups, run.ended
                 )
             continue
-        observation = measure(
-            judge.plan.detectors, without_tools(run, baseline_key.exempt_tools), monitor, state.failures
-        )
+        seen = without_tools(run, baseline_key.exempt_tools)
+        placement = monitor.place(seen)
+        observation = measure(judge.plan.detectors, seen, monitor, state.failures, placement.topic)
+        observation.own_topic = placement.own
         result = judge.observe(stream, observation, groups, deploy, run.ended)
+        if placement.also and monitor.may_copy(observation):
+            for topic in placement.also:
+                monitor.learn_copy(measure(judge.plan.detectors, seen, monitor, state.failures, topic))
         if state.incidents.open:
             side_streams.observe(judge, stream, run, deploy)
         if baseline_key == PLAIN:

@@ -63,6 +63,7 @@ _COUNTERS = (
     "task_types_evicted",
     "task_types_overflow",
     "tools_overflow",
+    "topics_overflow",
     "usage_overflow",
 )
 

@@ -52,7 +52,9 @@ def main_value(detector: ShiftDetector, run: RunFacts, monitor: Monitor, failure
     if detector.name in failures:
         return None
     try:
-        usual = monitor.usual(detector.name, run.task_type) if detector.traits or detector.specimen else UNKNOWN
+        usual = UNKNOWN
+        if detector.traits or detector.specimen:
+            usual = monitor.usual(detector.name, run.task_type, monitor.recall(run).topic)
         if detector.traits:
             usual.own = detector.traits(run) or {}
         value = detector.measure(run, usual)[0]
@@ -68,11 +70,11 @@ def measure_limited(plan: Plan, run: RunFacts, monitor: Monitor, failures: dict[
     values: list[float | None] = [None] * len(layout.signals)
     for name in plan.limited & plan.detectors.of_runs.keys():
         values[layout.owners.index(name)] = main_value(plan.detectors.of_runs[name], run, monitor, failures)
-    return Observation(run.ended, run.task_type, run.trace_id, layout.vector(values))
+    return Observation(run.ended, run.task_type, run.trace_id, layout.vector(values), topic=monitor.recall(run).topic)
 
 
 def measure(
-    detectors: DetectorSet, run: RunFacts, monitor: Monitor, failures: dict[str, str], only: str | None = None
+    detectors: DetectorSet, run: RunFacts, monitor: Monitor, failures: dict[str, str], topic: int | None, only: str | None = None
 ) -> Observation:
     """Skips the detectors in `failures`, and adds to it those that fail now. With `only`, skips all others too."""
     layout = detectors.layout(RUNS)
@@ -83,7 +85,7 @@ def measure(
     for name, detector in detectors.of_runs.items():
         if name not in failures and only in (None, name):
             try:
-                usual = monitor.usual(name, run.task_type) if detector.traits or detector.specimen else UNKNOWN
+                usual = monitor.usual(name, run.task_type, topic) if detector.traits or detector.specimen else UNKNOWN
                 if detector.traits:
                     shown = usual.own = {str(key): float(value) for key, value in (detector.traits(run) or {}).items()}
                 own = detector.measure(run, usual)
@@ -102,7 +104,7 @@ def measure(
         values += [None] * len(detector.signals)
     vector, by_task = _checked_vector(detectors, values, failures), detectors.traits_by_task
     return Observation(
-        run.ended, run.task_type, run.trace_id, vector, features, traits, specimens, by_task, run.conversation
+        run.ended, run.task_type, run.trace_id, vector, features, traits, specimens, by_task, run.conversation, topic=topic
     )
 
 

@@ -57,7 +57,9 @@ def measure_without(
 ) -> Observation:
     monitor = judge.state.learned.monitors[stream]
     seen = without_culprits(without_tools(run, stream.baseline_key.exempt_tools), culprits)
-    observation = measure(judge.plan.detectors, seen, monitor, judge.state.failures, only=detector)
+    # A side stream has the topics that its main stream had when it was copied.
+    topic = judge.state.learned.monitors[stream.main].recall(run).topic
+    observation = measure(judge.plan.detectors, seen, monitor, judge.state.failures, topic, only=detector)
     for signal in monitor.layout.index.keys() & culprits:
         observation.values[monitor.layout.index[signal]] = math.nan
     return observation

@@ -1,0 +1,120 @@
+"""Kinds of request within a task type, found by leader clustering (Hartigan, 1975) of TF-IDF vectors.
+
+A request joins the most similar topic, or founds one. Only what the user asked counts: if what the agent did had a
+say, a fault would become a topic and be learnt.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct, field
+
+from spanwatch_detectors.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.features.request_words import BUCKETS, buckets_of
+from spanwatch_detectors.parameters import active
+
+MAX_TOPICS = 128
+_MAX_TOOLS, _TOOLS_SHOWN = 12, 3
+UNCOMMON = 0
+"""Stands for the requests of a task type whose topics have no baseline yet. They share one."""
+
+
+class Topic(Struct):
+    """One kind of request. Its number is even, and the next one stands for the later turns of its chats."""
+
+    number: int
+    task_type: str
+    runs: int = 0
+    weight: float = 0.0
+    """Its runs, faded, as of the run numbered `seen`."""
+    seen: int = 0
+    tools: dict[str, int] = field(default_factory=dict)
+    """How many of its runs called each tool. This only describes it."""
+
+    def note_tools(self, tools: Iterable[str]) -> None:
+        for tool in dict.fromkeys(tools):
+            if tool not in self.tools and len(self.tools) >= _MAX_TOOLS:
+                del self.tools[min(self.tools, key=self.tools.__getitem__)]
+            self.tools[tool] = self.tools.get(tool, 0) + 1
+
+    def usual_tools(self) -> tuple[str, ...]:
+        ranked = sorted(self.tools, key=lambda tool: -self.tools[tool])[:_TOOLS_SHOWN]
+        return tuple(tool for tool in ranked if self.tools[tool] * 3 >= self.tools[ranked[0]])
+
+
+class Topics(Struct):
+    """The topics of one stream."""
+
+    known: list[Topic] = field(default_factory=list)
+    centres: Array = field(default_factory=lambda: zeros(1, BUCKETS))
+    """The share of requests that have each bucket: first of all requests, and then of each topic's."""
+    runs: int = 0
+    founded: int = 0
+
+    def is_whole(self) -> bool:
+        return self.centres.shape == (len(self.known) + 1, BUCKETS)
+
+    def find(self, number: int) -> Topic | None:
+        return next((topic for topic in self.known if topic.number == opening(number)), None)
+
+    def nearest(self, task_type: str, sketch: bytes) -> Topic | None:
+        place = self._nearest(task_type, buckets_of(sketch))
+        return None if place is None else self.known[place]
+
+    def assign(self, task_type: str, sketch: bytes) -> tuple[Topic, Topic | None]:
+        """The request's topic, and the one that was dropped to make room for it."""
+        p, buckets, dropped = active(), buckets_of(sketch), None
+        self.runs += 1
+        _move(self.centres[0], buckets, min(self.runs, p.agent_max_runs))
+        place = self._nearest(task_type, buckets)
+        if place is None:
+            self.founded += 1
+            new = Topic(2 * self.founded, task_type)
+            if len(self.known) < MAX_TOPICS:
+                place, self.centres = len(self.known), np.vstack((self.centres, zeros(BUCKETS)))
+                self.known.append(new)
+            else:
+                place = min(range(len(self.known)), key=lambda place: self._weight(self.known[place]))
+                dropped, self.known[place] = self.known[place], new
+        topic = self.known[place]
+        topic.runs, topic.weight, topic.seen = topic.runs + 1, self._weight(topic) + 1, self.runs
+        # The centre settles, so that a topic cannot wander off from the baseline that was learnt for it.
+        if topic.runs <= p.warm_up_runs:
+            _move(self.centres[place + 1], buckets, topic.runs)
+        return topic, dropped
+
+    def evict(self, task_type: str) -> None:
+        kept = [place for place, topic in enumerate(self.known) if topic.task_type != task_type]
+        self.known = [self.known[place] for place in kept]
+        self.centres = self.centres[[0, *(place + 1 for place in kept)]]
+
+    def _weight(self, topic: Topic) -> float:
+        return float(topic.weight * (1 - 1 / active().agent_max_runs) ** (self.runs - topic.seen))
+
+    def _nearest(self, task_type: str, buckets: Array) -> int | None:
+        p = active()
+        places = [place for place, topic in enumerate(self.known) if topic.task_type == task_type]
+        if not places:
+            return None
+        runs = min(self.runs, p.agent_max_runs)
+        squared_idf = np.log(FLOAT(runs + 1) / (self.centres[0] * FLOAT(runs) + FLOAT(0.5))) ** 2
+        centres = self.centres[1:] if len(places) == len(self.known) else self.centres[1:][places]
+        own = squared_idf[buckets]
+        cosines = centres[:, buckets] @ own / np.sqrt((centres * centres) @ squared_idf * own.sum() + 1e-20)
+        best = int(cosines.argmax())
+        return places[best] if cosines[best] >= p.topic_similarity else None
+
+
+def opening(number: int) -> int:
+    return number - number % 2
+
+
+def later_turns(number: int) -> int:
+    return opening(number) + 1
+
+
+def _move(centre: Array, buckets: Array, runs: float) -> None:
+    centre *= FLOAT(1 - 1 / runs)
+    centre[buckets] += FLOAT(1 / runs)
