@@ -71,6 +71,8 @@ class Signal:
     """Raise it when the way of measuring changes. The signal's baseline is then learnt again, without an alert."""
     sparse: bool = False
     """Marks a fault that matters in only one run in ten. Its test is quicker there, and errs more often."""
+    seasonal: bool = False
+    """It follows the load, so its daily and weekly cycles are learnt and its creep is watched. Needs `log_offset`."""
 
 
 @dataclass(frozen=True, slots=True)

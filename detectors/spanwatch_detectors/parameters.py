@@ -138,6 +138,14 @@ class Parameters:
     # Topics (stats/topics.py).
     topic_similarity: float = 0.35  # A request joins a topic if the cosine of their TF-IDF vectors is at least this.
 
+    # Seasons and creep (stats/seasons.py, creep.py).
+    season_standard_errors: float = 2.5  # An earlier day counts if it was this far from the baseline at this hour.
+    creep_min_change: float = 0.4  # Slow change pages at this fraction, or at `min_change` if that is more.
+
+    # Segments (stats/segments.py, segment_tests.py).
+    segment_min_evidence: float = 1.0  # A segment's test is kept while it has this much.
+    segment_naming_nats: float = 8.0  # A segment is named with this much evidence that the other runs differ.
+
     # Slow drift of task types that seldom run (stats/drift.py). Steps are on the log scale.
     seldom_margin_runs: float = 1.5  # A task type runs seldom while it is within this of `task_min_runs`.
     drift_follow_days: float = 3.0  # The baselines follow a drift with this time constant.

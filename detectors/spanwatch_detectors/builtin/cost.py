@@ -17,7 +17,7 @@ _MAX_UNPRICED = 10
 
 # Budgets and plots need every run's cost. A shift is judged on whole tasks, or fewer thank-yous would be a rise.
 EVERY_RUN = Signal("cost", "cost per run", min_step=1e-5, unit="", log_offset=1e-5, weight=1e-3)
-WHOLE_TASKS = Signal("task_cost", "cost per run", min_step=1e-5, unit="", log_offset=1e-5)
+WHOLE_TASKS = Signal("task_cost", "cost per run", min_step=1e-5, unit="", log_offset=1e-5, seasonal=True)
 
 
 def traits(run: RunFacts) -> dict[str, float]:

@@ -17,8 +17,12 @@ _PAD_TOKENS = 10
 _CALL, _UNSIZED, _FIRST = "t", "u", "f"
 """A trait is one of these letters, or `x`, `xx` or `xt`, and then a model's name."""
 
-CALLS = Signal("model_latency", "model latency against the usual", min_change=0.75, unit="x", log_offset=0)
-FIRST_TOKEN = Signal("first_token", "time to first token against the usual", min_change=0.75, unit="x", log_offset=0)
+CALLS = Signal(
+    "model_latency", "model latency against the usual", min_change=0.75, unit="x", log_offset=0, seasonal=True
+)
+FIRST_TOKEN = Signal(
+    "first_token", "time to first token against the usual", min_change=0.75, unit="x", log_offset=0, seasonal=True
+)
 
 
 def traits(run: RunFacts) -> dict[str, float]:

@@ -15,9 +15,19 @@ def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
 DETECTOR = ShiftDetector(
     name="token_usage",
     signals=(
-        Signal("tokens", "tokens per run", Direction.BOTH, 0.3, 10, unit="", log_offset=10, aspect="work"),
         Signal(
-            "output_tokens", "output tokens per run", Direction.BOTH, 0.3, 10, unit="", log_offset=10, aspect="work"
+            "tokens", "tokens per run", Direction.BOTH, 0.3, 10, unit="", log_offset=10, aspect="work", seasonal=True
+        ),
+        Signal(
+            "output_tokens",
+            "output tokens per run",
+            Direction.BOTH,
+            0.3,
+            10,
+            unit="",
+            log_offset=10,
+            aspect="work",
+            seasonal=True,
         ),
     ),
     needs=(Need.TOKENS,),

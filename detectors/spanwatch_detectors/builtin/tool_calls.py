@@ -19,7 +19,15 @@ _FEWER = 0.1
 """A shortcut makes fewer calls than all similar runs by this much, on a log scale."""
 
 _count = partial(
-    Signal, direction=Direction.BOTH, min_change=0.1, min_step=0.1, unit="", log_offset=1, aspect="work", ranked=True
+    Signal,
+    direction=Direction.BOTH,
+    min_change=0.1,
+    min_step=0.1,
+    unit="",
+    log_offset=1,
+    aspect="work",
+    ranked=True,
+    seasonal=True,
 )
 CALLS = _count("tool_calls", "tool calls per run")
 TOOLS = _count("tools", "different tools per run")

@@ -16,8 +16,15 @@ _PAD_SECONDS = 0.05
 """Added to every call, since nobody is paged for a millisecond that became three."""
 _MIN_CALLS = 2
 
-ALL = Signal("tool_latency", "tool latency against the usual", min_change=0.6, unit="x", log_offset=0)
-WORST = Signal("slowest_tool", "the slowest tool's latency against its usual", min_change=0.6, unit="x", log_offset=0)
+ALL = Signal("tool_latency", "tool latency against the usual", min_change=0.6, unit="x", log_offset=0, seasonal=True)
+WORST = Signal(
+    "slowest_tool",
+    "the slowest tool's latency against its usual",
+    min_change=0.6,
+    unit="x",
+    log_offset=0,
+    seasonal=True,
+)
 
 
 def traits(run: RunFacts) -> dict[str, float]:

@@ -24,7 +24,9 @@ _BUCKET = np.dtype("<u2")
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _PAIRS = re.compile(f"(?=([{_UNSPACED}]{{2}}))")
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_PUNCTUATION = str.maketrans(dict.fromkeys("!\"#$%&'()*+,-./:;<=>?[\\]^_`{|}~¡¿\u2018\u2019“”«»…、。\uff0c\uff01\uff1f", " "))
+_PUNCTUATION = str.maketrans(
+    dict.fromkeys("!\"#$%&'()*+,-./:;<=>?[\\]^_`{|}~¡¿\u2018\u2019“”«»…、。\uff0c\uff01\uff1f", " ")
+)
 
 
 def sketch_of(text: str) -> bytes | None:

@@ -1,5 +1,6 @@
 """The statistics behind shift detectors. The engine uses only what is named here, and none of it is public."""
 
+from spanwatch_detectors.stats.creep import Crept
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.levels import SignalLevel
 from spanwatch_detectors.stats.monitor import Monitor
@@ -10,6 +11,7 @@ from spanwatch_detectors.stats.strata import Placement
 from spanwatch_detectors.stats.time_window import TimeWindow
 
 __all__ = [
+    "Crept",
     "FixedLimits",
     "GroupedRule",
     "Layout",

@@ -55,6 +55,8 @@ class TaskBaseline(Struct):
     topics: dict[int, TaskBaseline] = field(default_factory=dict)
     by_topic: bool = False
     """Its topics have learnt enough to take over from it."""
+    reference: Array | None = None
+    """Counts and sums of its first runs' seasonal levels, against which creep is measured. They never fade."""
 
     @property
     def all_runs(self) -> float:
@@ -175,6 +177,13 @@ class Baseline(Struct):
         borrowed = prior_runs * self.fit[_WITHIN, layout.levels]
         variance: Array = (sums[layout.spreads] + borrowed) / (counts[layout.spreads] + prior_runs)
         return variance
+
+    def deviations(self, layout: Layout) -> Array:
+        """The standard deviation of each seasonal signal's level, within a stratum."""
+        places = layout.seasonal_levels
+        least = layout.min_variance[places - layout.levels.start]
+        deviations: Array = np.sqrt(np.maximum(self.fit[_WITHIN][places], least))
+        return deviations
 
     def forecast(self, layout: Layout, task: TaskBaseline) -> Forecast:
         # The first hits of a sparse fault would double its baseline, and so hide the rest.
@@ -320,6 +329,8 @@ class Baseline(Struct):
             task.traits = {key: Tally() if key in detectors else tally for key, tally in task.traits.items()}
             task.specimens = {key: kept for key, kept in task.specimens.items() if key not in detectors}
             task.runs = float(task.learnt[0].max())
+            if task.reference is not None:
+                task.reference[:, mask[layout.seasonal_levels]] = 0
         if task_type is None:
             self.moments[:, mask] = 0
             self.traits = {key: tally for key, tally in self.traits.items() if key not in detectors}

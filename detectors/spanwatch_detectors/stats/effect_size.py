@@ -26,6 +26,9 @@ class Row(Struct, array_like=True, gc=False):
     deploy: str | None
     values: Array
     topic: int | None = None
+    segments: tuple[int, ...] = ()
+    season: Array | None = None
+    """A row of how far each signal's level may be above the baseline at this hour, and one of how far below."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,15 +62,21 @@ class EffectSize:
 
 
 def effect_size(
-    layout: Layout, baseline: Baseline, rows: Sequence[Row], index: int, up: bool, standard_errors: float
+    layout: Layout,
+    baseline: Baseline,
+    rows: Sequence[Row],
+    index: int,
+    up: bool,
+    standard_errors: float,
+    offsets: Array | None = None,
 ) -> EffectSize | None:
-    """None where no row has both the signal and a baseline for it."""
+    """None where no row has both the signal and a baseline for it. `offsets` are added to the baseline."""
     level = layout.level_of.get(index, index)
     expected: dict[tuple[str, int | None], tuple[float, float]] = {}
     for name in dict.fromkeys((row.task_type, row.topic) for row in rows):
         task = baseline.find(*name)
         if task is not None and task.learnt[0, index] > 0:
-            means = baseline.expected(task)
+            means = baseline.expected(task) + (0 if offsets is None else offsets)
             expected[name] = float(means[index]), float(means[level])
     kept = [row for row in rows if (row.task_type, row.topic) in expected and not math.isnan(row.values[index])]
     if not kept:
@@ -78,6 +87,9 @@ def effect_size(
         # A fingerprint is centred on zero; a baseline below that is chance, and must not add to the shift.
         usual, usual_levels = usual.clip(0), usual_levels.clip(0)
     offset, sign = layout.signals[index].log_offset, 1 if up else -1
+    if offset is not None and any(row.season is not None for row in kept):
+        rise = sign * np.array([0.0 if row.season is None else row.season[int(not up), index] for row in kept])
+        usual, usual_levels = (usual + offset) * np.exp(rise) - offset, usual_levels + rise
     excess = sign * ((values if offset is None else np.log(np.maximum(values + offset, 1e-9))) - usual_levels)
     centre = float(usual_levels.mean())
 

@@ -37,6 +37,7 @@ class Layout:
         self._place_columns()
         self._describe_scores()
         self._describe_columns()
+        self._place_seasonal()
         self._masks: dict[frozenset[str], Array] = {}
         self._signal_masks: dict[tuple[str, ...], Array] = {}
         self._weights: dict[tuple[frozenset[str], float], Array] = {}
@@ -103,6 +104,10 @@ class Layout:
         self.ranks = [(place, self.scores[place]) for place in self.is_rank.nonzero()[0].tolist()]
         self.weights = np.array([weight(self.signals[score.signal], score.kind) for score in self.scores], FLOAT)
         self.margins = np.array([signal.margin for signal in signals], FLOAT) * ~self.is_rank
+        self.is_up = np.array([score.up for score in self.scores], bool)
+        is_habit = [each.direction is Direction.BOTH or each.novelty or bool(each.features) for each in signals]
+        self.is_segmented = ~np.array(is_habit, bool)
+        """The scores that each segment is tested on. Customers differ in their habits, and change them."""
         aspects = [signal.aspect for signal in signals]
         self.aspects = [np.array(aspects) == aspect for aspect in dict.fromkeys(filter(None, aspects))]
         """For each aspect, a mask of its scores."""
@@ -120,6 +125,21 @@ class Layout:
         is_two_way = [bool(signal.features) or signal.direction is Direction.BOTH for signal in signals]
         self.waiting_weights = np.where(is_two_way, active().two_way_waiting_weight, 1.0).astype(FLOAT)
 
+    def _place_seasonal(self) -> None:
+        signals = {i: each for i, each in enumerate(self.signals) if each.seasonal and each.log_offset is not None}
+        self.seasonal = np.array([i for i in signals if i in self.level_of], np.intp)
+        self.seasonal_names = tuple(self.names[i] for i in self.seasonal)
+        self.seasonal_levels = np.array([self.level_of[i] for i in self.seasonal], np.intp)
+        ways = [[signals[i].direction is not other for i in self.seasonal] for other in (Direction.DOWN, Direction.UP)]
+        self.seasonal_ways = np.array(ways, FLOAT)
+        """A row that is 1 where a rise matters, and one where a fall does."""
+
+    def lowered(self, values: Array, rise: Array) -> Array:
+        """The values, with the seasonal ones lower by this on the log scale."""
+        lowered, offsets = values.copy(), self._offset[self.seasonal_levels - self.levels.start]
+        lowered[self.seasonal] = (values[self.seasonal] + offsets) * np.exp(-rise) - offsets
+        return lowered
+
     def signal(self, name: str) -> Signal:
         return self.signals[self.index[name]]
 
@@ -127,12 +147,12 @@ class Layout:
         """None becomes NaN, which every later step reads as "not observed"."""
         return np.minimum(np.maximum(np.array(values, np.float64), -_LARGEST_VALUE), _LARGEST_VALUE).astype(FLOAT)
 
-    def expand(self, values: Array, features: Array, centre: Array, variance: Array, widening: Array) -> Array:
-        """All columns of a run, given the expected level and variance of each amount."""
+    def expand(self, values: Array, features: Array, means: Array, variance: Array, widening: Array) -> Array:
+        """All columns of a run, given the forecast of each column and the variance of each amount."""
         levels = values[self.amounts] + self._offset
         np.log(np.maximum(levels, 1e-9), out=levels, where=self._logged)
-        deviation = np.sqrt(variance * widening)
-        residuals = (levels - centre) / deviation
+        deviation = np.sqrt(variance * widening[self.levels])
+        residuals = (levels - means[self.levels]) / deviation
         spreads = np.minimum(residuals * residuals, active().max_squared_residual) * variance
         scores = np.tanh(np.concatenate((values, residuals))[self._sources] * self._slopes + self._intercepts)
         return np.concatenate((values, levels, spreads, features, scores * 0.5 + 0.5))

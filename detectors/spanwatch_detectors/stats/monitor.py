@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence, Set
 from functools import reduce
+from itertools import count
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats import observing, ongoing, onset, redefinition, strata
 from spanwatch_detectors.stats.baseline import Baseline
+from spanwatch_detectors.stats.creep import Crept
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.levels import SignalLevel, signal_levels
 from spanwatch_detectors.stats.observing import MonitorResult
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
+from spanwatch_detectors.stats.seasons import Seasons
 from spanwatch_detectors.stats.shift import ALL_RUNS, Shift
 from spanwatch_detectors.stats.state import MonitorState
 from spanwatch_detectors.stats.static_thresholds import Window
@@ -38,21 +41,27 @@ class Monitor(MonitorState):
 
     @classmethod
     def _starting_from(cls, layout: Layout, baseline: Baseline) -> Monitor:
-        monitor = cls(layout.columns, baseline, layout.definitions, active().stakes)
+        monitor = cls(layout.columns, baseline, layout.definitions, active().stakes, seasonal=layout.seasonal_names)
         monitor.layout, monitor.traffic.allowance = layout, active().burst_runs
         monitor.pending.recount(baseline, None)
         return monitor
 
     def fork(self) -> Monitor:
         """A monitor that starts from a copy of this baseline."""
-        return self._starting_from(self.layout, arrays.decode(arrays.encode(self.baseline), Baseline))
+        fork = self._starting_from(self.layout, arrays.decode(arrays.encode(self.baseline), Baseline))
+        fork.seasons = arrays.decode(arrays.encode(self.seasons), Seasons)
+        return fork
 
     def is_whole(self) -> bool:
         """Whether the arrays of a decoded monitor fit its own columns and stakes."""
-        width = len(self.columns)
+        width, seasonal = len(self.columns), len(self.seasonal)
+        references = (task.reference for task in self.baseline.strata() if task.reference is not None)
         return (
             self.baseline.has_width(width)
             and all(table.shape == (2, width) for table in self.tables())
+            and self.seasons.is_whole(seasonal)
+            and self.creep.is_whole(seasonal)
+            and all(reference.shape == (2, seasonal) for reference in references)
             and all(len(cusum.statistic) == len(self.stakes) for cusum in self.cusums())
         )
 
@@ -123,10 +132,32 @@ class Monitor(MonitorState):
         self.pending.drop(task_type)
         self.pending.recount(self.baseline, task_type)
         self.baseline.forget(self.layout, detectors, task_type)
+        if task_type is None:
+            self.forget_long_term(self.layout.mask(detectors))
         firing = {shift.rule for shift in self.shifts}
         self.windows = {key: window for key, window in self.windows.items() if key.partition(" ")[0] in firing}
         self.clear_evidence(detectors, task_type)
         self.mark_change()
+
+    def measure_creep(self) -> list[Crept]:
+        """The slow change of each seasonal signal that has been watched for long enough."""
+        offsets = (self.layout.signal(name).log_offset or 0.0 for name in self.seasonal)
+        return list(filter(None, map(self.creep.measure, count(), self.seasonal, offsets)))
+
+    def mark_creep(self, signal: str, is_reported: bool) -> None:
+        self.creep.reported = sorted({*self.creep.reported, signal} - (set() if is_reported else {signal}))
+
+    def accept_creep(self, signal: str) -> None:
+        self.creep.forget(self.seasonal.index(signal))
+        self.mark_creep(signal, is_reported=False)
+
+    def has_left(self, shift: Shift, idle_since: float) -> bool:
+        """Whether a shift's segment, such as a pod, has had no run since this time, though many were to be expected."""
+        if (record := self.segments.known.get(shift.subset.segment or 0)) is None:
+            return shift.subset.segment is not None
+        return (
+            record.last_at < idle_since and (self.segments.runs - record.last) * record.share >= active().warm_up_runs
+        )
 
     def clear_window(self, rule: str) -> None:
         """Drop the runs that a rule with fixed limits has averaged."""

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from spanwatch_detectors.api import Signal
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.parameters import active
-from spanwatch_detectors.stats import cusum, onset, pending, ranks, recovery
+from spanwatch_detectors.stats import cusum, long_term, onset, pending, ranks, recovery, segment_tests
 from spanwatch_detectors.stats.baseline import Forecast
 from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.fingerprint import Fingerprint
@@ -41,13 +41,16 @@ class MonitorResult(Struct, gc=False):
     traits_dropped: int = 0
     """How many traits the baseline forgot for lack of room."""
     topics_dropped: int = 0
+    segments_dropped: int = 0
+    is_creep_due: bool = False
 
 
 def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], budget: float) -> MonitorResult:
     layout = state.layout
     state.base_threshold = cusum.threshold(state.traffic.runs_per_year, budget)
-    forecast, columns = _expand(state, run)
-    scores = ranks.with_ranks(layout, columns[layout.scored], run.values, _peers(state, run))
+    forecast, raw = _expand(state, run)
+    columns, scores = long_term.in_season(state, run, forecast, raw)
+    scores = ranks.with_ranks(layout, scores, run.values, _peers(state, run))
     means = forecast.means[layout.scored]
     is_active = forecast.ready & (scores == scores)
     log_returns = cusum.log_returns(layout.stakes, scores, means, layout.margins, is_active)
@@ -62,8 +65,17 @@ def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], 
             opened, closed = onset.add_evidence(state, group, run, log_returns)
             result.opened += opened
             result.closed += closed
+    if segments := state.segments.note(run.watched, run.at):
+        known = np.where(is_active, scores, np.nan)
+        result.opened += segment_tests.add_evidence(state, groups, run, segments, known, means, log_returns)
     if not run.in_maintenance:
-        _learn_later(state, run, pending.as_table(columns))
+        table = pending.as_table(columns)
+        if not run.canary:
+            result.is_creep_due = long_term.note(state, run, raw)
+        if segments and not (state.shifts and state.in_force(run)):
+            segment_tests.learn(segments, table * (forecast.counts > 0), forecast.means)
+        _learn_later(state, run, table)
+    result.segments_dropped, state.segments.dropped = state.segments.dropped, 0
     result.traits_dropped, state.baseline.pruned = state.baseline.pruned, 0
     result.topics_dropped, state.baseline.topics_dropped = state.baseline.topics_dropped, 0
     return result
@@ -76,8 +88,8 @@ def may_copy(state: MonitorState, run: Observation) -> bool:
 
 
 def learn_copy(state: MonitorState, run: Observation) -> None:
-    columns = pending.as_table(_expand(state, run, is_copy=True)[1])
-    state.pending.offer(state.layout, state.baseline, run, columns, is_copy=True)
+    columns, _ = long_term.in_season(state, run, *_expand(state, run, is_copy=True))
+    state.pending.offer(state.layout, state.baseline, run, pending.as_table(columns), is_copy=True)
 
 
 def learn_now(state: MonitorState, run: Observation, detectors: Set[str], is_copy: bool) -> None:
@@ -118,8 +130,7 @@ def _expand(state: MonitorState, run: Observation, is_copy: bool = False) -> tup
             if name not in state.fingerprints:
                 state.fingerprints[name] = Fingerprint.empty(part.stop - part.start)
             run.values[signal] = state.fingerprints[name].measure(residuals[part])
-    centre, widening = forecast.means[layout.levels], forecast.widening[layout.levels]
-    return forecast, layout.expand(run.values, features, centre, forecast.variance, widening)
+    return forecast, layout.expand(run.values, features, forecast.means, forecast.variance, forecast.widening)
 
 
 def _learn_later(state: MonitorState, run: Observation, columns: Array) -> None:
@@ -131,9 +142,9 @@ def _learn_later(state: MonitorState, run: Observation, columns: Array) -> None:
         return
     if not state.conversations.may_learn(run.conversation):
         return
-    if shifts:
+    if any(shift.subset.segment is None for shift in shifts):
         pending.hold(baseline, run, columns * ~layout.mask(shift.detector for shift in shifts))
-    else:
+    elif not shifts:
         state.pending.offer(layout, baseline, run, columns, is_copy=False)
         state.pending.release(layout, baseline, run.at, partial(_is_suspect, state))
 

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats import locating
 from spanwatch_detectors.stats.effect_size import EffectSize, Row, effect_size
+from spanwatch_detectors.stats.likelihood import log_likelihood
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
 from spanwatch_detectors.stats.shift import Shift, clearest_traces, moved_task_types, moved_topic
 from spanwatch_detectors.stats.state import MonitorState
@@ -32,13 +34,17 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
     if runs is None:
         size = _kept(state, group, shift)
     else:
-        rows = [run.as_row() for run in runs]
-        size = _sized(state, shift, [row for row in rows if shift.subset.holds(row.task_type, row.deploy)])
+        seasons = {row.trace_id: row.season for row in state.rows}
+        rows = [replace(run.as_row(), season=seasons.get(run.trace_id)) for run in runs]
+        size = _sized(
+            state, shift, [row for row in rows if shift.subset.holds(row.task_type, row.deploy, row.segments)]
+        )
     places = [place for place, row in enumerate(size.rows) if row.at >= shift.since] if size else []
     if size is None or not places:
         return None
+    during = _sized(state, shift, [size.rows[place] for place in places])
     size = _sized(state, shift, [size.rows[place] for place in places[-_steady_runs(size.excess[places]) :]])
-    if size is None:
+    if size is None or during is None:
         return None
     # The culprit is looked for in the latest runs, as the worst ones may be from a fault that is over.
     latest = _sized(state, shift, size.rows[-active().present_runs[1] :])
@@ -51,6 +57,7 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
         runs=len(size.rows),
         task_types=moved_task_types(size),
         topic=moved_topic(size),
+        location=locating.location(state, shift.subset, during, state.layout.index[shift.signal], shift.up),
         trace_ids=clearest_traces(latest if latest and latest.step >= size.step / 2 else size),
     )
 
@@ -108,15 +115,9 @@ def _change_point_nats(shows: Array, before: int) -> float:
     hits = np.concatenate([[0], shows.cumsum()])[: last + 1]
     later_runs, later_hits = len(shows) - runs, shows.sum() - hits
     rises = later_hits * runs >= hits * later_runs
-    fits = _log_likelihood(hits, runs) + _log_likelihood(later_hits, later_runs)
+    fits = log_likelihood(hits, runs) + log_likelihood(later_hits, later_runs)
     fits = np.where(rises, fits, fits[0])
     return float(fits[before + 1 :].max() - fits[: before + 1].max())
-
-
-def _log_likelihood(hits: Array, runs: Array) -> Array:
-    rate = (hits / np.maximum(runs, 1)).clip(1e-9, 1 - 1e-9)
-    nats: Array = hits * np.log(rate) + (runs - hits) * np.log(1 - rate)
-    return nats
 
 
 def has_grown(state: MonitorState, group: RuleGroup, shift: Shift, at: float) -> bool:
@@ -137,7 +138,8 @@ def _kept(state: MonitorState, group: RuleGroup, shift: Shift) -> EffectSize | N
 
 
 def _sized(state: MonitorState, shift: Shift, rows: Sequence[Row]) -> EffectSize | None:
-    return effect_size(state.layout, state.baseline, rows, state.layout.index[shift.signal], shift.up, 1.0)
+    index = state.layout.index[shift.signal]
+    return effect_size(state.layout, state.baseline, rows, index, shift.up, 1.0, state.offsets(shift.subset))
 
 
 def _in_order(size: EffectSize | None, ignored: Collection[str] = ()) -> tuple[Array, Array]:

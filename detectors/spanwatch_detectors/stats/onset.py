@@ -9,7 +9,7 @@ import numpy as np
 
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.parameters import active
-from spanwatch_detectors.stats import thresholds
+from spanwatch_detectors.stats import locating, thresholds
 from spanwatch_detectors.stats.cusum import Cusum
 from spanwatch_detectors.stats.effect_size import EffectSize
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
@@ -39,21 +39,49 @@ def add_evidence(
     if not tested:
         return opened, closed
     alert_age = _age_of_alert(group, run.at, in_force) if in_force else None
-    lowest = thresholds.lowest(state.base_threshold, alert_age is not None)
     for subset, cusum in _cusums(state, group, run):
         weighted = log_returns * layout.weights_of(tested, 1.0 if subset.task_type is None else p.task_test_weight)
-        cusum.add(weighted, run.at, group.must_last, state.base_threshold)
-        while cusum.peak >= lowest:
-            needed = thresholds.for_tests(state, subset, cusum, alert_age)
-            test = divmod(int((cusum.statistic - needed).argmax()), len(layout.scores))
-            if cusum.statistic[test] < needed[test]:
-                break
-            if shift := _examine(state, group, subset, cusum, test, weighted, float(needed[test])):
-                opened.append(shift)
-                tested -= {shift.detector}
-        if cusum.peak > p.corroboration_start * state.base_threshold:
-            _reset_small_shifts(state, group, subset, cusum)
+        if found := _test(state, group, subset, cusum, weighted, run.at, alert_age):
+            opened += found
+            tested -= {shift.detector for shift in found}
     return opened, closed
+
+
+def add_to_segment(
+    state: MonitorState, group: RuleGroup, run: Observation, subset: Subset, log_returns: Array, extra_nats: float
+) -> list[Shift]:
+    """Add a run to the test of one segment, whose threshold is higher by `extra_nats`."""
+    tested = _tested(state, group, run.at, state.in_force(run))
+    if subset.segment is None or (tests := state.tests.get(group.key)) is None:
+        return []
+    if subset.segment not in tests.by_segment:
+        tests.by_segment[subset.segment] = Cusum.empty(*log_returns.shape)
+    weighted = log_returns * state.layout.weights_of(tested)
+    return _test(state, group, subset, tests.by_segment[subset.segment], weighted, run.at, None, extra_nats)
+
+
+def _test(
+    state: MonitorState,
+    group: RuleGroup,
+    subset: Subset,
+    cusum: Cusum,
+    log_returns: Array,
+    at: float,
+    alert_age: float | None,
+    extra_nats: float = 0.0,
+) -> list[Shift]:
+    opened = []
+    cusum.add(log_returns, at, group.must_last, state.base_threshold + extra_nats)
+    while cusum.peak >= thresholds.lowest(state.base_threshold, alert_age is not None):
+        needed = thresholds.for_tests(state, subset, cusum, alert_age) + extra_nats
+        test = divmod(int((cusum.statistic - needed).argmax()), len(state.layout.scores))
+        if cusum.statistic[test] < needed[test]:
+            break
+        if shift := _examine(state, group, subset, cusum, test, log_returns, float(needed[test])):
+            opened.append(shift)
+    if cusum.peak > active().corroboration_start * state.base_threshold:
+        _reset_small_shifts(state, group, subset, cusum)
+    return opened
 
 
 def _tested(state: MonitorState, group: RuleGroup, at: float, in_force: list[Shift]) -> frozenset[str]:
@@ -107,11 +135,12 @@ def _examine(
     if rule is None or size is None:
         cusum.lower(this_score)
         return None
+    move = score.reported, score.reported_up
     reached = (size.sure_step - size.drift) / max(rule.needed(layout.signals[score.reported], size), 1e-12)
     if reached < 1:
         cusum.lower(this_score, threshold * (p.near_miss_setback if reached > p.near_miss else p.small_shift_setback))
         return None
-    if size.is_fading:
+    if size.is_fading or (subset.segment and not locating.stands_out(state, subset, size, *move)):
         cusum.lower(this_score, threshold * p.fading_setback)
         return None
     shift = Shift(
@@ -135,6 +164,8 @@ def _examine(
         recovery=Recovery.after(score.kind, float(layout.stakes[stake, 0]), len(size.rows)),
         lasted=float(cusum.lasted[test]),
         topic=moved_topic(size),
+        location=locating.location(state, subset, size, *move),
+        was_yesterday=locating.was_yesterday(state, size, *move),
     )
     _open(state, group, shift)
     cusum.lower(layout.mask([detector])[layout.scored])
@@ -148,7 +179,7 @@ def _sized(
     size = state.size(group, subset, runs, score.reported, score.reported_up, is_onset=True)
     if size is None or (culprit := narrowed(subset, size)) == subset:
         return subset, size
-    own = sum(culprit.holds(row.task_type, row.deploy) for row in size.rows)
+    own = sum(culprit.holds(row.task_type, row.deploy, row.segments) for row in size.rows)
     return culprit, state.size(group, culprit, own, score.reported, score.reported_up)
 
 
@@ -176,7 +207,7 @@ def _open(state: MonitorState, group: RuleGroup, shift: Shift) -> None:
     if not shift.holds_baseline:
         return
     state.pending.quarantine(state.layout, state.baseline, shift.subset, shift.since)
-    if shift.subset.deploy:
+    if shift.subset.deploy or shift.subset.segment:
         state.pending.recount(state.baseline, None)
     mask = state.layout.mask([shift.detector])
     for task in state.baseline.strata(shift.subset.task_type):

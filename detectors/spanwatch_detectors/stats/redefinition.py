@@ -12,7 +12,9 @@ import numpy as np
 from spanwatch_detectors.arrays import Array, rearranged
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats import definitions
+from spanwatch_detectors.stats.creep import Creep
 from spanwatch_detectors.stats.layout import Layout
+from spanwatch_detectors.stats.seasons import Seasons
 from spanwatch_detectors.stats.shift import PlainRecovery
 from spanwatch_detectors.stats.state import MonitorState
 
@@ -24,6 +26,10 @@ def adapt(state: MonitorState, layout: Layout) -> None:
     known -= {column.partition(":")[0] for column in reshaped if column.count(":") == 1} - state.definitions.keys()
     old = {name: state.definitions.get(name) or definitions.assumed(name, layout.signal(name)) for name in known}
     state.layout, state.definitions = layout, layout.definitions
+    if state.seasonal != layout.seasonal_names:
+        state.seasonal, state.seasons, state.creep = layout.seasonal_names, Seasons(), Creep()
+        for task in state.baseline.strata():
+            task.reference = None
     if state.columns != layout.columns or state.stakes != active().stakes:
         _rearrange_evidence(state)
         _rearrange_baseline(state)
@@ -38,6 +44,10 @@ def relearn(state: MonitorState, signals: Set[str], same_values: Set[str] = froz
     mask = layout.signal_mask(tuple(sorted(signals)))
     for table in (baseline.moments, *state.tables()):
         table[:, mask] = 0
+    state.forget_long_term(mask)
+    for task in baseline.strata():
+        if task.reference is not None:
+            task.reference[:, mask[layout.seasonal_levels]] = 0
     baseline.refit(layout, mask)
     baseline.late = tuple(sorted({*baseline.late, *signals}))
     for cusum in state.cusums():
@@ -112,6 +122,10 @@ def _rearrange_baseline(state: MonitorState) -> None:
         task.learnt, task.waiting = moved(task.learnt), moved(task.waiting)
     for sample in state.pending.queue:
         sample.columns = moved(sample.columns)
+    for record in state.segments.known.values():
+        record.learnt, record.held = (None if each is None else moved(each) for each in (record.learnt, record.held))
     for row in state.all_rows():
+        if row.season is not None:
+            row.season = rearranged(row.season, old[: len(row.values)], layout.names)
         row.values = rearranged(row.values, old[: len(row.values)], layout.names, math.nan)
     _drop_traits_and_specimens(state, frozenset())

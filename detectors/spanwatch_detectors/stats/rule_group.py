@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from spanwatch_detectors.api import Signal
 from spanwatch_detectors.arrays import Array
+from spanwatch_detectors.facts import Segment
 from spanwatch_detectors.features.nearest import Specimen
 from spanwatch_detectors.stats.effect_size import EffectSize, Row
 from spanwatch_detectors.stats.shift import Shift
@@ -126,6 +127,14 @@ class Observation(Struct, gc=False):
     """The stratum of its task type that it was measured against."""
     own_topic: int | None = None
     """The topic of its request, which the later turns of its chat will keep."""
+    segments: tuple[int, ...] = ()
+    """The keys of the segments that it is in."""
+    watched: tuple[Segment, ...] = ()
+    """Those of them that are to be tested and named."""
+    season: Array | None = None
+    """As in `Row`. Observing the run sets it."""
 
     def as_row(self) -> Row:
-        return Row(self.at, self.task_type, self.trace_id, self.deploy, self.values, self.topic)
+        return Row(
+            self.at, self.task_type, self.trace_id, self.deploy, self.values, self.topic, self.segments, self.season
+        )

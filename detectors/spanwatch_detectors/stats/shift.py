@@ -19,16 +19,29 @@ _Key = TypeVar("_Key")
 
 
 class Subset(Struct, frozen=True, omit_defaults=True):
-    """Some of an agent's runs: all, one task type's, or those of one new version or prompt."""
+    """Some of an agent's runs: all, one task type's, one segment's, or those of one new version or prompt."""
 
     task_type: str | None = None
     deploy: str | None = None
+    segment: int | None = None
 
-    def holds(self, task_type: str, deploy: str | None) -> bool:
-        return self.task_type in (None, task_type) and self.deploy in (None, deploy)
+    def holds(self, task_type: str, deploy: str | None, segments: tuple[int, ...]) -> bool:
+        is_inside = self.segment is None or self.segment in segments
+        return is_inside and self.task_type in (None, task_type) and self.deploy in (None, deploy)
 
 
 ALL_RUNS = Subset()
+
+
+class Location(Struct, frozen=True):
+    """The segment that a shift lies in."""
+
+    attribute: str
+    value: str
+    share: float
+    """The segment's share of the runs."""
+    is_confined: bool = True
+    """The other runs hardly show the shift."""
 
 
 class Recovery(Struct):
@@ -137,6 +150,9 @@ class Shift(Struct, kw_only=True):
     """The task type whose form of the rule waits for its end. A reload may change it, unlike `found_in`."""
     topic: int | None = None
     """The topic that is nearly all of it, if there is one."""
+    location: Location | None = None
+    was_yesterday: bool = False
+    """Much the same happened at this hour of the day before."""
 
     @property
     def is_fixed_limit(self) -> bool:

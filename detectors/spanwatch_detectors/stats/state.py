@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.baseline import Baseline
+from spanwatch_detectors.stats.creep import Creep
 from spanwatch_detectors.stats.cusum import Cusum
 from spanwatch_detectors.stats.definitions import Definition
 from spanwatch_detectors.stats.effect_size import EffectSize, Row, effect_size
@@ -19,23 +20,26 @@ from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.pending import PendingQueue
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
 from spanwatch_detectors.stats.sampling import Conversations, Traffic
+from spanwatch_detectors.stats.seasons import Seasons
+from spanwatch_detectors.stats.segments import Segments
 from spanwatch_detectors.stats.shift import ALL_RUNS, Shift, Subset
 from spanwatch_detectors.stats.static_thresholds import Window
 
 
 class GroupTests(Struct):
-    """The sequential tests of one rule group: of all runs, of each task type, and of each canary."""
+    """The sequential tests of one rule group: of all runs, and of each task type, canary and suspect segment."""
 
     pooled: Cusum
     by_task: dict[str, Cusum] = field(default_factory=dict)
     by_deploy: dict[str, Cusum] = field(default_factory=dict)
+    by_segment: dict[int, Cusum] = field(default_factory=dict)
 
     def all(self) -> list[Cusum]:
-        return [self.pooled, *self.by_task.values(), *self.by_deploy.values()]
+        return [self.pooled, *self.by_task.values(), *self.by_deploy.values(), *self.by_segment.values()]
 
     def clear(self, scores: Array, task_type: str | None = None) -> None:
         by_task = [cusum for name, cusum in self.by_task.items() if task_type in (None, name)]
-        for cusum in (self.pooled, *by_task, *self.by_deploy.values()):
+        for cusum in (self.pooled, *by_task, *self.by_deploy.values(), *self.by_segment.values()):
             cusum.lower(scores)
 
 
@@ -63,6 +67,11 @@ class MonitorState(Struct, dict=True):
     """The time of the last run before a shift ended or was accepted. Later runs are not ranked among earlier ones."""
     base_threshold: float = field(default=math.inf, name="limit")
     """The threshold that the budget of false pages gives, before `thresholds` adjusts it for each test."""
+    seasonal: tuple[str, ...] = ()
+    """The signals that `seasons`, `creep` and the strata's references are about."""
+    seasons: Seasons = field(default_factory=Seasons)
+    creep: Creep = field(default_factory=Creep)
+    segments: Segments = field(default_factory=Segments)
 
     @cached_property
     def layout(self) -> Layout:
@@ -75,12 +84,13 @@ class MonitorState(Struct, dict=True):
     def tables(self) -> list[Array]:
         """Every table that has a row of counts and a row of sums."""
         tables = [table for task in self.baseline.strata() for table in (task.learnt, task.waiting)]
-        tables += [sample.columns for sample in self.pending.queue]
+        tables += [sample.columns for sample in self.pending.queue] + self.segments.tables()
         return [*tables, self.baseline.drift.misfit] if self.baseline.drift else tables
 
     def all_rows(self) -> Iterable[Row]:
         """Each row once, although several lists may hold it."""
-        lists = (self.rows, *self.task_rows.values(), *self.deploy_rows.values())
+        lists = [self.rows, *self.task_rows.values(), *self.deploy_rows.values()]
+        lists += [record.rows for record in self.segments.known.values()]
         return {id(row): row for rows in lists for row in rows}.values()
 
     def keep(self, row: Row) -> None:
@@ -98,22 +108,41 @@ class MonitorState(Struct, dict=True):
     ) -> EffectSize | None:
         """How far a signal has moved in the subset's latest runs, as far as they are kept."""
         own = self.deploy_rows.get(subset.deploy) if subset.deploy else self.task_rows.get(subset.task_type or "")
-        pooled = [row for row in self.rows if subset.holds(row.task_type, row.deploy)]
+        if segment := self.segments.known.get(subset.segment or 0):
+            own = segment.rows
+        pooled = [row for row in self.rows if subset.holds(row.task_type, row.deploy, row.segments)]
         rows = [row for row in max(pooled, own or [], key=len) if group.covers(row.task_type)][-runs:]
         if subset == ALL_RUNS:
             rows = self._unexplained(rows, self.layout.owners[signal])
         # A shift that took far more runs than are kept is faint. Its size is measured at every run until it looks
         # large by chance, so more standard errors are demanded of it.
         errors = min(max(runs / max(len(rows), 1) - 1, 1.0), active().max_standard_errors) if is_onset else 1.0
-        return effect_size(self.layout, self.baseline, rows, signal, up, errors)
+        return effect_size(self.layout, self.baseline, rows, signal, up, errors, self.offsets(subset))
+
+    def offsets(self, subset: Subset) -> Array | None:
+        """How far a subset usually is from the baseline."""
+        segment = self.segments.known.get(subset.segment or 0)
+        return segment.offsets() if segment else None
+
+    def forget_long_term(self, columns: Array) -> None:
+        """Drop the seasons, creep and segments' offsets of the columns in a mask."""
+        seasonal = columns[self.layout.seasonal_levels]
+        self.seasons.forget(seasonal)
+        self.creep.forget(seasonal)
+        for table in self.segments.tables():
+            table[:, columns] = 0
 
     def _unexplained(self, rows: list[Row], detector: str) -> list[Row]:
         """Leave out the runs that a narrower shift of this detector already explains."""
         known = [shift.subset for shift in self.shifts if shift.detector == detector and shift.subset != ALL_RUNS]
-        return [row for row in rows if not any(s.holds(row.task_type, row.deploy) for s in known)] if known else rows
+        return (
+            [row for row in rows if not any(s.holds(row.task_type, row.deploy, row.segments) for s in known)]
+            if known
+            else rows
+        )
 
     def in_force(self, run: Observation) -> list[Shift]:
-        return [shift for shift in self.shifts if shift.subset.holds(run.task_type, run.deploy)]
+        return [shift for shift in self.shifts if shift.subset.holds(run.task_type, run.deploy, run.segments)]
 
     def close(self, shift: Shift) -> None:
         """End a shift, and drop the evidence that was gathered while it lasted."""
@@ -123,7 +152,9 @@ class MonitorState(Struct, dict=True):
         subset = shift.subset
         self.clear_evidence({shift.detector}, subset.task_type)
         self.mark_change()
-        if subset.deploy is None and not any(other.subset == subset and other.holds_baseline for other in self.shifts):
+        if subset.deploy is subset.segment is None and not any(
+            other.subset == subset and other.holds_baseline for other in self.shifts
+        ):
             self.pending.recount(self.baseline, subset.task_type)
             self.clear_evidence(self.layout.detectors, subset.task_type)
             for tally in self.baseline.traits.values():

@@ -61,6 +61,12 @@ class Condition(Struct, kw_only=True):
     """The culprits of its rule's other faults that were accepted while it kept the baseline from learning them."""
     is_placeholder: bool = False
     """It stands for evidence that was sent before a crash, until its rule finds the fault again."""
+    segment: dict[str, str] = field(default_factory=dict)
+    """The attribute and value that it has been found to be confined to."""
+    caveat: str = ""
+    """A sentence on what else could explain it."""
+    is_creep: bool = False
+    """It is a slow change. Those share an alert, which no sudden fault joins."""
 
     @property
     def is_shift(self) -> bool:
@@ -98,7 +104,8 @@ class Condition(Struct, kw_only=True):
 
     def group_key(self) -> tuple[bool, str, bool, str]:
         """Only conditions with the same group key share an incident."""
-        return self.shadow, self.split, self.severity == "info", self.evidence.rule if self.standalone else ""
+        apart = "(creep)" if self.is_creep else self.evidence.rule if self.standalone else ""
+        return self.shadow, self.split, self.severity == "info", apart
 
 
 class Incident(Struct):
@@ -113,6 +120,7 @@ class Incident(Struct):
     told_at: float = 0.0
     retold: int = 0
     """How many events have only brought figures or a culprit up to date."""
+    told_segment: dict[str, str] = field(default_factory=dict)
 
     def active(self) -> list[Condition]:
         return [each for each in self.conditions.values() if not each.evidence.is_over]

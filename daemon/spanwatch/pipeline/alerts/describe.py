@@ -87,15 +87,23 @@ def described(incident: Incident, context: AlertContext) -> Alert:
         task_types=united(*(item.task_types for item in evidence))[:MAX_TASK_TYPES],
         trace_ids=united(evidence[0].trace_ids[:3], *(item.trace_ids for item in evidence))[:MAX_TRACES],
         headline=evidence[0].text,
-        summary=wording.summary(evidence, preceding, quoted, lead.stopped_at if lead.is_held else None),
+        summary=wording.summary(evidence, preceding, quoted, lead.stopped_at if lead.is_held else None, lead.caveat),
         since=since,
         evidence=evidence,
         changes=tuple(changes),
         runbook=lead.runbook,
         advice=lead.advice,
         dependency=next((item.dependency for item in current if item.dependency), None),
-        segment={attribute: value} if attribute else {},
+        segment={attribute: value} if attribute else _segment(conditions),
     )
+
+
+def _segment(conditions: list[Condition]) -> dict[str, str]:
+    """That of the likeliest cause, unless its rule also fires elsewhere."""
+    lead = conditions[0]
+    peers = (each for each in conditions if each.evidence.rule == lead.evidence.rule and each.is_shift)
+    is_alone = all(each.segment == lead.segment for each in peers if each.evidence.is_over == lead.evidence.is_over)
+    return lead.segment if is_alone else {}
 
 
 def _merged(conditions: list[Condition]) -> tuple[Evidence, ...]:

@@ -79,7 +79,8 @@ class Incidents(Struct):
             told, incident.alert = incident.told or incident.alert.lead, described(incident, context)
             incident.told, lead = told, incident.alert.lead
             wait = min(FIRST_RETELL_SECONDS * 2.0 ** min(incident.retold, 10), LAST_RETELL_SECONDS)
-            if told and lead and _is_news(told, lead) and abs(context.at - incident.told_at) >= wait:
+            is_news = (told and lead and _is_news(told, lead)) or incident.alert.segment != incident.told_segment
+            if is_news and abs(context.at - incident.told_at) >= wait:
                 incident.retold += 1
                 events.append(_tell(incident, "updated", context.at))
         return events
@@ -144,6 +145,7 @@ def with_action(alert: Alert, action: Action) -> Alert:
 
 def _tell(incident: Incident, status: Status, at: float) -> AlertEvent:
     incident.told, incident.told_at = incident.alert.lead, at
+    incident.told_segment = incident.alert.segment
     return AlertEvent(status, max(at, incident.alert.fired_at), incident.alert)
 
 

@@ -76,6 +76,7 @@ def summary(
     changes: Sequence[Change],
     quoted: Collection[str] = (),
     held_since: float | None = None,
+    caveat: str = "",
 ) -> str:
     """`evidence` has the likeliest cause first. The detectors in `quoted` are quoted even when they do not lead."""
     # Of a detector's shifts one is enough, whereas each alarm is a fact of its own.
@@ -95,4 +96,4 @@ def summary(
         if not any(change.text in item.text for item in evidence):
             kind = _CHANGE_NAMES.get(change.kind, "A deploy")
             parts.append(f"{kind} preceded this, at {moment(change.at, ALERT_TIME)}: {change.text}.")
-    return " ".join(parts)
+    return " ".join([*parts, caveat]).strip()

@@ -26,7 +26,9 @@ _PLUMBING = re.compile(
     r"(gen_ai|llm|task|spanwatch|telemetry|otel|process|os|thread|code|error|exception|client|net|network|url)\."
     r"|service\.(name|namespace|version)$|deployment\.environment|http\.(?!route)"
 )
-_PERSON = "user|enduser|username|userid|person|email|phone|ip|address|session|conversation|thread|author|first|last|full"
+_PERSON = (
+    "user|enduser|username|userid|person|email|phone|ip|address|session|conversation|thread|author|first|last|full"
+)
 _SECRET = "password|secret|token|tokens|key|apikey|auth|authorization|cookie|credential"
 _CONTENT = "input|output|prompt|query|question|message|content|text|body|answer|reply|response|title|subject|note"
 _RESULT = "status|outcome|result|success|failed|error|errors|retry|retries|count|duration|latency|ms|seconds|cost|score"

@@ -182,6 +182,7 @@ class AgentJudge:
         result = learned.monitors[stream].observe(run, groups, self._budget(stream))
         self.counters["tools_overflow"] += result.traits_dropped
         self.counters["topics_overflow"] += result.topics_dropped
+        self.counters["segments_overflow"] += result.segments_dropped
         self._report(stream, result, at)
         return result
 

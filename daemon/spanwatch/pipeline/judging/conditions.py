@@ -10,8 +10,8 @@ from dataclasses import replace
 from spanwatch.pipeline.alerts import wording
 from spanwatch.pipeline.alerts.condition import MAX_TASK_TYPES, MAX_TRACES, Condition, united
 from spanwatch.pipeline.alerts.model import Evidence
-from spanwatch.pipeline.judging import blame, illustrations
-from spanwatch.pipeline.judging.plan import LOW_SCORE, DetectorSet, Plan, score_name
+from spanwatch.pipeline.judging import blame, illustrations, segments
+from spanwatch.pipeline.judging.plan import LOW_SCORE, RUNS, DetectorSet, Plan, score_name
 from spanwatch.pipeline.judging.run_detectors import checked, failure, without_tools
 from spanwatch.pipeline.judging.state import AgentState, Stream
 from spanwatch.rules.loader import default_rule_names
@@ -26,11 +26,13 @@ _ANSWERS = "answers"
 _NOTABLE = 0.25
 """The text gives the figure at firing too, once its distance from the baseline has changed by this fraction."""
 _LARGEST_RATIO = 1000.0
+_YESTERDAY = "The same happened at this hour yesterday. If it is a daily cycle, it will be learnt by tomorrow."
+_MIX = "The spans do not carry users' requests, so a change in the mix of work cannot be ruled out."
 
 
 def shift_key(stream: Stream, shift: Shift) -> str:
     runs = [stream.split, stream.baseline_version, stream.channel, shift.subset.task_type, shift.subset.deploy]
-    return json.dumps([shift.rule, *runs, *filter(None, [shift.found_in]), *stream.without])
+    return json.dumps([shift.rule, *runs, *filter(None, [shift.found_in, shift.subset.segment]), *stream.without])
 
 
 def as_shown(stream: Stream, value: float) -> float:
@@ -116,7 +118,9 @@ def from_shift(
     split = f"{rule.split_by}={stream.split}" if rule.split_by else ""
     statement = wording.movement(label, unit, before, now, rose) + _which_runs(rule, shift, split)
     task_types = _task_types_now(old, explanation.subject, shift, runs) if old else shift.task_types
-    text = wording.sentence(statement, since, task_types, explanation.detail)
+    text = wording.sentence(
+        statement, since, task_types, f"{segments.where(monitor, shift)} {explanation.detail}".strip()
+    )
     first = now if old is None else old.current if old.at_firing is None else old.at_firing
     if first is not None and abs(now - first) > _NOTABLE * abs(first - (before or 0.0)):
         text += f" {wording.at_firing(first, unit)}"
@@ -149,9 +153,20 @@ def from_shift(
     # A shift that explains another detector's ranks just ahead of it.
     explained = (2 * detectors.order[name] - 1 for name in explanation.explains if name in detectors.order)
     condition.rank, condition.split = min([condition.rank, *explained]), split
-    condition.fault_key = json.dumps([rule.name, stream.channel, shift.subset.deploy, rose])
+    condition.fault_key = json.dumps(
+        [rule.name, stream.channel, shift.subset.deploy, rose, *filter(None, [shift.subset.segment])]
+    )
     condition.detail, condition.culprits, condition.blamed_at = explanation.detail, culprits, at
+    condition.segment = segments.named(shift)
+    if shift.was_yesterday:
+        condition.caveat = _YESTERDAY
+    elif stream.channel == RUNS and not shift.is_fixed_limit and detectors.properties[shift.detector].is_symptom:
+        condition.caveat = mix_caveat(state.examples.recent)
     return condition
+
+
+def mix_caveat(runs: Sequence[RunFacts]) -> str:
+    return "" if any(run.request for run in runs) else _MIX
 
 
 def statistic_of(of: str, signal: Signal) -> tuple[str, str]:

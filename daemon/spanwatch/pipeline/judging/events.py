@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from spanwatch.formatting import figure
 from spanwatch.pipeline.judging import (
     coverage,
+    creep,
     history,
     illustrations,
     outcomes,
     present,
     rereading,
     run_sentinels,
+    segments,
     side_streams,
     time_limits,
 )
@@ -87,10 +89,14 @@ def _compare(judge: AgentJudge, run: RunFacts, deploy: str | None) -> None:
         placement = monitor.place(seen)
         observation = measure(judge.plan.detectors, seen, monitor, state.failures, placement.topic)
         observation.own_topic = placement.own
+        if not baseline_key.split_by:
+            observation.watched = segments.segments_of(run)
         result = judge.observe(stream, observation, groups, deploy, run.ended)
         if placement.also and monitor.may_copy(observation):
             for topic in placement.also:
                 monitor.learn_copy(measure(judge.plan.detectors, seen, monitor, state.failures, topic))
+        if result.is_creep_due:
+            creep.review(judge, stream, run.ended)
         if state.incidents.open:
             side_streams.observe(judge, stream, run, deploy)
         if baseline_key == PLAIN:

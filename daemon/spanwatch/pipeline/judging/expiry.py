@@ -70,7 +70,8 @@ def _expire_abandoned(judge: AgentJudge, uptime: float, at: float) -> None:
             signal_at = stream_at if shift.is_fixed_limit else max(shift.last_measured_at or 0.0, condition.raised_at)
             running = {rollouts.baseline_version_of(run.version) for run in state.examples.recent}
             is_replaced = stream.baseline_version not in running | {rollouts.incumbent} and at - stream_at > HOUR
-            if is_replaced or at - signal_at > ALERT_IDLE_SECONDS:
+            has_left = state.learned.monitors[stream].has_left(shift, at - HOUR)
+            if is_replaced or has_left or at - signal_at > ALERT_IDLE_SECONDS:
                 return True
         inputs = [state.tasks[name].last_input_uptime for name in condition.evidence.task_types if name in state.tasks]
         return uptime - max(inputs, default=state.last_input_uptime) > ALERT_IDLE_SECONDS

@@ -59,6 +59,7 @@ _COUNTERS = (
     "runs_not_sampled",
     "runs_unscored_overflow",
     "scores_overflow",
+    "segments_overflow",
     "split_values_overflow",
     "task_types_evicted",
     "task_types_overflow",

@@ -71,6 +71,7 @@ def _follow(judge: AgentJudge, condition: Condition, stream: Stream, shift: Shif
     condition.worst = worst if _distance(worst) > _distance(fresh.evidence) else None
     condition.evidence, condition.runbook, condition.advice = fresh.evidence, fresh.runbook, fresh.advice
     condition.detail, condition.rank = fresh.detail, fresh.rank
+    condition.segment = fresh.segment
     shift.task_types = fresh.evidence.task_types
     if not condition.culprits:
         condition.culprits, condition.blamed_at = fresh.culprits, at

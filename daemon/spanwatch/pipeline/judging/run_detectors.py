@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from spanwatch.pipeline.judging import segments
 from spanwatch.pipeline.judging.plan import RUNS, DetectorSet, Plan
 from spanwatch.rules.base import matches
 from spanwatch_detectors.api import ShiftDetector
@@ -74,7 +75,12 @@ def measure_limited(plan: Plan, run: RunFacts, monitor: Monitor, failures: dict[
 
 
 def measure(
-    detectors: DetectorSet, run: RunFacts, monitor: Monitor, failures: dict[str, str], topic: int | None, only: str | None = None
+    detectors: DetectorSet,
+    run: RunFacts,
+    monitor: Monitor,
+    failures: dict[str, str],
+    topic: int | None,
+    only: str | None = None,
 ) -> Observation:
     """Skips the detectors in `failures`, and adds to it those that fail now. With `only`, skips all others too."""
     layout = detectors.layout(RUNS)
@@ -104,7 +110,17 @@ def measure(
         values += [None] * len(detector.signals)
     vector, by_task = _checked_vector(detectors, values, failures), detectors.traits_by_task
     return Observation(
-        run.ended, run.task_type, run.trace_id, vector, features, traits, specimens, by_task, run.conversation, topic=topic
+        run.ended,
+        run.task_type,
+        run.trace_id,
+        vector,
+        features,
+        traits,
+        specimens,
+        by_task,
+        run.conversation,
+        topic=topic,
+        segments=segments.keys_of(run),
     )
 
 

@@ -17,6 +17,7 @@ from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.blame import is_narrow, without_culprits
 from spanwatch.pipeline.judging.plan import RUNS
 from spanwatch.pipeline.judging.run_detectors import measure, without_tools
+from spanwatch.pipeline.judging.segments import keys_of
 from spanwatch.pipeline.judging.state import Stream
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.stats import Observation, Shift
@@ -43,7 +44,8 @@ def observe(judge: AgentJudge, main: Stream, run: RunFacts, deploy: str | None) 
     for side in _sides(judge, main):
         # The main stream still tests the runs that its own shifts leave out.
         shifts = (*monitors[main].shifts, *monitors[side].shifts) if side in monitors else ()
-        shift = next((s for s in shifts if s.rule == side.rule and s.subset.holds(run.task_type, deploy)), None)
+        own = (each for each in shifts if each.rule == side.rule)
+        shift = next((each for each in own if each.subset.holds(run.task_type, deploy, keys_of(run))), None)
         if shift is None or (group := judge.group_of(main, shift)) is None:
             continue
         alone = dataclasses.replace(group, rules={shift.detector: group.rules[shift.detector]})
