@@ -51,7 +51,7 @@ class Signal:
     settling: bool = False
     """Marks a signal that falls as its task type gathers runs, so that only the later ones say what is normal."""
     fault: bool = False
-    """Marks a plain fault, which a healthy agent may never show at all. Its evidence counts for more."""
+    """Marks a plain fault, which a healthy agent may never show at all. Its test has a lower threshold."""
     weight: float = 1.0
     """What its evidence is multiplied by: at most 1, and less for a signal that often gains some by chance."""
     margin: float = 0.1

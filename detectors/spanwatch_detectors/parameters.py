@@ -27,31 +27,21 @@ class Parameters:
     plain_min_deviation: float = 0.1  # Any other varies by at least this, or by half its `min_step` if that is less.
     max_squared_residual: float = 25  # One wild run adds no more than this many variances to its task type's spread.
 
-    # Weights, which multiply log returns (stats/scores.py, onset.py). One above 1 loosens the bound in cusum.py.
-    fault_weight: float = 1.25  # Most agents never show a given fault, so its tests leave their budget unused.
-    sparse_weight: float = 1.2  # A sparse signal's smallest stake counts this much more, as its bound is the loosest.
-    rank_weight: float = 1.2  # A rank has no baseline to be wrong about.
-    far_weight: float = 0.9  # The far tails of a two-way signal are lumpy, as when a task sometimes needs no call.
-    task_test_weight: float = 0.88  # A task type's baseline is thinner than the agent's, and errs more often.
-
     # The CUSUM (stats/cusum.py).
     stakes: tuple[float, ...] = (0.05, 0.15, 0.4, 0.75)  # Each is the best bet on a fault in that share of runs.
     max_log_return: float = 5.8  # No run wins more than this, so that an outlier is no shift.
     min_threshold: float = 8.0  # The threshold is never lower, however few the runs.
-    independent_tests: float = 10.0  # An agent's overlapping tests share the budget as if they were this many.
     noise_floor: float = 3.0  # A rule's `for` starts to count when the statistic passes this.
     time_slices: int = 6  # A rule's `for` is cut into this many slices, and the gain in each is capped.
-    slice_divisor: float = 2.6  # The cap is the threshold over this, so that an alert needs three slices.
-    slice_run_gain: float = 7.2  # A lower cap is raised to this, which fits one run at the largest weight.
-    slice_min_divisor: float = 2.15  # It is never raised past the threshold over this, so two slices cannot page.
+    slice_divisor: float = 2.15  # The cap is the least threshold over this, so that an alert needs three slices.
 
     # Thresholds (stats/thresholds.py). Once an agent has changed, saying what else moved is no new page.
+    ordinary_share: float = 0.1  # An ordinary test has this share of the budget of false pages.
+    task_test_steps: float = 1
     join_threshold: float = 0.65  # A shift that would join a firing alert needs this fraction of the threshold.
     join_seconds: float = 5 * _HOUR  # That holds this long. Keep it under the 6 hours in which alerts take in others.
     join_min_age: float = 0.33  # It holds for evidence that has been gathering for this fraction of the alert's age.
     corroboration_start: float = 0.3  # Another aspect's evidence corroborates past this fraction of the threshold.
-    corroboration_slope: float = 0.6  # Each further nat of it lowers the threshold by this.
-    corroboration_max: float = 0.2  # The threshold falls by at most this fraction.
     short_baseline_start: float = 0.4  # Evidence is suspect once it took this many runs for each run of the baseline.
     short_baseline_slope: float = 8.0  # The threshold rises by this for each unit of that ratio beyond the start.
     short_baseline_max: float = 5.0  # It rises by at most this.
@@ -59,14 +49,10 @@ class Parameters:
     # The onset of a shift (stats/onset.py, observing.py, ranks.py). A test that is set back keeps part of its evidence.
     task_test_runs: int = 20  # A task type is also tested by itself once its baseline has this many runs.
     rank_max_runs: int = 8  # A task type's runs are ranked until it has more than this; then its baseline says more.
-    near_miss: float = 0.7  # A shift that reaches this fraction of `min_change` is a near miss.
-    near_miss_setback: float = 0.8  # The test of a near miss is set back to this fraction of its threshold.
-    small_shift_setback: float = 0.3  # The test of a smaller shift is set back to this fraction.
-    fading_setback: float = 0.9  # The test of a shift that is fading is set back to this fraction.
+    setback: float = 0.9  # A shift that fails a check keeps this fraction of its threshold, and a small one less.
     small_shift_runs: int = 150  # Evidence this old, and past `corroboration_start`, is dropped if the shift is small.
-    small_shift_interval: int = 25  # That is checked once in this many runs.
     small_shift_size: float = 0.5  # A shift is small below this fraction of `min_change`.
-    small_shift_min_runs: int = 20  # It takes this many runs that carry the signal to tell.
+    small_shift_min_runs: int = 20  # It takes this many runs that carry the signal to tell, and is checked as often.
     stale_evidence_runs: int = 2000  # With fewer, the evidence is dropped at this age.
     outlier_gain: float = 4.0  # A run that wins this much at the last stake is listed as a finding.
     extreme_score: float = 0.9999  # Past this score half as much will do, as a young baseline caps what a run can win.
@@ -132,8 +118,7 @@ class Parameters:
     icc_prior: float = 0.5  # This ICC is assumed at first.
     icc_prior_runs: float = 5.0  # The assumption is worth this many runs.
     icc_bounds: tuple[float, float] = (0.02, 0.95)  # The estimate is kept within these.
-    refit_growth_runs: int = 64  # The interval between fits grows by one run with each this many runs learnt.
-    refit_max_interval: int = 16  # It grows to this many runs.
+    refit_max_interval: int = 16  # The interval between fits grows to this many runs.
 
     # Topics (stats/topics.py).
     topic_similarity: float = 0.35  # A request joins a topic if the cosine of their TF-IDF vectors is at least this.
@@ -194,9 +179,7 @@ class Parameters:
     fingerprint_variance_ridge: float = 0.3  # This is added to it to find the variance along that direction.
     covariance_prior_runs: float = 20.0  # The assumption that features are independent is worth this many runs.
     covariance_max_runs: float = 1500.0  # The covariance remembers this many runs.
-    covariance_young_runs: int = 200  # It is young up to this many runs.
-    covariance_young_batch: int = 16  # While young, it is updated once in this many runs.
-    covariance_batch: int = 64  # Later it is updated once in this many.
+    covariance_batch: int = 64  # It is updated once in this many runs, or sooner while it has had fewer.
 
     # Traits and specimens (features/frequencies.py, nearest.py).
     tally_max_runs: int = 1000  # A tally's counts are halved when it has this many runs.

@@ -220,7 +220,7 @@ class Baseline(Struct):
             learnt = sum(each.runs for each in parent.topics.values())
             parent.by_topic = learnt >= min(parent.runs / 2, p.agent_min_runs)
         self.updates += 1
-        if self.updates % min(1 + self.updates // p.refit_growth_runs, p.refit_max_interval) == 0:
+        if self.updates % min(1 + self.updates // p.warm_up_runs, p.refit_max_interval) == 0:
             self.refit(layout)
 
     def warm_up_late_signals(self, layout: Layout, sample: PendingSample) -> None:

@@ -1,31 +1,18 @@
 """Evidence that scores have risen: Page's CUSUM (1954) of the log returns of bets against the baseline.
 
 A bet stakes a share of its wealth on a score between 0 and 1, at odds that are fair if the score's mean is the
-baseline's. If that mean is right, one unweighted test reaches h nats at most once in e^h runs on average, whatever
-the distribution (Shin, Ramdas and Rinaldo, "E-detectors", 2023). That turns a budget of false pages into a threshold.
-
-The bound is a guide here, and no guarantee. Log returns are multiplied by weights, and a weight w above 1 leaves only
-e^(h/w): at h = 15.5, a fault's weight of 1.25 makes the bound 22 times looser. Baselines are also estimates, and
-`thresholds` lowers h for some tests. The rate of false pages is therefore measured, not derived.
-
->>> round(threshold(runs_per_year=525_600, false_pages_per_year=1.0), 1)
-15.5
+baseline's. If each score's mean, given the runs before it, is at most that, one test reaches h nats at most once in e^h
+runs on average, whatever the distribution (Shin, Ramdas and Rinaldo, "E-detectors", 2023). The bound survives all that
+is done to a test here, as evidence is only ever capped, set back or multiplied by at most 1.
 """
 
 from __future__ import annotations
-
-import math
 
 import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.arrays import Array, zeros
 from spanwatch_detectors.parameters import active
-
-
-def threshold(runs_per_year: float, false_pages_per_year: float) -> float:
-    p = active()
-    return max(p.min_threshold, math.log(p.independent_tests * runs_per_year / false_pages_per_year))
 
 
 def log_returns(stakes: Array, scores: Array, means: Array, margins: Array, is_active: Array) -> Array:
@@ -55,6 +42,7 @@ class Cusum(Struct):
         return cls(zeros(*shape), zeros(*shape), zeros(*shape), zeros(*shape))
 
     def add(self, log_returns: Array, at: float, must_last: float, threshold: float) -> None:
+        """`threshold` is the least that any of the tests needs."""
         statistic = self.statistic
         if at >= self.slice_ends or at < self.slice_ends - must_last:
             self._start_slice(at, must_last, threshold)
@@ -72,11 +60,11 @@ class Cusum(Struct):
         """Cap the gain in each time slice below half the threshold, so that a short outage is none at any traffic."""
         p = active()
         self.slice_ends = at + must_last / p.time_slices
-        cap = max(threshold / p.slice_divisor, min(p.slice_run_gain, threshold / p.slice_min_divisor))
+        cap = threshold / p.slice_divisor
         if must_last:
             # The full cap is for two slices' worth of time, so a slice that follows closely on a run gets half.
             cap *= min(max(p.time_slices / 2 * (at - self.last_at) / must_last, 0.5), 1.0)
-        np.minimum(self.statistic + cap, threshold + p.max_log_return, out=self.ceiling)
+        np.add(self.statistic, cap, out=self.ceiling)
 
     def lower(self, scores: Array, to: float = 0.0) -> None:
         self.statistic[:, scores] = np.minimum(self.statistic[:, scores], to)

@@ -45,7 +45,7 @@ class Fingerprint(Struct, dict=True):
         residuals = np.minimum(np.maximum(residuals, -p.feature_max_residual), p.feature_max_residual)
         self.mean_residual += p.fingerprint_rate * (residuals - self.mean_residual)
         self.batch.append(residuals)
-        if len(self.batch) >= (p.covariance_batch if self.runs > p.covariance_young_runs else p.covariance_young_batch):
+        if len(self.batch) >= min(p.covariance_batch, self.runs):
             self._update_covariance()
         return float(direction @ residuals) / variance**0.5 if variance > 1e-12 else 0.0
 

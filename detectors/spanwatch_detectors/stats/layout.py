@@ -10,7 +10,7 @@ from spanwatch_detectors.api import Direction, Signal
 from spanwatch_detectors.arrays import FLOAT, Array
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.definitions import Definition
-from spanwatch_detectors.stats.scores import Score, min_deviation, shapes, weight
+from spanwatch_detectors.stats.scores import Score, min_deviation, priority, shapes
 
 _LARGEST_VALUE = 1e12
 
@@ -40,7 +40,7 @@ class Layout:
         self._place_seasonal()
         self._masks: dict[frozenset[str], Array] = {}
         self._signal_masks: dict[tuple[str, ...], Array] = {}
-        self._weights: dict[tuple[frozenset[str], float], Array] = {}
+        self._weights: dict[frozenset[str], Array] = {}
 
     def _place_amounts(self) -> None:
         self.amounts = np.array([i for i, signal in enumerate(self.signals) if signal.unit != "share"], np.intp)
@@ -102,7 +102,9 @@ class Layout:
         self.is_fault = np.array([signal.fault for signal in signals], bool)
         self.is_rank = np.array([score.kind == "rank" for score in self.scores], bool)
         self.ranks = [(place, self.scores[place]) for place in self.is_rank.nonzero()[0].tolist()]
-        self.weights = np.array([weight(self.signals[score.signal], score.kind) for score in self.scores], FLOAT)
+        self.priorities = np.array([priority(self.signals[score.signal], score.kind) for score in self.scores], FLOAT)
+        # A weight above 1 would void the bound on false pages.
+        self.weights = np.array([min(signal.weight, 1.0) for signal in signals], FLOAT)
         self.margins = np.array([signal.margin for signal in signals], FLOAT) * ~self.is_rank
         self.is_up = np.array([score.up for score in self.scores], bool)
         is_habit = [each.direction is Direction.BOTH or each.novelty or bool(each.features) for each in signals]
@@ -181,10 +183,8 @@ class Layout:
             self._signal_masks[names] = np.array([self.names[i] in names for i in self._column_signal], bool)
         return self._signal_masks[names]
 
-    def weights_of(self, detectors: frozenset[str], factor: float = 1.0) -> Array:
-        """The weight of each stake on each score, which is 0 for the scores of other detectors."""
-        if (weights := self._weights.get((detectors, factor))) is None:
-            row = self.weights * self.mask(detectors)[self.scored] * FLOAT(factor)
-            weights = self._weights[detectors, factor] = np.tile(row, (len(self.stakes), 1))
-            weights[0, self.is_sparse[self.scored]] *= active().sparse_weight
+    def weights_of(self, detectors: frozenset[str]) -> Array:
+        """The weight of each score, which is 0 for those of other detectors."""
+        if (weights := self._weights.get(detectors)) is None:
+            weights = self._weights[detectors] = self.weights * self.mask(detectors)[self.scored]
         return weights

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from spanwatch_detectors.api import Signal
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.parameters import active
-from spanwatch_detectors.stats import cusum, long_term, onset, pending, ranks, recovery, segment_tests
+from spanwatch_detectors.stats import cusum, long_term, onset, pending, ranks, recovery, segment_tests, thresholds
 from spanwatch_detectors.stats.baseline import Forecast
 from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.fingerprint import Fingerprint
@@ -47,7 +47,7 @@ class MonitorResult(Struct, gc=False):
 
 def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], budget: float) -> MonitorResult:
     layout = state.layout
-    state.base_threshold = cusum.threshold(state.traffic.runs_per_year, budget)
+    state.base_threshold = thresholds.ordinary(state.traffic.runs_per_year, budget)
     forecast, raw = _expand(state, run)
     columns, scores = long_term.in_season(state, run, forecast, raw)
     scores = ranks.with_ranks(layout, scores, run.values, _peers(state, run))

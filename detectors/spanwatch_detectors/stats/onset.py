@@ -32,7 +32,7 @@ def add_evidence(
     state: MonitorState, group: RuleGroup, run: Observation, log_returns: Array
 ) -> tuple[list[Shift], list[Shift]]:
     """Add a run to the tests of one group. Returns the shifts that opened, and the fixed-limit ones that closed."""
-    p, layout = active(), state.layout
+    layout = state.layout
     in_force = state.in_force(run) if state.shifts else []
     tested = _tested(state, group, run.at, in_force)
     opened, closed = check_limits(state, group, run) if len(group.tested) < len(group.rules) else ([], [])
@@ -40,7 +40,7 @@ def add_evidence(
         return opened, closed
     alert_age = _age_of_alert(group, run.at, in_force) if in_force else None
     for subset, cusum in _cusums(state, group, run):
-        weighted = log_returns * layout.weights_of(tested, 1.0 if subset.task_type is None else p.task_test_weight)
+        weighted = log_returns * layout.weights_of(tested)
         if found := _test(state, group, subset, cusum, weighted, run.at, alert_age):
             opened += found
             tested -= {shift.detector for shift in found}
@@ -70,9 +70,9 @@ def _test(
     alert_age: float | None,
     extra_nats: float = 0.0,
 ) -> list[Shift]:
-    opened = []
-    cusum.add(log_returns, at, group.must_last, state.base_threshold + extra_nats)
-    while cusum.peak >= thresholds.lowest(state.base_threshold, alert_age is not None):
+    opened, least = [], thresholds.least(state.base_threshold)
+    cusum.add(log_returns, at, group.must_last, least + extra_nats)
+    while cusum.peak >= (least if alert_age is None else thresholds.joining(state.base_threshold)):
         needed = thresholds.for_tests(state, subset, cusum, alert_age) + extra_nats
         test = divmod(int((cusum.statistic - needed).argmax()), len(state.layout.scores))
         if cusum.statistic[test] < needed[test]:
@@ -137,11 +137,8 @@ def _examine(
         return None
     move = score.reported, score.reported_up
     reached = (size.sure_step - size.drift) / max(rule.needed(layout.signals[score.reported], size), 1e-12)
-    if reached < 1:
-        cusum.lower(this_score, threshold * (p.near_miss_setback if reached > p.near_miss else p.small_shift_setback))
-        return None
-    if size.is_fading or (subset.segment and not locating.stands_out(state, subset, size, *move)):
-        cusum.lower(this_score, threshold * p.fading_setback)
+    if reached < 1 or size.is_fading or (subset.segment and not locating.stands_out(state, subset, size, *move)):
+        cusum.lower(this_score, threshold * p.setback * min(max(reached, 0.0), 1.0))
         return None
     shift = Shift(
         rule=rule.name,
@@ -186,7 +183,7 @@ def _sized(
 def _reset_small_shifts(state: MonitorState, group: RuleGroup, subset: Subset, cusum: Cusum) -> None:
     """Drop old evidence of a shift too small to page. It could hover for good, and keep the baseline from learning."""
     p, layout = active(), state.layout
-    is_due = (cusum.age >= p.small_shift_runs) & (cusum.age % p.small_shift_interval == 0)
+    is_due = (cusum.age >= p.small_shift_runs) & (cusum.age % p.small_shift_min_runs == 0)
     is_high = cusum.statistic > p.corroboration_start * state.base_threshold
     for place in (is_due & is_high).any(0).nonzero()[0].tolist():
         score = layout.scores[place]

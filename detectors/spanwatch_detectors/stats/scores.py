@@ -45,13 +45,13 @@ def shapes(signal: Signal) -> dict[str, tuple[float, float]]:
     return kinds
 
 
-def weight(signal: Signal, kind: str) -> float:
-    p = active()
-    if signal.fault:
-        return signal.weight * p.fault_weight
-    if kind == "rank":
-        return signal.weight * p.rank_weight
-    return signal.weight * (p.far_weight if kind == "far" and signal.direction is Direction.BOTH else 1)
+def priority(signal: Signal, kind: str) -> int:
+    """1 for a test with the whole budget of false pages, 0 for the ordinary share, and -1 for that share of it."""
+    # Most agents never show a given fault, and a rank has no baseline to be wrong about.
+    if signal.fault or kind == "rank":
+        return 1
+    # The far tails of a two-way signal are lumpy, as when a task sometimes needs no call.
+    return -1 if kind == "far" and signal.direction is Direction.BOTH else 0
 
 
 def min_deviation(signal: Signal) -> float:
