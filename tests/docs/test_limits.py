@@ -14,6 +14,7 @@ from spanwatch.pipeline.alerts import fleet, incidents, mutes
 from spanwatch.pipeline.assembly import closed, late_arrivals
 from spanwatch.pipeline.assembly.assembler import Limits
 from spanwatch.pipeline.extract import messages, outcomes, reprs, results, unread, values
+from spanwatch.pipeline.extract import segments as read_segments
 from spanwatch.pipeline.extract.answers import MAX_ANSWER_LENGTH
 from spanwatch.pipeline.extract.attributes import MAX_ATTRIBUTES
 from spanwatch.pipeline.extract.prompts import MAX_PROMPT_LENGTH
@@ -31,8 +32,9 @@ from spanwatch.runtime.kafka import expansion
 from spanwatch.runtime.replay import whole_runs
 from spanwatch_detectors.builtin import result_shape
 from spanwatch_detectors.builtin.policy import memory
-from spanwatch_detectors.features import frequencies
+from spanwatch_detectors.features import frequencies, request_words
 from spanwatch_detectors.parameters import Parameters
+from spanwatch_detectors.stats import creep, seasons, segments, topics
 
 DOCS = Path(__file__).parents[2] / "docs"
 CELLS = (line.split(" | ") for line in (DOCS / "limits.md").read_text().splitlines() if line.startswith("| "))
@@ -80,6 +82,11 @@ IN_CODE = {
         late_arrivals.MAX_AWAITED_RESPONSES,
         whole_runs.MAX_LOOSE_EVALUATIONS,
     ],
+    "The user's request": [request_words.END_LENGTH],
+    "Attributes watched as segments": [read_segments.MAX_ATTRIBUTES, read_segments.MAX_VALUE_LENGTH],
+    "Topics of a baseline": [topics.MAX_TOPICS],
+    "Segments of a baseline": [segments.MAX_SEGMENTS],
+    "History for seasons; for creep": [seasons.KEPT_SLOTS * seasons.SLOT_SECONDS, creep.KEPT_SECONDS],
     "Agents": [judge.MAX_AGENTS],
     "Task types of an agent": [agent.MAX_TASK_TYPES],
     "Task types of all agents": [agent.MAX_TASK_TYPES_IN_ALL],

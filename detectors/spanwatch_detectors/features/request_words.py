@@ -33,6 +33,8 @@ def sketch_of(text: str) -> bytes | None:
     """None for a text without words."""
     if len(text) > 2 * END_LENGTH:
         text = f"{text[:END_LENGTH]} {text[-END_LENGTH:]}"
+    if "@" in text:
+        text = " ".join(word for word in text.split() if "@" not in word)
     text, pairs = text.lower().translate(_PUNCTUATION), []
     if not text.isascii():
         pairs, text = _PAIRS.findall(text), _UNSPACED_RUN.sub(" ", text)
@@ -45,7 +47,7 @@ def buckets_of(sketch: bytes) -> Array:
 
 
 def _bucket(word: str) -> int:
-    """Numbers, ids and addresses say which record is meant, and not what kind of request it is. They give -1."""
-    if not word.isalpha() and ("@" in word or any(map(str.isdigit, word))):
+    """Numbers and ids say which record is meant, and not what kind of request it is. They give -1."""
+    if not word.isalpha() and any(map(str.isdigit, word)):
         return -1
     return crc32(word[:_STEM].encode("utf-8", "replace")) % BUCKETS

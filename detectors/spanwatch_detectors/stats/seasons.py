@@ -21,7 +21,7 @@ _SLACK = 2
 """A peak or a scheduled job may come an hour early or late, not least when the clocks change."""
 _LAGS = np.array([1, 2, 3, 4, 7, 14]) * _DAY
 """Four days reach from a Monday back to two working days."""
-_KEPT = 2 * _WEEK + _DAY
+KEPT_SLOTS = 2 * _WEEK + _DAY
 _QUIETEST = 0.1
 """The quantile of a day's slots that is taken for its level outside the cycle."""
 
@@ -45,12 +45,12 @@ class Seasons(Struct, dict=True):
     def note(self, at: float, residuals: Array) -> None:
         """`residuals` are on the log scale, and NaN where the run has none."""
         slot = int(at // SLOT_SECONDS)
-        if not self.counts.size or abs(slot - self.last) >= _KEPT:
+        if not self.counts.size or abs(slot - self.last) >= KEPT_SLOTS:
             self.counts, self.sums, self.last = zeros(len(residuals), 1), zeros(len(residuals), 1), slot
         elif slot > self.last:
             more = zeros(len(residuals), slot - self.last)
-            self.counts = np.concatenate((self.counts, more), 1)[:, -_KEPT:]
-            self.sums, self.last = np.concatenate((self.sums, more), 1)[:, -_KEPT:], slot
+            self.counts = np.concatenate((self.counts, more), 1)[:, -KEPT_SLOTS:]
+            self.sums, self.last = np.concatenate((self.sums, more), 1)[:, -KEPT_SLOTS:], slot
         if (place := self._place(slot)) >= 0:
             seen = residuals == residuals
             self.counts[:, place] += seen

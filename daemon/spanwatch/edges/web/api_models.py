@@ -116,6 +116,7 @@ def _task_type(view: TaskTypeView) -> Json:
         "baseline_runs": view.baseline_runs,
         "last_run_at": rfc3339(view.last_run_at),
         "signals": [_signal(level) for level in view.levels],
+        "topics": [{"tools": topic.tools, "runs": topic.runs} for topic in view.topics],
     }
 
 

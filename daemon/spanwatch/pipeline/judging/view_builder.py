@@ -11,7 +11,7 @@ from spanwatch.pipeline.judging.illustrations import as_level
 from spanwatch.pipeline.judging.plan import PLAIN, RUNS, VERDICTS
 from spanwatch.pipeline.judging.run_detectors import unit_error_key
 from spanwatch.pipeline.judging.state import AgentState, Stream
-from spanwatch.pipeline.judging.views import AgentView, RuleState, RuleView, TaskTypeView
+from spanwatch.pipeline.judging.views import AgentView, RuleState, RuleView, TaskTypeView, TopicView
 from spanwatch.rules.model import Rule
 from spanwatch_detectors.needs import Gap
 from spanwatch_detectors.stats import Monitor
@@ -30,7 +30,7 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
     blind = [
         name for name in judge.plan.detectors.of_runs if name not in firing and coverage.gap_of(state, judge.plan, name)
     ]
-    tasks = []
+    tasks, topics = [], _topics(main) if main and detailed else {}
     for name, record in state.tasks.items():
         levels = []
         if has_levels(name):
@@ -40,7 +40,12 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
         runs = round(main.baseline_runs(name)) if main else 0
         tasks.append(
             TaskTypeView(
-                name=name, totals=record.totals, baseline_runs=runs, last_run_at=record.last_run_at, levels=levels
+                name=name,
+                totals=record.totals,
+                baseline_runs=runs,
+                last_run_at=record.last_run_at,
+                levels=levels,
+                topics=topics.get(name, []),
             )
         )
     cache: _EvidenceCache = {}
@@ -61,6 +66,14 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
         view.alert_details = dict(state.examples.details)
         view.examples = history.distinct([*cited, *state.examples.recent[: -_RECENT_EXAMPLES - 1 : -1]])
     return view
+
+
+def _topics(monitor: Monitor) -> dict[str, list[TopicView]]:
+    found: dict[str, list[TopicView]] = {}
+    for topic in sorted(monitor.topics(), key=lambda topic: -topic.runs):
+        if topic.runs > 1:
+            found.setdefault(topic.task_type, []).append(TopicView(tools=list(topic.usual_tools()), runs=topic.runs))
+    return found
 
 
 def _plotted(state: AgentState) -> list[tuple[str, Monitor, list[str]]]:

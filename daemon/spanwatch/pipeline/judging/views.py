@@ -50,12 +50,22 @@ class Level(Struct, kw_only=True):
     """Time and value of recent runs; only in a detailed view."""
 
 
+class TopicView(Struct, kw_only=True):
+    """A kind of request within a task type. Nothing that users wrote is kept, so its tools describe it."""
+
+    tools: list[str]
+    runs: int
+    """A chat counts once."""
+
+
 class TaskTypeView(Struct, kw_only=True):
     name: str
     totals: Totals
     baseline_runs: int
     last_run_at: float
     levels: list[Level]
+    topics: list[TopicView] = field(default_factory=list)
+    """Those that have recurred, the commonest first; only in a detailed view."""
 
 
 class RuleView(Struct, kw_only=True):

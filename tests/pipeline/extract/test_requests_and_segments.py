@@ -1,0 +1,66 @@
+"""What is kept of the user's request, and of the attributes that say where a run took place."""
+
+import msgspec
+import pytest
+
+from spanwatch.pipeline.extract.reader import SpanReader
+from spanwatch.pipeline.extract.segments import MAX_ATTRIBUTES
+from spanwatch.pipeline.otlp.model import Batch
+from spanwatch_detectors.features.request_words import sketch_of
+from tests.pipeline.extract.spans import NO_RULES, agent, chat, message, run_of, tool
+
+QUESTION = "Where is the marmalade that I ordered?"
+ASKS = [{"type": "tool_call", "id": "1", "name": "track", "arguments": {}}]
+PROMPT = {"gen_ai.system_instructions": "Be brief."}
+
+
+def test_the_request_is_the_last_thing_that_the_first_call_was_told():
+    history = [message("user", "An earlier turn"), message("assistant", "Yes?"), message("user", QUESTION)]
+    first = chat(1, ASKS, heard=history, attributes=PROMPT)
+    last = chat(5, "Sent.", heard=[*history, message("user", "Observation: the tool failed")], attributes=PROMPT)
+    assert run_of(first, tool("track", 3, {}, "ok"), last, agent()).request == sketch_of(QUESTION)
+
+
+def test_an_observation_is_not_taken_for_a_missing_request():
+    spans = [chat(1, ASKS), tool("track", 3), chat(5, "Sent.", heard=[message("user", "Observation: failed")]), agent()]
+    assert run_of(*spans).request is None
+
+
+def test_no_word_of_a_request_is_kept_and_a_huge_one_gives_a_small_sketch():
+    spans = SpanReader(NO_RULES).read(Batch([chat(1, "Sent.", heard=[message("user", QUESTION * 10_000)])], []))
+    assert b"marma" not in msgspec.msgpack.encode(spans) and 0 < len(spans[0].request) < 100
+
+
+@pytest.mark.parametrize("text", ["", " ?! ", "12345 ann@example.com"])
+def test_a_request_without_words_has_no_sketch(text):
+    assert sketch_of(text) is None
+
+
+def segments_in(reader, attributes, trace):
+    (span,) = reader.read(Batch([agent(attributes=attributes, trace=f"{trace:032x}")], []))
+    return {segment.attribute: segment.value for segment in span.segments}
+
+
+def test_a_value_on_a_span_is_kept_as_text_only_once_it_recurs():
+    reader = SpanReader(NO_RULES)
+    found = [segments_in(reader, {"app.customer": "acme", "app.ticket": f"T-{n}"}, n) for n in range(4)]
+    assert [each["app.customer"] for each in found] == [None, None, "acme", "acme"]
+    assert {each["app.ticket"] for each in found} == {None}
+
+
+def test_people_content_results_and_labels_are_no_segments_and_values_are_redacted():
+    unwanted = ("user.id", "enduser.id", "app.userId", "app.prompt", "app.status", "task.type", "client.address")
+    attributes = dict.fromkeys(unwanted, "x") | {"app.amount": 5, "app.said": "this is a whole sentence"}
+    reader = SpanReader(NO_RULES)
+    for trace in range(3):
+        found = segments_in(reader, attributes | {"tenant.id": 42, "app.owner": "ann@example.com"}, trace)
+    assert found.keys() == {"tenant.id", "app.owner"}
+    assert found["tenant.id"] == "42" and found["app.owner"].startswith("[email]")
+
+
+def test_a_run_has_the_segments_of_its_resource_and_only_so_many_of_its_span():
+    resource = {"service.name": "shop", "cloud.region": "eu-west-1", "telemetry.sdk.language": "python"}
+    many = {f"app.k{number}": "x" for number in range(50)}
+    run = run_of(tool("track", resource=resource), agent(attributes=many, resource=resource))
+    assert [(each.attribute, each.value) for each in run.segments if each.value] == [("cloud.region", "eu-west-1")]
+    assert len(run.segments) == MAX_ATTRIBUTES + 1
