@@ -152,7 +152,9 @@ class Monitor(MonitorState):
         self.mark_creep(signal, is_reported=False)
 
     def has_left(self, shift: Shift, idle_since: float) -> bool:
-        """Whether a shift's segment, such as a pod, has had no run since this time, though many were to be expected."""
+        """Whether a shift's topic is forgotten, or its segment has had no run since this time where many were due."""
+        if shift.subset.topic:
+            return self.baseline.topics.find(shift.subset.topic) is None
         if (record := self.segments.known.get(shift.subset.segment or 0)) is None:
             return shift.subset.segment is not None
         return (

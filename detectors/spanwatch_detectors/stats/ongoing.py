@@ -36,9 +36,7 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
     else:
         seasons = {row.trace_id: row.season for row in state.rows}
         rows = [replace(run.as_row(), season=seasons.get(run.trace_id)) for run in runs]
-        size = _sized(
-            state, shift, [row for row in rows if shift.subset.holds(row.task_type, row.deploy, row.segments)]
-        )
+        size = _sized(state, shift, [row for row in rows if shift.subset.holds(row)])
     places = [place for place, row in enumerate(size.rows) if row.at >= shift.since] if size else []
     if size is None or not places:
         return None
@@ -56,7 +54,7 @@ def present(state: MonitorState, group: RuleGroup, shift: Shift, runs: Sequence[
         typical=size.typical,
         runs=len(size.rows),
         task_types=moved_task_types(size),
-        topic=moved_topic(size),
+        topic=shift.subset.topic or moved_topic(size),
         location=locating.location(state, shift.subset, during, state.layout.index[shift.signal], shift.up),
         trace_ids=clearest_traces(latest if latest and latest.step >= size.step / 2 else size),
     )

@@ -160,7 +160,7 @@ def _examine(
         trace_ids=clearest_traces(size),
         recovery=Recovery.after(score.kind, float(layout.stakes[stake, 0]), len(size.rows)),
         lasted=float(cusum.lasted[test]),
-        topic=moved_topic(size),
+        topic=subset.topic or moved_topic(size),
         location=locating.location(state, subset, size, *move),
         was_yesterday=locating.was_yesterday(state, size, *move),
     )
@@ -172,11 +172,11 @@ def _examine(
 def _sized(
     state: MonitorState, group: RuleGroup, subset: Subset, runs: int, score: Score
 ) -> tuple[Subset, EffectSize | None]:
-    """The move in the latest runs, or in those of the one task type or deploy that is behind it."""
+    """The move in the latest runs, or in those of the one task type, topic or deploy that is behind it."""
     size = state.size(group, subset, runs, score.reported, score.reported_up, is_onset=True)
-    if size is None or (culprit := narrowed(subset, size)) == subset:
+    if size is None or (culprit := narrowed(subset, size, state.baseline)) == subset:
         return subset, size
-    own = sum(culprit.holds(row.task_type, row.deploy, row.segments) for row in size.rows)
+    own = sum(culprit.holds(row) for row in size.rows)
     return culprit, state.size(group, culprit, own, score.reported, score.reported_up)
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.effect_size import EffectSize, Row
 from spanwatch_detectors.stats.topics import opening
 
@@ -18,16 +19,30 @@ _MAX_TRACES = 30
 _Key = TypeVar("_Key")
 
 
+class Placed(Protocol):
+    """What says which subsets a run is in."""
+
+    task_type: str
+    deploy: str | None
+    topic: int | None
+    segments: tuple[int, ...]
+
+
 class Subset(Struct, frozen=True, omit_defaults=True):
-    """Some of an agent's runs: all, one task type's, one segment's, or those of one new version or prompt."""
+    """Some of an agent's runs: all, or those of one task type, topic, segment, or new version or prompt."""
 
     task_type: str | None = None
     deploy: str | None = None
     segment: int | None = None
+    topic: int | None = None
 
-    def holds(self, task_type: str, deploy: str | None, segments: tuple[int, ...]) -> bool:
-        is_inside = self.segment is None or self.segment in segments
-        return is_inside and self.task_type in (None, task_type) and self.deploy in (None, deploy)
+    def holds(self, run: Placed) -> bool:
+        return (
+            self.task_type in (None, run.task_type)
+            and self.deploy in (None, run.deploy)
+            and (self.segment is None or self.segment in run.segments)
+            and (self.topic is None or self.topic == opening(run.topic or 0))
+        )
 
 
 ALL_RUNS = Subset()
@@ -164,13 +179,18 @@ class Shift(Struct, kw_only=True):
         return self.recovery.last_at
 
 
-def narrowed(subset: Subset, size: EffectSize) -> Subset:
-    """The one deploy or task type that is a minority of the runs and nearly all of the shift, if there is one."""
-    if subset != ALL_RUNS:
-        return subset
-    if deploy := _culprit(size, lambda row: row.deploy):
+def narrowed(subset: Subset, size: EffectSize, baseline: Baseline) -> Subset:
+    """The one deploy, task type or topic that is a minority of the runs and nearly all of the shift, if any is."""
+    if subset == ALL_RUNS and (deploy := _culprit(size, lambda row: row.deploy)):
         return Subset(deploy=deploy)
-    return Subset(task_type=_culprit(size, lambda row: row.task_type))
+    if subset == ALL_RUNS and (task_type := _culprit(size, lambda row: row.task_type)):
+        return Subset(task_type=task_type)
+    if subset.deploy or subset.segment or not (topic := moved_topic(size)):
+        return subset
+    task_type = next(row.task_type for row in size.rows if opening(row.topic or 0) == topic)
+    own = baseline.find(task_type, topic)
+    # Among many thin topics, some will be far from their baselines by chance.
+    return Subset(task_type, topic=topic) if own and own.runs >= active().task_test_runs else subset
 
 
 def moved_topic(size: EffectSize) -> int | None:

@@ -110,10 +110,12 @@ class MonitorState(Struct, dict=True):
         own = self.deploy_rows.get(subset.deploy) if subset.deploy else self.task_rows.get(subset.task_type or "")
         if segment := self.segments.known.get(subset.segment or 0):
             own = segment.rows
-        pooled = [row for row in self.rows if subset.holds(row.task_type, row.deploy, row.segments)]
-        rows = [row for row in max(pooled, own or [], key=len) if group.covers(row.task_type)][-runs:]
-        if subset == ALL_RUNS:
-            rows = self._unexplained(rows, self.layout.owners[signal])
+        pooled = [row for row in self.rows if subset.holds(row)]
+        rows = [
+            row for row in max(pooled, list(filter(subset.holds, own or [])), key=len) if group.covers(row.task_type)
+        ][-runs:]
+        if not (subset.deploy or subset.segment or subset.topic):
+            rows = self._unexplained(rows, subset, self.layout.owners[signal])
         # A shift that took far more runs than are kept is faint. Its size is measured at every run until it looks
         # large by chance, so more standard errors are demanded of it.
         errors = min(max(runs / max(len(rows), 1) - 1, 1.0), active().max_standard_errors) if is_onset else 1.0
@@ -132,17 +134,14 @@ class MonitorState(Struct, dict=True):
         for table in self.segments.tables():
             table[:, columns] = 0
 
-    def _unexplained(self, rows: list[Row], detector: str) -> list[Row]:
+    def _unexplained(self, rows: list[Row], subset: Subset, detector: str) -> list[Row]:
         """Leave out the runs that a narrower shift of this detector already explains."""
-        known = [shift.subset for shift in self.shifts if shift.detector == detector and shift.subset != ALL_RUNS]
-        return (
-            [row for row in rows if not any(s.holds(row.task_type, row.deploy, row.segments) for s in known)]
-            if known
-            else rows
-        )
+        known = [shift.subset for shift in self.shifts if shift.detector == detector]
+        known = [each for each in known if (each != subset if subset == ALL_RUNS else each.topic or each.segment)]
+        return [row for row in rows if not any(s.holds(row) for s in known)] if known else rows
 
     def in_force(self, run: Observation) -> list[Shift]:
-        return [shift for shift in self.shifts if shift.subset.holds(run.task_type, run.deploy, run.segments)]
+        return [shift for shift in self.shifts if shift.subset.holds(run)]
 
     def close(self, shift: Shift) -> None:
         """End a shift, and drop the evidence that was gathered while it lasted."""
@@ -152,7 +151,7 @@ class MonitorState(Struct, dict=True):
         subset = shift.subset
         self.clear_evidence({shift.detector}, subset.task_type)
         self.mark_change()
-        if subset.deploy is subset.segment is None and not any(
+        if not (subset.deploy or subset.segment) and not any(
             other.subset == subset and other.holds_baseline for other in self.shifts
         ):
             self.pending.recount(self.baseline, subset.task_type)

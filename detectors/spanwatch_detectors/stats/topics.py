@@ -54,7 +54,7 @@ class Topics(Struct):
     founded: int = 0
 
     def is_whole(self) -> bool:
-        return self.centres.shape == (len(self.known) + 1, BUCKETS)
+        return bool(self.centres.shape == (len(self.known) + 1, BUCKETS))
 
     def find(self, number: int) -> Topic | None:
         return next((topic for topic in self.known if topic.number == opening(number)), None)

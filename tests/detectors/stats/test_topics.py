@@ -54,6 +54,14 @@ def test_a_change_that_hides_in_the_mix_pages_and_names_its_topic_by_its_tools()
     assert "mix of work" not in alert.summary
 
 
+def test_a_change_in_a_topic_with_few_of_the_runs_pages_and_resolves():
+    kinds = ("refund", *["status", "address"] * 4)
+    world = World(task_types=("support",)).play(330, asking(*kinds)).play(120, asking(*kinds, dearer="refund"))
+    (alert,) = world.firing
+    assert "These figures are for one topic" in alert.summary
+    assert (len(world.play(350, asking(*kinds)).pages), world.resolutions) == (1, ["recovered"])
+
+
 def test_a_fault_does_not_become_a_topic_even_if_new_requests_come_with_it():
     world = unlabelled().play(20, asking(*USUAL), STORM).play(150, asking("report"), STORM)
     assert ([alert.rule for alert in world.pages], world.resolutions) == (["retry_storm"], [])

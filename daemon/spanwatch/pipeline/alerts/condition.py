@@ -120,7 +120,7 @@ class Incident(Struct):
     told_at: float = 0.0
     retold: int = 0
     """How many events have only brought figures or a culprit up to date."""
-    told_segment: dict[str, str] = field(default_factory=dict)
+    told_segment: dict[str, str] | None = None
 
     def active(self) -> list[Condition]:
         return [each for each in self.conditions.values() if not each.evidence.is_over]

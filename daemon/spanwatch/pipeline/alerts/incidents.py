@@ -79,7 +79,10 @@ class Incidents(Struct):
             told, incident.alert = incident.told or incident.alert.lead, described(incident, context)
             incident.told, lead = told, incident.alert.lead
             wait = min(FIRST_RETELL_SECONDS * 2.0 ** min(incident.retold, 10), LAST_RETELL_SECONDS)
-            is_news = (told and lead and _is_news(told, lead)) or incident.alert.segment != incident.told_segment
+            is_news = (told and lead and _is_news(told, lead)) or incident.told_segment not in (
+                None,
+                incident.alert.segment,
+            )
             if is_news and abs(context.at - incident.told_at) >= wait:
                 incident.retold += 1
                 events.append(_tell(incident, "updated", context.at))

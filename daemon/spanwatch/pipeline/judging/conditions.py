@@ -32,7 +32,9 @@ _MIX = "The spans do not carry users' requests, so a change in the mix of work c
 
 def shift_key(stream: Stream, shift: Shift) -> str:
     runs = [stream.split, stream.baseline_version, stream.channel, shift.subset.task_type, shift.subset.deploy]
-    return json.dumps([shift.rule, *runs, *filter(None, [shift.found_in, shift.subset.segment]), *stream.without])
+    return json.dumps(
+        [shift.rule, *runs, *filter(None, [shift.found_in, shift.subset.segment, shift.subset.topic]), *stream.without]
+    )
 
 
 def as_shown(stream: Stream, value: float) -> float:
@@ -154,7 +156,13 @@ def from_shift(
     explained = (2 * detectors.order[name] - 1 for name in explanation.explains if name in detectors.order)
     condition.rank, condition.split = min([condition.rank, *explained]), split
     condition.fault_key = json.dumps(
-        [rule.name, stream.channel, shift.subset.deploy, rose, *filter(None, [shift.subset.segment])]
+        [
+            rule.name,
+            stream.channel,
+            shift.subset.deploy,
+            rose,
+            *filter(None, [shift.subset.segment, shift.subset.topic]),
+        ]
     )
     condition.detail, condition.culprits, condition.blamed_at = explanation.detail, culprits, at
     condition.segment = segments.named(shift)

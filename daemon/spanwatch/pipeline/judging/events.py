@@ -98,7 +98,7 @@ def _compare(judge: AgentJudge, run: RunFacts, deploy: str | None) -> None:
         if result.is_creep_due:
             creep.review(judge, stream, run.ended)
         if state.incidents.open:
-            side_streams.observe(judge, stream, run, deploy)
+            side_streams.observe(judge, stream, run, observation, deploy)
         if baseline_key == PLAIN:
             coverage.note_run(state.learned, judge.plan, run)
             for outlier in result.outliers:

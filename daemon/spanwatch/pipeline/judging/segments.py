@@ -44,5 +44,6 @@ def where(monitor: Monitor, shift: Shift) -> str:
         return f"{opening} {place.attribute}={place.value}, {share} of runs."
     if topic := next((each for each in monitor.topics() if each.number == shift.topic), None):
         tools = topic.usual_tools()
-        return f"It is mostly in one topic: requests that usually use {listed(tools) if tools else 'no tool'}."
+        opening = "These figures are for" if shift.subset.topic else "It is mostly in"
+        return f"{opening} one topic: requests that usually use {listed(tools) if tools else 'no tool'}."
     return ""

@@ -17,7 +17,6 @@ from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.blame import is_narrow, without_culprits
 from spanwatch.pipeline.judging.plan import RUNS
 from spanwatch.pipeline.judging.run_detectors import measure, without_tools
-from spanwatch.pipeline.judging.segments import keys_of
 from spanwatch.pipeline.judging.state import Stream
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.stats import Observation, Shift
@@ -39,13 +38,14 @@ def follow_conditions(judge: AgentJudge) -> None:
         monitors[side] = monitors[side.main].fork()
 
 
-def observe(judge: AgentJudge, main: Stream, run: RunFacts, deploy: str | None) -> None:
+def observe(judge: AgentJudge, main: Stream, run: RunFacts, observed: Observation, deploy: str | None) -> None:
+    """`observed` is the run as the main stream has just seen it."""
     monitors = judge.state.learned.monitors
     for side in _sides(judge, main):
         # The main stream still tests the runs that its own shifts leave out.
         shifts = (*monitors[main].shifts, *monitors[side].shifts) if side in monitors else ()
         own = (each for each in shifts if each.rule == side.rule)
-        shift = next((each for each in own if each.subset.holds(run.task_type, deploy, keys_of(run))), None)
+        shift = next((each for each in own if each.subset.holds(observed)), None)
         if shift is None or (group := judge.group_of(main, shift)) is None:
             continue
         alone = dataclasses.replace(group, rules={shift.detector: group.rules[shift.detector]})
