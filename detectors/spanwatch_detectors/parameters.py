@@ -37,6 +37,7 @@ class Parameters:
 
     # Thresholds (stats/thresholds.py). Once an agent has changed, saying what else moved is no new page.
     ordinary_share: float = 0.1  # An ordinary test has this share of the budget of false pages.
+    far_steps: int = 1
     task_test_steps: float = 1
     join_threshold: float = 0.65  # A shift that would join a firing alert needs this fraction of the threshold.
     join_seconds: float = 5 * _HOUR  # That holds this long. Keep it under the 6 hours in which alerts take in others.
@@ -164,7 +165,7 @@ class Parameters:
     rate_prior_seconds: float = 60  # The rate starts from one run in this time.
     conversation_seconds: float = 6 * _HOUR  # After this long, a conversation's id counts as a new conversation.
     max_turns: int = 300  # An id with this many turns names a process, and its runs count in full.
-    first_turns_learnt: int = 5  # This many turns of a conversation are learnt.
+    first_turns_learnt: int = 20  # This many turns of a conversation are learnt.
     later_turn_interval: int = 10  # After those, one in this many is.
     vote_runs: int = 30  # An agent's first this many runs vote on whether one id names the whole process.
     vote_lead: int = 15  # The id needs this lead.

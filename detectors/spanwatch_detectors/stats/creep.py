@@ -11,8 +11,10 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
+from spanwatch_detectors.api import Direction, Signal
 from spanwatch_detectors.arrays import Array, zeros
 from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats.rule_group import GroupedRule
 
 _DAY = 86400.0
 KEPT_SECONDS = 90 * _DAY
@@ -40,6 +42,17 @@ class Crept(Struct, frozen=True):
     now: float
     since: float
     is_reported: bool
+
+    def reached(self, signal: Signal, rule: GroupedRule) -> float:
+        """The change, as a fraction of that which pages."""
+        if signal.direction is (Direction.DOWN if self.up else Direction.UP):
+            return 0.0
+        min_change = signal.min_change if rule.min_change is None else rule.min_change
+        min_step = signal.min_step if rule.min_step is None else rule.min_step
+        # `min_change` is a fraction of the earlier figure, whichever way it has moved.
+        relative = self.change if self.up else self.change / (1 + self.change)
+        steps = abs(self.now - self.before) / max(min_step, 1e-12)
+        return min(self.change / active().creep_min_change, relative / max(min_change, 1e-12), steps)
 
 
 class Creep(Struct):

@@ -103,8 +103,9 @@ class Topics(Struct):
         centres = self.centres[1:] if len(places) == len(self.known) else self.centres[1:][places]
         own = squared_idf[buckets]
         cosines = centres[:, buckets] @ own / np.sqrt((centres * centres) @ squared_idf * own.sum() + 1e-20)
-        best = int(cosines.argmax())
-        return places[best] if cosines[best] >= p.topic_similarity else None
+        # Of topics that fit about as well, the commonest wins. Twins that chance has founded then die out.
+        close = (cosines >= max(p.topic_similarity, cosines.max() - p.topic_similarity / 2)).nonzero()[0].tolist()
+        return max((places[each] for each in close), key=lambda place: self.known[place].runs, default=None)
 
 
 def opening(number: int) -> int:

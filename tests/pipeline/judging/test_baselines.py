@@ -63,13 +63,19 @@ def test_a_fault_that_lasts_a_week_is_still_firing():
     assert world.resolutions == []
 
 
-def test_drift_of_five_percent_a_week_never_pages():
+def assert_only_creep(pages):
+    """Drift is no shift. It is reported once it has added up, which takes well over a month."""
+    (alert,) = pages
+    assert "gradual" in alert.summary and alert.fired_at > MONDAY + 45 * DAY
+
+
+def test_drift_of_five_percent_a_week_is_no_shift():
     def drift(run, rng):
         factor = 1.05 ** ((run.ended - MONDAY) / (7 * DAY))
         return slower(factor)(more_tokens(factor)(run, rng), rng)
 
     world = World(*(f"name: {name}, detector: {name}" for name in ("token_usage", "run_duration")), defaults="false")
-    assert world.play(14 * 7 * 20, drift, every=DAY / 20).pages == []
+    assert_only_creep(world.play(14 * 7 * 20, drift, every=DAY / 20).pages)
 
 
 @pytest.mark.parametrize("weekly", [1.05, 0.95])
@@ -85,8 +91,8 @@ def test_task_types_that_run_once_a_week_follow_drift_and_still_show_a_jump(week
         return change
 
     world = World("name: tool_calls, detector: tool_calls", defaults="false", seed=0)
-    assert world.play(14 * 7 * 20, work(1), every=DAY / 20).pages == []
-    assert len(world.play(70, work(1.3), every=DAY / 20).pages) == 1
+    assert_only_creep(world.play(14 * 7 * 20, work(1), every=DAY / 20).pages)
+    assert len(world.play(70, work(1.3), every=DAY / 20).pages) == 2
 
 
 def test_a_fault_is_not_learnt_so_its_end_is_no_shift():

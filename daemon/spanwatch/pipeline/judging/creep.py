@@ -10,9 +10,8 @@ from spanwatch.pipeline.alerts.model import Evidence
 from spanwatch.pipeline.judging import conditions
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.state import Stream
-from spanwatch_detectors.api import Direction
 from spanwatch_detectors.parameters import active
-from spanwatch_detectors.stats import Crept, GroupedRule, Monitor
+from spanwatch_detectors.stats import Crept, GroupedRule
 
 _DAY = 86400.0
 
@@ -32,7 +31,7 @@ def review(judge: AgentJudge, stream: Stream, at: float) -> None:
             continue
         is_reported = False
         for rule, key in zip(rules, keys, strict=True):
-            reached, known = _reached(monitor, rule, crept), firing.get(key)
+            reached, known = crept.reached(monitor.layout.signal(crept.signal), rule), firing.get(key)
             if known and reached < active().recovery_size:
                 judge.recover({key}, at)
             elif known:
@@ -41,19 +40,6 @@ def review(judge: AgentJudge, stream: Stream, at: float) -> None:
                 judge.found.append(_condition(judge, stream, rule, key, crept, at))
                 is_reported = True
         monitor.mark_creep(crept.signal, is_reported)
-
-
-def _reached(monitor: Monitor, rule: GroupedRule, crept: Crept) -> float:
-    """The change, as a fraction of that which pages."""
-    signal = monitor.layout.signal(crept.signal)
-    if signal.direction is (Direction.DOWN if crept.up else Direction.UP):
-        return 0.0
-    min_change = signal.min_change if rule.min_change is None else rule.min_change
-    min_step = signal.min_step if rule.min_step is None else rule.min_step
-    # `min_change` is a fraction of the earlier figure, whichever way it has moved.
-    relative = crept.change if crept.up else crept.change / (1 + crept.change)
-    steps = abs(crept.now - crept.before) / max(min_step, 1e-12)
-    return min(crept.change / active().creep_min_change, relative / max(min_change, 1e-12), steps)
 
 
 def _condition(judge: AgentJudge, stream: Stream, grouped: GroupedRule, key: str, crept: Crept, at: float) -> Condition:
