@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.api import Signal
-from spanwatch_detectors.arrays import Array
+from spanwatch_detectors.arrays import FLOAT, Array
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats import cusum, long_term, onset, pending, ranks, recovery, segment_tests, thresholds
 from spanwatch_detectors.stats.baseline import Forecast
@@ -55,6 +55,8 @@ def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], 
     is_active = forecast.ready & (scores == scores)
     log_returns = cusum.log_returns(layout.stakes, scores, means, layout.margins, is_active)
     log_returns = state.conversations.discount_repeated_turns(run.conversation, run.at, log_returns)
+    if run.topic is not None and not state.shifts:
+        log_returns = _discount_thin_topic(state, run, log_returns)
     state.conversations.note_topic(run.conversation, run.own_topic)
     state.keep(run.as_row())
     result = MonitorResult(_outliers(layout, run, scores, log_returns[-1]))
@@ -97,6 +99,16 @@ def learn_now(state: MonitorState, run: Observation, detectors: Set[str], is_cop
     run.traits = {name: shown for name, shown in run.traits.items() if name in detectors}
     run.specimens = {name: specimen for name, specimen in run.specimens.items() if name in detectors}
     state.baseline.update(state.layout, pending.sample_of(state.baseline, run, columns, is_copy))
+
+
+def _discount_thin_topic(state: MonitorState, run: Observation, log_returns: Array) -> Array:
+    """A batch meets the same chance error in a baseline again and again, so it counts as no more runs than that has."""
+    topic = state.baseline.task(run.task_type, run.topic)
+    waiting = float(topic.waiting[0].max()) + 1
+    if waiting <= topic.runs:
+        return log_returns
+    discounted: Array = log_returns * np.where(state.layout.is_fault, FLOAT(1), FLOAT(topic.runs / waiting))
+    return discounted
 
 
 def _peers(state: MonitorState, run: Observation) -> list[Row]:
