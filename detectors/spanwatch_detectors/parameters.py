@@ -37,15 +37,10 @@ class Parameters:
 
     # Thresholds (stats/thresholds.py). Once an agent has changed, saying what else moved is no new page.
     ordinary_share: float = 0.1  # An ordinary test has this share of the budget of false pages.
-    far_steps: int = 1
-    task_test_steps: float = 1
     join_threshold: float = 0.65  # A shift that would join a firing alert needs this fraction of the threshold.
     join_seconds: float = 5 * _HOUR  # That holds this long. Keep it under the 6 hours in which alerts take in others.
     join_min_age: float = 0.33  # It holds for evidence that has been gathering for this fraction of the alert's age.
     corroboration_start: float = 0.3  # Another aspect's evidence corroborates past this fraction of the threshold.
-    short_baseline_start: float = 0.4  # Evidence is suspect once it took this many runs for each run of the baseline.
-    short_baseline_slope: float = 8.0  # The threshold rises by this for each unit of that ratio beyond the start.
-    short_baseline_max: float = 5.0  # It rises by at most this.
 
     # The onset of a shift (stats/onset.py, observing.py, ranks.py). A test that is set back keeps part of its evidence.
     task_test_runs: int = 20  # A task type is also tested by itself once its baseline has this many runs.
@@ -148,10 +143,7 @@ class Parameters:
     max_pending: int = 400  # Past this many waiting runs, the oldest is learnt even under suspicion.
     releases_per_run: int = 4  # Each new run lets at most this many waiting ones be learnt.
     onset_margin_runs: int = 5  # An onset is an estimate, so this many runs before it are not learnt either.
-    # At 0 a baseline's chance error would pile up as evidence, and at 1 a fault partly hides itself. The error matters
-    # most for rare events, so one-way signals use 1.
-    two_way_waiting_weight: float = 0.5  # A waiting run counts this much in the forecast of other signals.
-    sparse_from_runs: int = 200  # With this many learnt, a waiting run does not count for a sparse signal.
+    sparse_from_runs: int = 200  # With this many learnt, waiting runs leave a sparse signal's forecast.
     spacing_seconds: float = 30.0  # A busy task type gives one run this often, so that its baseline spans hours.
     spacing_from_runs: int = 500  # Until it has this many runs it gives all, or many would be tested against a few.
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Set
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.arrays import Array, zeros
 from spanwatch_detectors.features.frequencies import NOTHING, Tally, Usual
 from spanwatch_detectors.features.nearest import Specimen, Specimens
 from spanwatch_detectors.parameters import active
@@ -165,12 +165,6 @@ class Baseline(Struct):
         is_known = task is not None and self.progress(column) >= 1 and task.learnt[0, column] > 0
         return float(self.expected(task)[column]) if task and is_known else None
 
-    def runs_behind(self, layout: Layout, task_type: str | None) -> Array:
-        """The age in runs of each column's baseline, in the agent or in one task type."""
-        task = None if task_type is None else self.tasks[task_type].whole()
-        runs, counts = (task.runs, task.learnt[0]) if task else (self.runs, self.moments[_COUNT])
-        return np.where(layout.signal_mask(self.late), counts, FLOAT(runs))
-
     def variance(self, layout: Layout, counts: Array, sums: Array) -> Array:
         """The variance of each amount's level, within a task type."""
         prior_runs = active().variance_prior_runs
@@ -186,9 +180,10 @@ class Baseline(Struct):
         return deviations
 
     def forecast(self, layout: Layout, task: TaskBaseline) -> Forecast:
+        # Waiting runs count, or a baseline's chance error would pile up as evidence.
         # The first hits of a sparse fault would double its baseline, and so hide the rest.
         is_settled = layout.is_sparse & (self.moments[_COUNT] >= active().sparse_from_runs)
-        counts, sums = task.learnt + task.waiting * np.where(is_settled, FLOAT(0), layout.waiting_weights)
+        counts, sums = task.learnt + task.waiting * ~is_settled
         strength = self.fit[_STRENGTH]
         weight = counts + strength
         means = (sums + strength * self.fit[_THIN_MEAN if task.runs < active().thin_runs else _MEAN]) / weight

@@ -124,8 +124,6 @@ class Layout:
         """The columns that depend on the baseline that the run met."""
         self.is_relative[self.spreads] = True
         self.is_relative[self.scored] = [score.kind not in ("hit", "rank") for score in self.scores]
-        is_two_way = [bool(signal.features) or signal.direction is Direction.BOTH for signal in signals]
-        self.waiting_weights = np.where(is_two_way, active().two_way_waiting_weight, 1.0).astype(FLOAT)
 
     def _place_seasonal(self) -> None:
         signals = {i: each for i, each in enumerate(self.signals) if each.seasonal and each.log_offset is not None}

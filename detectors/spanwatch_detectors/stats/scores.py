@@ -51,7 +51,7 @@ def priority(signal: Signal, kind: str) -> int:
     if signal.fault or kind == "rank":
         return 1
     # The far tails of a two-way signal are lumpy, as when a task sometimes needs no call.
-    return -active().far_steps if kind == "far" and signal.direction is Direction.BOTH else 0
+    return -1 if kind == "far" and signal.direction is Direction.BOTH else 0
 
 
 def min_deviation(signal: Signal) -> float:

@@ -40,30 +40,20 @@ def joining(base: float) -> float:
 def for_tests(state: MonitorState, subset: Subset, cusum: Cusum, alert_age: float | None) -> Array:
     """The threshold of each stake on each score. `alert_age` is that of an alert which a shift could join."""
     base, layout = state.base_threshold, state.layout
-    needed = base - _step() * layout.priorities
+    needed: Array = base - _step() * layout.priorities
     if subset.task_type is None:
         needed = np.maximum(needed - _corroboration(layout, cusum, base), least(base))
     else:
         # A task type's baseline is thinner than the agent's, and errs more often.
-        needed = needed + _step() * active().task_test_steps
-    needed = needed + _short_baseline_penalty(state, subset, cusum)
+        needed = needed + _step()
     if alert_age is None:
-        return needed
+        return np.broadcast_to(needed, cusum.statistic.shape)
     # Evidence that is much younger than the alert may be a fault of its own, which pages and so needs all of it.
     return np.where(cusum.lasted >= active().join_min_age * alert_age, FLOAT(joining(base)), needed)
 
 
 def _step() -> float:
     return -math.log(active().ordinary_share)
-
-
-def _short_baseline_penalty(state: MonitorState, subset: Subset, cusum: Cusum) -> Array:
-    """A slow rise against a short baseline may as well be chance in the baseline."""
-    p, layout = active(), state.layout
-    runs = state.baseline.runs_behind(layout, subset.task_type)[layout.scored]
-    excess = cusum.age / np.maximum(runs, 1.0) - p.short_baseline_start
-    nats: Array = (excess * p.short_baseline_slope).clip(0, p.short_baseline_max) * ~layout.is_rank
-    return nats
 
 
 def _corroboration(layout: Layout, cusum: Cusum, base: float) -> Array:

@@ -3,14 +3,13 @@
 import random
 from itertools import count, cycle
 
-import pytest
 from msgspec.structs import replace
 
 from spanwatch.pipeline.judging.inputs import Accept
 from spanwatch_detectors.facts import AnswerForm, ToolCall
 from spanwatch_detectors.features.nearest import Specimen, Specimens
 from spanwatch_detectors.parameters import Parameters
-from tests.support.judging import AGENT, World, changed, more_tokens, sometimes, warm
+from tests.support.judging import AGENT, World, changed, more_tokens, warm
 
 SUSPICION = Parameters().suspicion
 _MAKER = random.Random(0)
@@ -136,10 +135,3 @@ def test_a_large_shift_in_a_signal_that_few_runs_carry_pages():
     for _ in range(8):
         world.play(199, NO_TOKENS).play(1, more_tokens(5))
     assert [alert.rule for alert in world.pages] == ["token_usage"]
-
-
-@pytest.mark.parametrize(("baseline_runs", "is_raised"), [(45, True), (600, False)])
-def test_slow_evidence_needs_more_against_a_short_baseline(baseline_runs, is_raised):
-    world = World(seed=0).play(baseline_runs).play(120, sometimes(0.8, more_tokens(2.5)))
-    (alert,) = world.pages
-    assert (alert.evidence[0].threshold > world.rule("token_usage").threshold + 0.5) == is_raised

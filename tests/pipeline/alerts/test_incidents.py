@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts import wording
 from spanwatch_detectors.facts import AgentKey, ErrorKind
+from spanwatch_detectors.stats import thresholds
 from tests.support.judging import (
     DAY,
     HOUR,
@@ -107,8 +108,8 @@ def test_a_more_severe_rule_pages_again_and_replaces_the_alert():
 @pytest.mark.parametrize("keys", ["severity: critical", "labels: {team: identity}"])
 def test_a_rule_that_would_page_again_needs_the_full_evidence(keys):
     world = warm(f"name: permission_denied, {keys}").play(30, more_tokens(3)).play(30, more_tokens(3), DENIED)
-    first, second = (next(item for item in alert.evidence if item.rule == alert.rule) for alert in world.pages)
-    assert second.nats > first.threshold - 0.5
+    _, second = (next(item for item in alert.evidence if item.rule == alert.rule) for alert in world.pages)
+    assert second.threshold == pytest.approx(thresholds.least(world.rule("token_usage").threshold), abs=0.1)
 
 
 def test_a_rule_with_labels_of_its_own_is_not_lost_in_an_alert_without_them():
