@@ -240,7 +240,7 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     """How bad a failure was, in the user's own words."""
 
 
-class Segment(Struct, frozen=True, array_like=True, gc=False):
+class Segment(Struct, frozen=True, array_like=True, gc=False, eq=False):
     """One value of one attribute, such as a region or a customer, which stands for the runs that have it."""
 
     key: int
@@ -248,6 +248,13 @@ class Segment(Struct, frozen=True, array_like=True, gc=False):
     attribute: str
     value: str | None = None
     """Redacted. None while the value has not recurred, as it may be a unique id."""
+
+    def __eq__(self, other: object) -> bool:
+        """It is the same segment whether or not its value is known yet."""
+        return isinstance(other, Segment) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return self.key
 
 
 class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):

@@ -172,6 +172,7 @@ class Monitor(MonitorState):
         self.task_rows.pop(task_type, None)
         for tests in self.tests.values():
             tests.by_task.pop(task_type, None)
+            tests.by_topic.pop(task_type, None)
 
     def retire(self, deploys_on_trial: Set[str]) -> None:
         """Drop the separate tests of every other deploy."""

@@ -164,7 +164,6 @@ def _learn_later(state: MonitorState, run: Observation, columns: Array) -> None:
 def _is_suspect(state: MonitorState, task_type: str) -> bool:
     level = active().suspicion * state.base_threshold
     for tests in state.tests.values():
-        own = tests.by_task.get(task_type)
-        if tests.pooled.peak > level or (own is not None and own.peak > level):
+        if tests.pooled.peak > level or any(own.peak > level for own in tests.within(task_type)):
             return True
     return False

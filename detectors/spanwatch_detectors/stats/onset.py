@@ -26,6 +26,7 @@ from spanwatch_detectors.stats.shift import (
 )
 from spanwatch_detectors.stats.state import GroupTests, MonitorState
 from spanwatch_detectors.stats.static_thresholds import Sample, Window
+from spanwatch_detectors.stats.topics import opening
 
 
 def add_evidence(
@@ -111,6 +112,12 @@ def _cusums(state: MonitorState, group: RuleGroup, run: Observation) -> Iterator
         if run.task_type not in tests.by_task:
             tests.by_task[run.task_type] = Cusum.empty(*shape)
         yield Subset(task_type=run.task_type), tests.by_task[run.task_type]
+    topic, task = opening(run.topic or 0), state.baseline.tasks[run.task_type]
+    if topic and topic in task.topics and task.topics[topic].runs >= active().task_test_runs:
+        by_topic = tests.by_topic.setdefault(run.task_type, {})
+        if topic not in by_topic:
+            by_topic[topic] = Cusum.empty(*shape)
+        yield Subset(run.task_type, topic=topic), by_topic[topic]
 
 
 def _examine(

@@ -27,19 +27,27 @@ from spanwatch_detectors.stats.static_thresholds import Window
 
 
 class GroupTests(Struct):
-    """The sequential tests of one rule group: of all runs, and of each task type, canary and suspect segment."""
+    """The sequential tests of one rule group: of all runs, and of each task type, topic, canary and suspect segment."""
 
     pooled: Cusum
     by_task: dict[str, Cusum] = field(default_factory=dict)
     by_deploy: dict[str, Cusum] = field(default_factory=dict)
     by_segment: dict[int, Cusum] = field(default_factory=dict)
+    by_topic: dict[str, dict[int, Cusum]] = field(default_factory=dict)
 
-    def all(self) -> list[Cusum]:
-        return [self.pooled, *self.by_task.values(), *self.by_deploy.values(), *self.by_segment.values()]
+    def within(self, task_type: str) -> list[Cusum]:
+        """The tests of a task type and of its topics."""
+        own = self.by_task.get(task_type)
+        return [*filter(None, [own]), *self.by_topic.get(task_type, {}).values()]
+
+    def all(self, task_type: str | None = None) -> list[Cusum]:
+        """With a task type, those of other task types are left out."""
+        names = {**self.by_task, **self.by_topic} if task_type is None else [task_type]
+        narrow = (cusum for name in names for cusum in self.within(name))
+        return [self.pooled, *narrow, *self.by_deploy.values(), *self.by_segment.values()]
 
     def clear(self, scores: Array, task_type: str | None = None) -> None:
-        by_task = [cusum for name, cusum in self.by_task.items() if task_type in (None, name)]
-        for cusum in (self.pooled, *by_task, *self.by_deploy.values(), *self.by_segment.values()):
+        for cusum in self.all(task_type):
             cusum.lower(scores)
 
 

@@ -71,6 +71,8 @@ def _drop(state: MonitorState, topic: Topic) -> None:
     numbers = topic.number, later_turns(topic.number)
     state.pending.queue = [sample for sample in state.pending.queue if sample.topic not in numbers]
     state.baseline.topics_dropped += topic.runs > 1
+    for tests in state.tests.values():
+        tests.by_topic.get(topic.task_type, {}).pop(topic.number, None)
     if task := state.baseline.tasks.get(topic.task_type):
         for number in numbers:
             task.topics.pop(number, None)

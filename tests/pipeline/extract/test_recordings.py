@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from spanwatch.pipeline.otlp.decode import decode
 from tests.pipeline.extract.spans import Stream
@@ -44,7 +45,9 @@ def test_parallel_calls_are_concurrent_and_no_retries(library):
 @pytest.mark.parametrize("library", [library for library in LIBRARIES if library != "vercel-ai-7"])
 def test_a_run_closes_although_the_http_span_above_it_never_comes(library):
     spans = [span for span in spans_of(library, "parallel") if span.name != "POST /chat"]
-    assert Stream().send(*spans).wait() == [run_of(library, "parallel")]
+    (run,), whole = Stream().send(*spans).wait(), run_of(library, "parallel")
+    # Only the segments that the missing span itself would have given are lost.
+    assert set(run.segments) <= set(whole.segments) and replace(run, segments=whole.segments) == whole
 
 
 @each_library

@@ -31,8 +31,8 @@ from spanwatch.pipeline.extract.reduced_span import (
 )
 from spanwatch.pipeline.extract.reducer import Reducer
 from spanwatch.pipeline.extract.revisions import revision_of
-from spanwatch.pipeline.extract.selecting import selection_for
 from spanwatch.pipeline.extract.segments import SegmentReader
+from spanwatch.pipeline.extract.selecting import selection_for
 from spanwatch.pipeline.extract.task_type_hints import TaskTypeAdvisor
 from spanwatch.pipeline.extract.unread import UnreadSpans
 from spanwatch.pipeline.extract.values import as_text
