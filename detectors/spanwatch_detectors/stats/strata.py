@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from msgspec import Struct
 
 from spanwatch_detectors.facts import RunFacts
@@ -48,7 +50,8 @@ def recall(state: MonitorState, run: RunFacts) -> Placement:
     topics = state.baseline.topics
     if not topics.known:
         return _placement(state, run.task_type, None)
-    row = next((row for row in reversed(state.rows) if row.at == run.ended and row.trace_id == run.trace_id), None)
+    since = takewhile(lambda row: row.at >= run.ended, reversed(state.rows))
+    row = next((row for row in since if row.at == run.ended and row.trace_id == run.trace_id), None)
     if row and row.topic and topics.find(row.topic):
         return _placement(state, run.task_type, row.topic)
     topic = topics.nearest(run.task_type, run.request) if run.request else None
