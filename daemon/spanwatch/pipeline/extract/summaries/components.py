@@ -120,12 +120,13 @@ class Features:
         return doc
 
     def _patterns_in(self, outline: list[str]) -> set[str]:
-        tags, doc = set(outline), Doc(self._vocab, outline)
-        found = set()
+        tags = set(outline)
+        found, doc = set(), None
         for tag in tags:
             for name, choices, matcher in self._by_opening.get(tag, ()):
-                is_possible = name not in found and not any(map(tags.isdisjoint, choices))
-                if is_possible and (len(choices) == 1 or matcher(doc)):
+                if name in found or any(map(tags.isdisjoint, choices)):
+                    continue
+                if len(choices) == 1 or matcher(doc := doc or Doc(self._vocab, outline)):
                     found.add(name)
         return found
 
