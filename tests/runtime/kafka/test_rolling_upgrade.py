@@ -102,6 +102,30 @@ def test_an_action_keeps_its_place_in_the_timeline_through_a_snapshot():
     assert restored.timeline == stage.timeline
 
 
+AWAITS_ITS_TURN = """
+import os, time
+import spanwatch.runtime.kafka.runtime, spanwatch.runtime.service
+while not os.path.exists({path!r}):
+    time.sleep(0.05)
+"""
+FORGETS_OLDER_WORKERS_SOON = """
+from spanwatch.runtime.kafka import older_workers
+older_workers.GONE_AFTER = 2
+"""
+
+
+def prepared(cluster, path, prelude):
+    """A worker that does its slow imports now, and joins when the result is called."""
+    cluster.workers.remove(worker := cluster.add_worker(prelude + AWAITS_ITS_TURN.format(path=str(path))))
+
+    def start():
+        path.touch()
+        cluster.workers.append(worker)
+        return worker
+
+    return start
+
+
 @pytest.mark.kafka
 def test_a_rolling_upgrade_and_a_rollback_lose_nothing_and_page_nothing_twice(broker, cluster, tmp_path):
     release, traces = as_release(), count(10**9)
@@ -133,13 +157,16 @@ def test_a_rolling_upgrade_and_a_rollback_lose_nothing_and_page_nothing_twice(br
     first, second = cluster.add_worker(release), cluster.add_worker(release)
     with Load(cluster, runs_per_second=10, offence_every=3600) as load:
         load.sent["learner"] = len(history) - 1
+        first.wait_until_ready()
+        start_new = prepared(cluster, tmp_path / "upgrade", FORGETS_OLDER_WORKERS_SOON)
         cluster.wait(lambda: team.keys("trigger"), "the first page")
         cluster.wait_for_runs(load.sent["learner"], agent="learner")
         learnt_before = cluster.wait(baseline, "the baseline")
-        new = cluster.add_worker()
+        new = start_new()
         cluster.settle()
         assert cluster.terminate(first) == 0
         cluster.settle()
+        start_release = prepared(cluster, tmp_path / "rollback", release)
         offend("upgrading")
         assert (mute(new), fetch(new.web_url)[0], fetch(second.web_url)[0]) == (503, 200, 200)
 
@@ -151,7 +178,7 @@ def test_a_rolling_upgrade_and_a_rollback_lose_nothing_and_page_nothing_twice(br
         post(new, f"/api/v1/alerts/{acknowledged}/ack", by="kim")
         cluster.wait(lambda: team.keys("resolve") and team.keys("acknowledge"), "the actions")
 
-        back = cluster.add_worker(release)
+        back = start_release()
         cluster.settle()
         offend("rolling-back")
         assert cluster.terminate(new) == 0
