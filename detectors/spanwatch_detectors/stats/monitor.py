@@ -213,6 +213,7 @@ class Monitor(MonitorState):
         self.recovered_at.clear()
         self.changed_at = min(self.changed_at, now)
         self.traffic.last_at = self.traffic.last_at and min(self.traffic.last_at, now)
+        self.traffic.counted_until = min(self.traffic.counted_until, now)
 
     @property
     def last_run_at(self) -> float | None:

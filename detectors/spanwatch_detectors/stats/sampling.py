@@ -8,7 +8,8 @@ from msgspec import Struct, field
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.parameters import active
 
-YEAR = 365.25 * 86400
+DAY = 86400
+YEAR = 365.25 * DAY
 MAX_CONVERSATIONS = 500
 
 
@@ -19,11 +20,12 @@ class Traffic(Struct):
     last_at: float | None = None
     tested: float = 0.0
     seconds: float = 0.0
+    counted_until: float = 0.0
+    """The date from which runs last jumped back. Coming back to it is no pause."""
 
     def takes(self, at: float, task_tested_at: float | None) -> bool:
         p = active()
-        elapsed = 0.0 if self.last_at is None else min(max(at - self.last_at, 0.0), p.rate_max_gap_seconds)
-        self.last_at = at if self.last_at is None or at < self.last_at - 86400 else max(at, self.last_at)
+        elapsed = min(self._advance(at), p.rate_max_gap_seconds)
         self.allowance = min(p.burst_runs, self.allowance + elapsed * p.runs_per_second)
         self.seconds += elapsed
         if self.allowance >= 1:
@@ -34,6 +36,18 @@ class Traffic(Struct):
         if self.seconds > p.rate_memory_seconds and self.tested > p.rate_min_runs:
             self.tested, self.seconds = self.tested / 2, self.seconds / 2
         return True
+
+    def _advance(self, at: float) -> float:
+        """The time since the last run. A wrong date must add none, or the agent would seem to run seldom."""
+        last_at = at if self.last_at is None else self.last_at
+        if at < last_at - DAY:
+            self.last_at, self.counted_until = at, max(last_at, self.counted_until)
+            return 0.0
+        self.last_at, gap = max(at, last_at), max(at - last_at, 0.0)
+        if gap <= DAY:
+            return gap
+        # No earlier run vouches for the date of an agent's first, and no agent is remembered through a year's pause.
+        return 0.0 if self.tested <= 1 or gap > YEAR else min(gap, max(at - self.counted_until, 0.0))
 
     @property
     def runs_per_year(self) -> float:
