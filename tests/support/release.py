@@ -4,7 +4,9 @@ import subprocess
 import sys
 import tempfile
 
-from tests.support.programs import CACHE, ROOT, program, unavailable
+import pytest
+
+from tests.support.programs import CACHE, ROOT, program
 
 VERSION, COMMIT = "0.1.0", "2083388"
 
@@ -15,7 +17,8 @@ def release_folder():
         parts = ["daemon", "detectors", "rules", "docs/runbook.md"]
         archive = subprocess.run([*git, "archive", COMMIT, *parts], capture_output=True, check=False)
         if archive.returncode:
-            unavailable(f"release {VERSION} (commit {COMMIT}) is not in this copy's history; `git fetch --unshallow`")
+            # No install can mend a shallow clone. The fixtures that the release wrote are tested without it.
+            pytest.skip(f"release {VERSION} (commit {COMMIT}) is not in this copy's history; `git fetch --unshallow`")
         CACHE.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             subprocess.run(["tar", "-x", "-C", scratch, "--one-top-level=all"], input=archive.stdout, check=True)

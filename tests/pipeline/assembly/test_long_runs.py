@@ -5,7 +5,10 @@ import pytest
 from spanwatch.pipeline.assembly.assembler import Assembler, Limits
 from spanwatch.pipeline.assembly.closed import id_checksums
 from spanwatch.pipeline.judging.judge import Judge
+from spanwatch.pipeline.otlp.decode import decode
+from spanwatch.pipeline.otlp.limits import MAX_RECORD_BYTES
 from tests.pipeline.extract.spans import GRACE, Stream, agent, chat, rules, span, tool
+from tests.support.wire import START, agent_run, as_protobuf, pairs
 
 SMALL = Limits(spans_per_trace=20, spans_with_calls=100)
 NO_WIPING = rules("rules: [{name: no-wiping, detector: policy, policy: {forbidden_tools: [wipe_disk]}}]")
@@ -92,3 +95,13 @@ def test_a_restart_changes_nothing_about_what_is_dropped():
         return stream.send(agent()).wait(), stream.assembler.counters
 
     assert play(restarts=True) == play(restarts=False)
+
+
+@pytest.mark.parametrize(("oversized", "calls"), [(0, 1), (-1, 2)], ids=["a call", "the root"])
+def test_a_run_with_a_span_that_was_too_large_to_read_is_incomplete(oversized, calls):
+    document, stream = agent_run(1, START), Stream()
+    spans = document["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    spans[oversized]["attributes"] += pairs({"dump": "x" * MAX_RECORD_BYTES})
+    batch = decode(as_protobuf(document), "traces", selection=stream.reader.selection)
+    (run,) = stream.send(*batch.spans).wait()
+    assert (batch.rejected, len(run.calls), run.complete) == (1, calls, False)

@@ -220,6 +220,7 @@ class Assembler:
                 span.trace_id = trace.trace_id  # Equal already; sharing one string saves memory.
                 if role is PLAIN:
                     trace.plain += 1
+                    trace.truncated |= span.lost
                 else:
                     room -= 1
                     trace.active = True

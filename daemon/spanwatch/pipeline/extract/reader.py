@@ -304,7 +304,9 @@ class SpanReader:
 
 def _bare_span(raw: Span, agent: AgentKey) -> ReducedSpan:
     entry = not raw.parent_id or raw.remote_parent or raw.kind in _ENTRY_KINDS
-    return ReducedSpan(raw.trace_id, raw.end, PLAIN, raw.span_id, raw.parent_id, raw.start, agent, entry=entry)
+    span = ReducedSpan(raw.trace_id, raw.end, PLAIN, raw.span_id, raw.parent_id, raw.start, agent, entry=entry)
+    span.lost = raw.lost
+    return span
 
 
 def _overlaid(resource: Labels, own: Labels) -> Labels:

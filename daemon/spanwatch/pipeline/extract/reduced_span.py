@@ -112,6 +112,8 @@ class ReducedSpan(Struct, omit_defaults=True, gc=False):
     """A sketch of the user's turn, where that is the last thing that the model or agent was given."""
     segments: tuple[Segment, ...] = ()
     """Those of a span that may top a run, and of its resource."""
+    lost: bool = False
+    """Its content was too large to be read, so it may have been a call."""
 
     @property
     def is_span(self) -> bool:

@@ -61,6 +61,8 @@ class Span(Struct, gc=False):
     dropped_events: int = 0
     link: tuple[str, str] | None = None
     """The trace and span ids of its first link."""
+    lost: bool = False
+    """It was rejected for its size, and only its place in the trace is left."""
     plain: bool = False
     """A `Selection` found it to be only a link, so it has nothing but its ids, its times and its resource."""
 

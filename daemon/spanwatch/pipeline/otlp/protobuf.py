@@ -7,6 +7,7 @@ be counted: 64 MiB of empty ones would fill memory. The library parses each reco
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from math import isfinite
 from typing import Any
@@ -15,7 +16,7 @@ from google.protobuf.message import DecodeError as ProtobufError
 
 from spanwatch.pipeline.otlp import protobuf_views as views
 from spanwatch.pipeline.otlp.limits import MAX_ATTRIBUTES, MAX_DEPTH, MAX_RECORD_BYTES, MAX_RECORDS, MAX_SCOPE_NAME
-from spanwatch.pipeline.otlp.model import Attributes, Batch, DecodeError, Signal, TooLarge
+from spanwatch.pipeline.otlp.model import Attributes, Batch, DecodeError, Signal, Span, TooLarge
 from spanwatch.pipeline.otlp.protobuf_columns import plain_spans
 from spanwatch.pipeline.otlp.records import RecordBuilder, hex_id
 from spanwatch.pipeline.otlp.selection import EVERYTHING, Selection
@@ -24,6 +25,7 @@ _MAX_CACHED_BYTES = 120
 _RECORDS_AT_ONCE = 64
 """One span that must be read whole has the others among so many read whole too."""
 _FEWEST_AT_ONCE = 3
+_OUTLINE_FIELDS = (1, 2, 4, 6, 7, 8, 16)
 
 Range = tuple[int, int]
 
@@ -112,6 +114,8 @@ def _add(
     for record in records:
         try:
             if len(record) > MAX_RECORD_BYTES:
+                if signal != "logs" and (outline := _outline(record, resource)):
+                    batch.spans.append(outline)
                 raise DecodeError(f"a record is larger than {MAX_RECORD_BYTES >> 20} MiB")
             if signal == "traces" or (signal is None and _is_span(record)):
                 batch.spans.append(_build.span(views.parse_span(record), resource, library, selection))
@@ -121,6 +125,23 @@ def _add(
             batch.reject(str(error))
         except ProtobufError:
             batch.reject("a record is malformed protobuf, is nested too deeply or has a name that is not UTF-8")
+
+
+def _outline(record: bytes, resource: Attributes) -> Span | None:
+    """A span's ids, kind and times, so that its run is known to be incomplete. A log record gives None."""
+    fields, position = {}, 0
+    with suppress(DecodeError, ProtobufError):
+        for _ in range(MAX_RECORDS):
+            if position >= len(record):
+                break
+            tag, _, end = _field_at(record, position)
+            if tag >> 3 in _OUTLINE_FIELDS:
+                fields[tag] = record[position:end]
+            position = end
+        span = _build.span(views.parse_span(b"".join(fields.values())), resource, "", EVERYTHING)
+        span.lost = True
+        return span
+    return None
 
 
 def _is_span(record: bytes) -> bool:
