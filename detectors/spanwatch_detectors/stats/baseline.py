@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Set
+from functools import reduce
 
 import numpy as np
 from msgspec import Struct, field
@@ -69,7 +70,7 @@ class TaskBaseline(Struct):
         """Its topics taken together, for showing to people."""
         if not (self.by_topic and self.topics):
             return self
-        return TaskBaseline(np.sum([each.learnt for each in self.topics.values()], 0), self.waiting, self.all_runs)
+        return TaskBaseline(reduce(np.add, [each.learnt for each in self.topics.values()]), self.waiting, self.all_runs)
 
     @property
     def is_seldom(self) -> bool:

@@ -9,6 +9,8 @@ import numpy as np
 from msgspec import Struct
 
 from spanwatch_detectors.api import Signal
+from spanwatch_detectors.stats.baseline import TaskBaseline
+from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.state import MonitorState
 
@@ -30,28 +32,37 @@ class SignalLevel(Struct, gc=False):
     """The time and value of each recent run."""
 
 
-def signal_levels(state: MonitorState, task_type: str, signals: Iterable[str], with_points: bool) -> list[SignalLevel]:
+def signal_means(state: MonitorState, task_type: str, signals: Iterable[int]) -> list[tuple[int, float, float | None]]:
+    """For each of these signals that has a baseline, its index, that baseline and the mean of the latest runs."""
+    task, rows = state.baseline.tasks.get(task_type), state.task_rows.get(task_type)
+    return _means(state, task.whole(), rows, signals) if task and rows else []
+
+
+def signal_levels(state: MonitorState, task_type: str, signals: Iterable[str]) -> list[SignalLevel]:
     layout = state.layout
     task, rows = state.baseline.tasks.get(task_type), state.task_rows.get(task_type)
     if task is None or not rows:
         return []
     task = task.whole()
-    if with_points:
-        rows = max(rows, [row for row in state.rows if row.task_type == task_type], key=len)
-    recent = np.array([row.values for row in rows[-_CURRENT_RUNS:]])
-    seen, sums = (recent == recent).sum(0).tolist(), np.nansum(recent, 0).tolist()
-    means, counts = state.baseline.expected(task).tolist(), task.learnt[0].tolist()
-    variance = state.baseline.variance(layout, *task.learnt).tolist()
+    rows = max(rows, [row for row in state.rows if row.task_type == task_type], key=len)
+    means, variance = state.baseline.expected(task).tolist(), state.baseline.variance(layout, *task.learnt).tolist()
     found = []
-    for index in map(layout.index.__getitem__, signals):
-        if not counts[index]:
-            continue
+    for index, baseline, current in _means(state, task, rows, map(layout.index.__getitem__, signals)):
         low, high = _usual_range(layout, index, means, variance)
-        current = sums[index] / seen[index] if seen[index] else None
-        values = [(row.at, row.values.item(index)) for row in rows] if with_points else []
+        values = [(row.at, row.values.item(index)) for row in rows]
         points = [(at, value) for at, value in values if not math.isnan(value)]
-        found.append(SignalLevel(layout.owners[index], layout.signals[index], means[index], low, high, current, points))
+        found.append(SignalLevel(layout.owners[index], layout.signals[index], baseline, low, high, current, points))
     return found
+
+
+def _means(
+    state: MonitorState, task: TaskBaseline, rows: list[Row], signals: Iterable[int]
+) -> list[tuple[int, float, float | None]]:
+    recent = np.array([row.values for row in rows[-_CURRENT_RUNS:]])
+    is_seen, width = recent == recent, recent.shape[1]
+    seen, sums = is_seen.sum(0).tolist(), np.where(is_seen, recent, 0).sum(0).tolist()
+    means, counts = state.baseline.expected(task)[:width].tolist(), task.learnt[0, :width].tolist()
+    return [(at, means[at], sums[at] / seen[at] if seen[at] else None) for at in signals if counts[at]]
 
 
 def _usual_range(layout: Layout, index: int, means: list[float], variance: list[float]) -> tuple[float, float]:

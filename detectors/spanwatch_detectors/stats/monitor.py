@@ -17,7 +17,7 @@ from spanwatch_detectors.stats import observing, ongoing, onset, redefinition, s
 from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.creep import Crept
 from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.stats.levels import SignalLevel, signal_levels
+from spanwatch_detectors.stats.levels import SignalLevel, signal_levels, signal_means
 from spanwatch_detectors.stats.observing import MonitorResult
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
 from spanwatch_detectors.stats.seasons import Seasons
@@ -239,9 +239,13 @@ class Monitor(MonitorState):
             return self.baseline.runs
         return task.all_runs if (task := self.baseline.tasks.get(task_type)) else 0.0
 
-    def levels(self, task_type: str, signals: Iterable[str], with_points: bool = False) -> list[SignalLevel]:
+    def levels(self, task_type: str, signals: Iterable[str]) -> list[SignalLevel]:
         """A summary of each of these signals that has a baseline in this task type."""
-        return signal_levels(self, task_type, signals, with_points)
+        return signal_levels(self, task_type, signals)
+
+    def means(self, task_type: str, signals: Iterable[int]) -> list[tuple[int, float, float | None]]:
+        """Only the baseline and the recent mean of `levels`, by each signal's index, which costs far less."""
+        return signal_means(self, task_type, signals)
 
     def progress(self, group: RuleGroup, detector: str) -> float:
         """How far the detector's rule has warmed up, from 0 to 1."""

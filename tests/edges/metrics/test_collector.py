@@ -11,11 +11,11 @@ from spanwatch.edges.metrics.caps import OVERFLOW, LabelCaps, MetricsSettings
 from spanwatch.edges.metrics.collector import PipelineCollector
 from spanwatch.pipeline.alerts.model import Alert, Change
 from spanwatch.pipeline.judging.usage import Usage
-from spanwatch.pipeline.judging.views import AgentView, Level, ModelView, RuleView, TaskTypeView, Totals
+from spanwatch.pipeline.judging.views import AgentView, ModelView, RuleView, TaskTypeView, Totals
 from spanwatch_detectors.facts import AgentKey
 from tests.support.prometheus import lint_metrics
 
-LEVEL = Level(signal="retries", detector="retry_storm", unit="", baseline=0.5, low=0, high=2, current=3.0)
+MEANS = ("retries", "retry_storm", 0.5, 3.0)
 
 
 class Shown:
@@ -25,10 +25,7 @@ class Shown:
         self.views, self.counters, self.pending = list(views), counters, 0
         self.usages = defaultdict(Usage)
 
-    def agents(self):
-        return self.views
-
-    def overviews(self, levels):
+    def overviews(self, levels, is_shown):
         return iter(self.views)
 
     def usage(self, agent):
@@ -79,7 +76,7 @@ class Process:
 
 def agent(name, runs, **fields):
     task_types = [
-        TaskTypeView(name=kind, totals=Totals(runs=count), baseline_runs=count, last_run_at=0, levels=[LEVEL])
+        TaskTypeView(name=kind, totals=Totals(runs=count), baseline_runs=count, last_run_at=0, levels=[], means=[MEANS])
         for kind, count in runs.items()
     ]
     empty = {"last_run_at": 100.0, "dialects": [], "rules": [], "models": [], "changes": [], "firing": []}

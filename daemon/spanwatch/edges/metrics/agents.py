@@ -20,14 +20,15 @@ def export_agent(view: AgentView, task_types: Container[str], scrape: Scrape) ->
     agent = agent_labels(view.agent)
     if view.last_run_at is not None:
         scrape.set(catalogue.LAST_RUN, agent, view.last_run_at)
+    baselines, currents = scrape.samples(catalogue.SIGNAL_BASELINE), scrape.samples(catalogue.SIGNAL_CURRENT)
     for task_type in view.task_types:
         if task_type.name in task_types:
             scrape.set(catalogue.BASELINE_RUNS, (*agent, task_type.name), task_type.baseline_runs)
-            for level in task_type.levels:
-                labels = (*agent, task_type.name, level.signal, level.detector)
-                scrape.set(catalogue.SIGNAL_BASELINE, labels, level.baseline)
-                if level.current is not None:
-                    scrape.set(catalogue.SIGNAL_CURRENT, labels, level.current)
+            for signal, detector, baseline, current in task_type.means:
+                labels = (*agent, task_type.name, signal, detector)
+                baselines[labels] = baseline
+                if current is not None:
+                    currents[labels] = current
     for rule in view.rules:
         _export_rule(rule, agent, ",".join(sorted(view.dialects)), scrape)
     for model in sorted(view.models, key=lambda model: model.last_seen)[-MAX_MODELS:]:

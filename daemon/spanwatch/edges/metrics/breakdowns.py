@@ -70,7 +70,7 @@ class Breakdown:
                 width = 1
                 samples = zip(map(add, owners, repeat(further)), map(itemgetter(place), rows.values()), strict=True)
                 # A model without a price must not look free.
-                scrape.set_all(series, filter(itemgetter(1), samples) if series is catalogue.COST else samples)
+                scrape.samples(series).update(filter(itemgetter(1), samples) if series is catalogue.COST else samples)
             place += width
 
 

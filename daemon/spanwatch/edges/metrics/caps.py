@@ -79,12 +79,16 @@ class LabelCaps:
         for breakdown, cap in self.values.items():
             cap.update(self.agents, rows[breakdown])
 
+    def may_show(self, agent: AgentKey) -> bool:
+        """Whether an agent has a label, or might get one in this scrape."""
+        return agent in self.agents or len(self.agents) < self._max_agents
+
     def level_filter(self) -> Callable[[AgentKey, str], bool]:
         """Choose whose signal levels one scrape computes: labelled task types, and a limited number of others."""
         candidates, cap = itertools.count(), self.values[TASK_TYPES]
 
         def wanted(agent: AgentKey, task_type: str) -> bool:
-            if agent not in self.agents and len(self.agents) >= self._max_agents:
+            if not self.may_show(agent):
                 return False
             if task_type in cap.labelled.get(agent, ()):
                 return True

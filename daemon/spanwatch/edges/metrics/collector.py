@@ -75,7 +75,7 @@ class PipelineCollector:
         for judge in self._runtime.judges():
             if judge not in self._counted:
                 self._counted[judge] = dict(judge.counters)
-                views = judge.agents()
+                views = list(judge.overviews(lambda agent, task_type: False, lambda agent: False))
                 for breakdown, totals in self._totals.items():
                     totals.skip_history(_rows(breakdown, {judge: views}))
             self._count("judge", judge)
@@ -98,7 +98,7 @@ class PipelineCollector:
         while judge := next((judge for judge in self._runtime.judges() if judge not in seen), None):
             self.observe()
             views = seen[judge] = []
-            for view in judge.overviews(wanted):
+            for view in judge.overviews(wanted, self._caps.may_show):
                 views.append(view)
                 if time.monotonic() >= turn_ends:
                     await asyncio.sleep(0)

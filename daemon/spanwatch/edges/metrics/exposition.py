@@ -29,8 +29,9 @@ class Scrape:
     def set(self, series: Series, labels: Labels, value: float) -> None:
         self._values[series][labels] = value
 
-    def set_all(self, series: Series, samples: Iterable[tuple[Labels, float]]) -> None:
-        self._values[series].update(samples)
+    def samples(self, series: Series) -> dict[Labels, float]:
+        """A series' values by their labels, for setting many."""
+        return self._values[series]
 
     def set_with(self, series: Series, labels: Labels, further: Mapping[str, str], value: float) -> None:
         """Set a sample that has further labels beside those of its series."""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from spanwatch.pipeline.alerts.model import Alert, AnswerPair
 from spanwatch.pipeline.judging.plan import LOW_SCORE, score_name
 from spanwatch.pipeline.judging.state import AgentState, ExampleRuns, Stream
-from spanwatch.pipeline.judging.views import AlertDetail, AlertPlot, Level, RunPair
+from spanwatch.pipeline.judging.views import AlertDetail, AlertPlot, Level, Means, RunPair
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.stats import Shift, SignalLevel
+from spanwatch_detectors.stats import Monitor, Shift, SignalLevel
 
 MAX_PLOTS = 4
 ONSET_POINTS, MIDDLE_POINTS, LATEST_POINTS = 30, 40, 50
@@ -98,7 +98,7 @@ def _plots(
     for stream, shift in shifts:
         place = shift.rule, shift.task_types[0] if shift.task_types else ""
         monitor = state.learned.monitors[stream]
-        for found in monitor.levels(place[1], monitor.layout.index.keys() & {shift.signal}, with_points=True):
+        for found in monitor.levels(place[1], monitor.layout.index.keys() & {shift.signal}):
             level = as_level(stream.channel, found)
             earlier = plots[place].level.points if place in plots and plots[place].level.signal == level.signal else []
             level.points = _merged(earlier, level.points, shift.since)
@@ -138,3 +138,11 @@ def as_level(channel: str, level: SignalLevel) -> Level:
         current=None if level.current is None else sign * level.current,
         points=[(at, sign * value) for at, value in level.points],
     )
+
+
+def as_means(channel: str, monitor: Monitor, task_type: str, signals: list[str]) -> list[Means]:
+    score, sign, layout = score_name(channel), -1 if channel.startswith(LOW_SCORE) else 1, monitor.layout
+    return [
+        (f"score:{score}" if score else layout.signals[at].name, layout.owners[at], sign * usual, now and sign * now)
+        for at, usual, now in monitor.means(task_type, map(layout.index.__getitem__, signals))
+    ]

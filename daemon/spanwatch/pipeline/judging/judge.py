@@ -26,7 +26,7 @@ from spanwatch.pipeline.judging.plan import DetectorSet, plan_for
 from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_export, encoded, load_snapshot
 from spanwatch.pipeline.judging.state import AgentState, Backup
 from spanwatch.pipeline.judging.usage import Usage
-from spanwatch.pipeline.judging.view_builder import agent_view
+from spanwatch.pipeline.judging.view_builder import agent_view, totals_view
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
 from spanwatch.state import formats
@@ -184,12 +184,17 @@ class Judge:
     def agents(self) -> list[AgentView]:
         return list(self.overviews(lambda agent, task_type: False))
 
-    def overviews(self, levels: Callable[[AgentKey, str], bool]) -> Iterator[AgentView]:
-        """A short view of each agent, with the levels that `levels` asks for. The judge may work between two views."""
+    def overviews(
+        self, levels: Callable[[AgentKey, str], bool], is_shown: Callable[[AgentKey], bool] = lambda agent: True
+    ) -> Iterator[AgentView]:
+        """A short view of each agent, with the levels that `levels` asks for. The judge may work between two views.
+
+        The view of an agent that is not shown has only its counters.
+        """
         for (key, drill), judge in list(self._agents.items()):
             # An agent that has only had drills is not listed.
             if not drill and (judge.state.tasks or judge.state.waiting or judge.state.event_at is not None):
-                yield agent_view(judge, partial(levels, key), detailed=False)
+                yield agent_view(judge, partial(levels, key), detailed=False) if is_shown(key) else totals_view(judge)
 
     def agent(self, key: AgentKey, task_types: Collection[str] | None = None) -> AgentView | None:
         """The detailed view, with levels for these task types, or for all."""

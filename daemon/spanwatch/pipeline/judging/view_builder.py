@@ -7,11 +7,11 @@ from itertools import product
 
 from spanwatch.pipeline.judging import coverage, history, run_sentinels, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
-from spanwatch.pipeline.judging.illustrations import as_level
+from spanwatch.pipeline.judging.illustrations import as_level, as_means
 from spanwatch.pipeline.judging.plan import PLAIN, RUNS, VERDICTS
 from spanwatch.pipeline.judging.run_detectors import unit_error_key
 from spanwatch.pipeline.judging.state import AgentState, Stream
-from spanwatch.pipeline.judging.views import AgentView, RuleState, RuleView, TaskTypeView, TopicView
+from spanwatch.pipeline.judging.views import AgentView, Level, Means, RuleState, RuleView, TaskTypeView, TopicView
 from spanwatch.rules.model import Rule
 from spanwatch_detectors.needs import Gap
 from spanwatch_detectors.stats import Monitor
@@ -24,19 +24,21 @@ _EvidenceCache = dict[tuple[Stream, str], dict[str, float]]
 
 def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: bool) -> AgentView:
     state, learned = judge.state, judge.state.learned
-    main, plotted = learned.monitors.get(Stream(baseline_version=learned.rollouts.incumbent)), _plotted(state)
+    main = learned.monitors.get(Stream(baseline_version=learned.rollouts.incumbent))
     gaps = coverage.gaps(state, judge.plan)
     firing = {each.evidence.detector for each in state.incidents.conditions()}
     blind = [
         name for name in judge.plan.detectors.of_runs if name not in firing and coverage.gap_of(state, judge.plan, name)
     ]
+    plotted = _plotted(state, blind)
     tasks, topics = [], _topics(main) if main and detailed else {}
     for name, record in state.tasks.items():
-        levels = []
-        if has_levels(name):
-            for channel, monitor, signals in plotted:
-                found = monitor.levels(name, signals, detailed)
-                levels += [as_level(channel, level) for level in found if level.detector not in blind]
+        levels, means = list[Level](), list[Means]()
+        for channel, monitor, signals in plotted if has_levels(name) else ():
+            if detailed:
+                levels += [as_level(channel, level) for level in monitor.levels(name, signals)]
+            else:
+                means += as_means(channel, monitor, name, signals)
         runs = round(main.baseline_runs(name)) if main else 0
         tasks.append(
             TaskTypeView(
@@ -45,6 +47,7 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
                 baseline_runs=runs,
                 last_run_at=record.last_run_at,
                 levels=levels,
+                means=means,
                 topics=topics.get(name, []),
             )
         )
@@ -68,6 +71,24 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
     return view
 
 
+def totals_view(judge: AgentJudge) -> AgentView:
+    state = judge.state
+    tasks = [
+        TaskTypeView(name=name, totals=record.totals, baseline_runs=0, last_run_at=record.last_run_at, levels=[])
+        for name, record in state.tasks.items()
+    ]
+    return AgentView(
+        agent=state.agent,
+        last_run_at=state.last_run_at,
+        dialects=[],
+        task_types=tasks,
+        rules=[],
+        models=[],
+        changes=[],
+        firing=[],
+    )
+
+
 def _topics(monitor: Monitor) -> dict[str, list[TopicView]]:
     found: dict[str, list[TopicView]] = {}
     for topic in sorted(monitor.topics(), key=lambda topic: -topic.runs):
@@ -76,8 +97,8 @@ def _topics(monitor: Monitor) -> dict[str, list[TopicView]]:
     return found
 
 
-def _plotted(state: AgentState) -> list[tuple[str, Monitor, list[str]]]:
-    """By channel, the signals to show: each detector's main one, after any other that is firing."""
+def _plotted(state: AgentState, blind: list[str]) -> list[tuple[str, Monitor, list[str]]]:
+    """By channel, the signals to show: each detector's main one, after any other that is firing, unless blind."""
     learned, firing = state.learned, dict[str, list[str]]()
     for stream, monitor in learned.monitors.items():
         for shift in monitor.shifts:
@@ -86,7 +107,8 @@ def _plotted(state: AgentState) -> list[tuple[str, Monitor, list[str]]]:
     for channel in dict.fromkeys((*firing, RUNS, VERDICTS)):
         if main := learned.monitors.get(Stream(PLAIN, "", learned.rollouts.incumbent, channel)):
             signals = dict.fromkeys((*firing.get(channel, ()), *main.layout.main_signals.values()))
-            plotted.append((channel, main, list(signals)))
+            owners, index = main.layout.owners, main.layout.index
+            plotted.append((channel, main, [name for name in signals if owners[index[name]] not in blind]))
     return plotted
 
 

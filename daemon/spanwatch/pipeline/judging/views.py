@@ -58,12 +58,19 @@ class TopicView(Struct, kw_only=True):
     """A chat counts once."""
 
 
+Means = tuple[str, str, float, float | None]
+"""A `Level`'s signal, detector, baseline and current mean."""
+
+
 class TaskTypeView(Struct, kw_only=True):
     name: str
     totals: Totals
     baseline_runs: int
     last_run_at: float
     levels: list[Level]
+    """Only in a detailed view."""
+    means: list[Means] = field(default_factory=list)
+    """What a short view has in their place."""
     topics: list[TopicView] = field(default_factory=list)
     """Those that have recurred, the commonest first; only in a detailed view."""
 
