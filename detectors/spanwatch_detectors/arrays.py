@@ -32,8 +32,8 @@ def _unpack(kind: type, stored: Any) -> Array:
     if kind is not np.ndarray or not isinstance(stored, msgpack.Ext):
         raise TypeError("expected an array")
     data = bytes(stored.data)
-    array = np.frombuffer(data[1:], "<f4").astype(FLOAT)
-    return array.reshape(data[0], -1) if data[0] else array
+    array = np.frombuffer(data[1:], "<f4")
+    return (array.reshape(data[0], -1) if data[0] else array).astype(FLOAT)
 
 
 def encode(state: object) -> bytes:

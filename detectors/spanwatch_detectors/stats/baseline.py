@@ -15,10 +15,11 @@ from functools import reduce
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.arrays import Array, zeros
+from spanwatch_detectors.arrays import FLOAT, Array, zeros
 from spanwatch_detectors.features.frequencies import NOTHING, Tally, Usual
 from spanwatch_detectors.features.nearest import Specimen, Specimens
 from spanwatch_detectors.parameters import active
+from spanwatch_detectors.sharing import empty_table, unless_empty, writable
 from spanwatch_detectors.stats.drift import Drift
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.topics import Topics
@@ -48,7 +49,7 @@ class TaskBaseline(Struct):
     learnt: Array = field(name="admitted")
     """A row of counts and a row of sums, of the runs that have been learnt."""
     waiting: Array
-    """The same of the runs that wait to be learnt."""
+    """The same of the runs that wait to be learnt. Either may be the shared `empty_table`, as most are empty."""
     runs: float = 0.0
     learnt_at: float = 0.0
     traits: dict[str, Tally] = field(default_factory=dict)
@@ -76,6 +77,13 @@ class TaskBaseline(Struct):
     def is_seldom(self) -> bool:
         """Whether it has so few runs that age hardly fades them."""
         return 0 < self.runs <= active().task_min_runs + active().seldom_margin_runs
+
+    def add_waiting(self, columns: Array, fade: float = 1.0) -> None:
+        self.waiting = self.waiting * FLOAT(fade)
+        self.waiting += columns
+
+    def clear_waiting(self, mask: Array) -> None:
+        self.waiting = unless_empty(np.where(mask, FLOAT(0), self.waiting))
 
     def keep_traits_of(self, detectors: Iterable[str]) -> None:
         for detector in detectors:
@@ -126,7 +134,7 @@ class Baseline(Struct):
     def task(self, name: str, topic: int | None = None) -> TaskBaseline:
         """A stratum, which is made on first use."""
         if (task := self.find(name, topic)) is None:
-            task = TaskBaseline(zeros(2, self.moments.shape[1]), zeros(2, self.moments.shape[1]))
+            task = TaskBaseline(empty_table(self.moments.shape[1]), empty_table(self.moments.shape[1]))
             if topic is None:
                 self.tasks[name] = task
             else:
@@ -231,6 +239,7 @@ class Baseline(Struct):
             # A relative column means nothing until the task type has a level to compare with.
             columns = sample.columns * (young & ~(layout.is_relative & is_first[layout.column_signals]))
             self._add_moments(task, columns)
+            task.learnt = writable(task.learnt)
             task.learnt += columns
             sample.columns = sample.columns * ~young
             self.refit(layout, late)
@@ -281,6 +290,7 @@ class Baseline(Struct):
             columns = columns * ~layout.is_relative
         fade = _fading(task.runs, at - task.learnt_at, p.task_min_runs, p.task_max_runs)
         settling = fade * p.settling_pace / (task.runs + p.settling_pace + p.settling_grace_runs)
+        task.learnt = writable(task.learnt)
         task.learnt *= fade - layout.is_settling * settling
         task.runs, task.learnt_at = task.runs * fade + 1, max(at, task.learnt_at)
         task.learnt += columns
@@ -321,7 +331,8 @@ class Baseline(Struct):
     def forget(self, layout: Layout, detectors: Set[str], task_type: str | None) -> None:
         mask, self.drift = layout.mask(detectors), None
         for task in self.strata(task_type):
-            task.learnt[:, mask] = task.waiting[:, mask] = 0
+            task.learnt = np.where(mask, FLOAT(0), task.learnt)
+            task.clear_waiting(mask)
             task.traits = {key: Tally() if key in detectors else tally for key, tally in task.traits.items()}
             task.specimens = {key: kept for key, kept in task.specimens.items() if key not in detectors}
             task.runs = float(task.learnt[0].max())

@@ -68,6 +68,7 @@ class Monitor(MonitorState):
     def adapt(self, layout: Layout) -> None:
         """Take on this layout. Signals that are new or defined differently warm up, and the others carry on."""
         redefinition.adapt(self, layout)
+        self.share()
 
     def takes(self, at: float, task_type: str) -> bool:
         """Whether to measure and observe this run."""

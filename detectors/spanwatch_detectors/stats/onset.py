@@ -215,7 +215,7 @@ def _open(state: MonitorState, group: RuleGroup, shift: Shift) -> None:
         state.pending.recount(state.baseline, None)
     mask = state.layout.mask([shift.detector])
     for task in state.baseline.strata(shift.subset.task_type):
-        task.waiting[:, mask] = 0
+        task.clear_waiting(mask)
     if group.key in state.tests:
         state.tests[group.key].clear(mask[state.layout.scored], shift.subset.task_type)
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.parameters import active
+from spanwatch_detectors.sharing import empty_table, unless_empty, writable
 from spanwatch_detectors.stats.baseline import Baseline, PendingSample
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.rule_group import Observation
@@ -35,7 +36,7 @@ class PendingQueue(Struct):
             return
         if baseline.late:
             baseline.warm_up_late_signals(layout, sample)
-        task.waiting += sample.columns
+        task.add_waiting(sample.columns)
         self.queue.append(sample)
 
     def release(self, layout: Layout, baseline: Baseline, now: float, is_suspect: Callable[[str], bool]) -> None:
@@ -66,10 +67,10 @@ class PendingQueue(Struct):
     def recount(self, baseline: Baseline, task_type: str | None) -> None:
         """Leave in `waiting` only what is queued."""
         for task in baseline.strata(task_type):
-            task.waiting[:] = 0
+            task.waiting = empty_table(task.waiting.shape[1])
         for sample in self.queue:
             if task_type in (None, sample.task_type):
-                baseline.task(sample.task_type, sample.topic).waiting += sample.columns
+                baseline.task(sample.task_type, sample.topic).add_waiting(sample.columns)
 
     def drop(self, task_type: str | None) -> None:
         self.queue = [sample for sample in self.queue if task_type not in (None, sample.task_type)]
@@ -89,13 +90,13 @@ def sample_of(baseline: Baseline, run: Observation, columns: Array, is_copy: boo
 
 def hold(baseline: Baseline, run: Observation, columns: Array) -> None:
     """During a shift, signals that did not fire follow the stream for the time being, without being learnt."""
-    task = baseline.task(run.task_type, run.topic)
-    task.waiting *= 1 - 1 / active().task_max_runs
-    task.waiting += columns
+    baseline.task(run.task_type, run.topic).add_waiting(columns, fade=1 - 1 / active().task_max_runs)
 
 
 def _learn(layout: Layout, baseline: Baseline, sample: PendingSample) -> None:
     task = baseline.task(sample.task_type, sample.topic)
-    task.waiting -= sample.columns
-    task.waiting *= task.waiting[0] > 0.01
+    waiting = writable(task.waiting)
+    waiting -= sample.columns
+    waiting *= waiting[0] > 0.01
+    task.waiting = unless_empty(waiting)
     baseline.update(layout, sample)

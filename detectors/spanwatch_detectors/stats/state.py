@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.parameters import active
+from spanwatch_detectors.sharing import shared, unless_empty
 from spanwatch_detectors.stats.baseline import Baseline
 from spanwatch_detectors.stats.creep import Creep
 from spanwatch_detectors.stats.cusum import Cusum
@@ -90,8 +91,10 @@ class MonitorState(Struct, dict=True):
         return [cusum for tests in self.tests.values() for cusum in tests.all()]
 
     def tables(self) -> list[Array]:
-        """Every table that has a row of counts and a row of sums."""
-        tables = [table for task in self.baseline.strata() for table in (task.learnt, task.waiting)]
+        """Every table that has a row of counts and a row of sums, but for the shared empty one."""
+        tables = [
+            table for task in self.baseline.strata() for table in (task.learnt, task.waiting) if table.flags.writeable
+        ]
         tables += [sample.columns for sample in self.pending.queue] + self.segments.tables()
         return [*tables, self.baseline.drift.misfit] if self.baseline.drift else tables
 
@@ -100,6 +103,20 @@ class MonitorState(Struct, dict=True):
         lists = [self.rows, *self.task_rows.values(), *self.deploy_rows.values()]
         lists += [record.rows for record in self.segments.known.values()]
         return {id(row): row for rows in lists for row in rows}.values()
+
+    def share(self) -> None:
+        """Drop the copies that decoding has made of common values."""
+        tallies = list(self.baseline.traits.values())
+        for task in self.baseline.strata():
+            task.learnt = task.learnt if task.runs else unless_empty(task.learnt)
+            task.waiting = unless_empty(task.waiting)
+            tallies += task.traits.values()
+        for tally in tallies:
+            tally.counts, tally.sums, tally.entered = map(_with_shared_keys, (tally.counts, tally.sums, tally.entered))
+        for sample in self.pending.queue:
+            sample.traits = {detector: _with_shared_keys(shown) for detector, shown in sample.traits.items()}
+        for row in self.all_rows():
+            row.task_type, row.segments = shared(row.task_type), shared(row.segments)
 
     def keep(self, row: Row) -> None:
         p = active()
@@ -177,3 +194,7 @@ class MonitorState(Struct, dict=True):
                 fingerprint.mean_residual[:] = 0
         for tests in self.tests.values():
             tests.clear(layout.mask(detectors)[layout.scored], task_type)
+
+
+def _with_shared_keys(values: dict[str, float]) -> dict[str, float]:
+    return dict(zip(map(shared, values), values.values(), strict=True))

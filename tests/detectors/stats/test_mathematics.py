@@ -76,6 +76,7 @@ def test_shrinkage_recovers_a_known_intraclass_correlation(icc):
     # With one run behind it, a task type's mean is trusted by exactly the correlation.
     new = monitor.baseline.task("new")
     prior = monitor.baseline.expected(new)[0]
+    new.learnt = new.learnt.copy()
     new.learnt[:, 0] = 1, prior + 1
     assert monitor.baseline.expected(new)[0] - prior == pytest.approx(icc, abs=0.07)
 

@@ -10,6 +10,7 @@ from typing import Any
 from spanwatch.pipeline.extract.summaries.wording import pattern_for
 from spanwatch.pipeline.extract.values import parsed, word_set
 from spanwatch.privacy import redact
+from spanwatch_detectors.sharing import shared
 
 MAX_SHAPED_RESULT = 256 * 2**10
 MAX_RESULT_FIELDS = 64
@@ -53,7 +54,7 @@ def shape_of(text: str) -> tuple[bool, str | None]:
         return True, None
     paths: list[str] = []
     _add_fields(value, "", paths, _MAX_DEPTH)
-    return False, " ".join(sorted(paths)) if 0 < len(paths) <= MAX_RESULT_FIELDS else None
+    return False, shared(" ".join(sorted(paths))) if 0 < len(paths) <= MAX_RESULT_FIELDS else None
 
 
 def _as_json(token: re.Match[str]) -> str:

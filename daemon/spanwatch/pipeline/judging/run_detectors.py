@@ -15,6 +15,7 @@ from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.frequencies import UNKNOWN
 from spanwatch_detectors.features.nearest import WIDTH, Specimen
+from spanwatch_detectors.sharing import shared
 from spanwatch_detectors.stats import Monitor, Observation
 
 T = TypeVar("T")
@@ -93,7 +94,9 @@ def measure(
             try:
                 usual = monitor.usual(name, run.task_type, topic) if detector.traits or detector.specimen else UNKNOWN
                 if detector.traits:
-                    shown = usual.own = {str(key): float(value) for key, value in (detector.traits(run) or {}).items()}
+                    shown = usual.own = {
+                        shared(str(key)): float(value) for key, value in (detector.traits(run) or {}).items()
+                    }
                 own = detector.measure(run, usual)
                 if len(own) != len(detector.signals):
                     raise ValueError(f"{len(own)} values for {len(detector.signals)} signals")
@@ -111,7 +114,7 @@ def measure(
     vector, by_task = _checked_vector(detectors, values, failures), detectors.traits_by_task
     return Observation(
         run.ended,
-        run.task_type,
+        shared(run.task_type),
         run.trace_id,
         vector,
         features,
@@ -120,7 +123,7 @@ def measure(
         by_task,
         run.conversation,
         topic=topic,
-        segments=segments.keys_of(run),
+        segments=shared(segments.keys_of(run)),
     )
 
 

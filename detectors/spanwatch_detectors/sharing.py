@@ -1,0 +1,28 @@
+"""Keep one copy in memory of what thousands of task types and runs have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from spanwatch_detectors.arrays import Array, zeros
+
+shared: Callable[[Any], Any] = lru_cache(8192)(lambda value: value)
+"""An equal value that was seen lately, or else this one. `sys.intern` would keep a text for ever in Python 3.12."""
+
+
+@lru_cache(16)
+def empty_table(width: int) -> Array:
+    """A row of counts and a row of sums without any run. It cannot be written to."""
+    table = zeros(2, width)
+    table.flags.writeable = False
+    return table
+
+
+def writable(table: Array) -> Array:
+    return table if table.flags.writeable else table.copy()
+
+
+def unless_empty(table: Array) -> Array:
+    return table if table.any() else empty_table(table.shape[1])
