@@ -22,6 +22,8 @@ def review(judge: AgentJudge, stream: Stream, at: float) -> None:
     # Creep is measured over all task types, so only a rule that covers most runs can speak of it.
     groups = judge.plan.run_groups[stream.baseline_key]
     groups = [group for group in groups if 2 * sum(group.covers(run.task_type) for run in recent) > len(recent)]
+    # A fast creep also fires the ordinary test, and that alert is enough.
+    is_shifted = any(shift.holds_baseline and shift.signal in monitor.layout.seasonal_names for shift in monitor.shifts)
     for crept in monitor.measure_creep():
         detector = crept.signal.partition(".")[0]
         rules = [group.rules[detector] for group in groups if detector in group.tested]
@@ -36,7 +38,7 @@ def review(judge: AgentJudge, stream: Stream, at: float) -> None:
                 judge.recover({key}, at)
             elif known:
                 known.evidence, is_reported = _condition(judge, stream, rule, key, crept, at).evidence, True
-            elif reached >= 1 and not any(shift.rule == rule.name for shift in monitor.shifts):
+            elif reached >= 1 and not is_shifted:
                 judge.found.append(_condition(judge, stream, rule, key, crept, at))
                 is_reported = True
         monitor.mark_creep(crept.signal, is_reported)
