@@ -71,15 +71,20 @@ def _test(
     alert_age: float | None,
     extra_nats: float = 0.0,
 ) -> list[Shift]:
-    opened, least = [], thresholds.least(state.base_threshold)
+    opened, least, must_last = [], thresholds.least(state.base_threshold), group.must_last
     cusum.add(log_returns, at, group.must_last, least + extra_nats)
     while cusum.peak >= (least if alert_age is None else thresholds.joining(state.base_threshold)):
         needed = thresholds.for_tests(state, subset, cusum, alert_age) + extra_nats
         test = divmod(int((cusum.statistic - needed).argmax()), len(state.layout.scores))
         if cusum.statistic[test] < needed[test]:
             break
-        if shift := _examine(state, group, subset, cusum, test, log_returns, float(needed[test])):
+        if cusum.lasted[test] < must_last or log_returns[test] <= 0:
+            cusum.lower(np.arange(len(state.layout.scores)) == test[1], float(needed[test]) - 0.01)
+        elif shift := _examine(state, group, subset, cusum, test, float(needed[test])):
             opened.append(shift)
+            if alert_age is None and not subset.segment and group.all_join(shift.rule):
+                # A page goes out now, so shifts that are about to join it do so at once, and a cause can lead it.
+                alert_age = must_last = 0.0
     if cusum.peak > active().corroboration_start * state.base_threshold:
         _reset_small_shifts(state, group, subset, cusum)
     return opened
@@ -126,18 +131,14 @@ def _examine(
     subset: Subset,
     cusum: Cusum,
     test: tuple[int, int],
-    log_returns: Array,
     threshold: float,
 ) -> Shift | None:
-    """Turn a test that has passed its threshold into a shift, if it is large and old enough. Either way, lower it."""
+    """Turn a test that has passed its threshold into a shift, if it is large enough. Either way, lower it."""
     p, layout, (stake, place) = active(), state.layout, test
     score = layout.scores[place]
     detector = layout.owners[score.signal]
     rule = group.rules.get(detector)
     this_score = np.arange(len(layout.scores)) == place
-    if cusum.lasted[test] < group.must_last or log_returns[test] <= 0:
-        cusum.lower(this_score, threshold - 0.01)
-        return None
     subset, size = _sized(state, group, subset, int(cusum.age[test]), score)
     if rule is None or size is None:
         cusum.lower(this_score)

@@ -53,6 +53,13 @@ def test_a_cold_cache_is_one_page_that_leads_with_the_cache_and_not_the_cost(col
     assert (len(world.play(80, model()).pages), world.resolutions) == (1, ["recovered"])
 
 
+def test_the_first_page_leads_with_a_cause_that_is_nearly_proved():
+    # This cache often missed before, so the rise in cost is proved first.
+    world = alone("cache_misses", "cost").play(130, model(), sometimes(0.15, model(cached=0)), every=45)
+    (page,) = world.play(20, model(cached=0, output=20_000), every=45).pages
+    assert page.summary.startswith("The cached share")
+
+
 def test_cost_names_the_model_that_takes_the_extra_money():
     (alert,) = alone("cost").play(60, model()).play(20, model(), sometimes(0.6, model(OPUS))).pages
     assert OPUS in alert.summary and HAIKU not in alert.summary
