@@ -64,3 +64,25 @@ def test_a_run_has_the_segments_of_its_resource_and_only_so_many_of_its_span():
     run = run_of(tool("track", resource=resource), agent(attributes=many, resource=resource))
     assert [(each.attribute, each.value) for each in run.segments if each.value] == [("cloud.region", "eu-west-1")]
     assert len(run.segments) == MAX_ATTRIBUTES + 1
+
+
+def test_the_pod_is_among_the_many_attributes_of_a_resource_on_kubernetes_and_comes_before_its_container():
+    names = """cloud.account.id cloud.availability_zone cloud.platform cloud.provider cloud.region container.id
+        container.image.name container.image.tag host.arch host.id host.image.id host.name host.type k8s.cluster.name
+        k8s.container.name k8s.deployment.name k8s.node.name k8s.pod.ip k8s.pod.name k8s.pod.uid service.instance.id"""
+    resource = dict.fromkeys(["service.name", *names.split()], "x")
+    read = [each.attribute for each in run_of(tool("track", resource=resource), agent(resource=resource)).segments]
+    assert read[:5] == ["cloud.region", "cloud.availability_zone", "k8s.cluster.name", "k8s.node.name", "k8s.pod.name"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "db.passwd app.jwt credentials api_keys accesstoken apikey sentry.dsn otp",
+        "sessionid uid users.id distinct_id visitor.id patient.id useremail username clientip display_name",
+        "finish_reason exit.code applied_guardrails errors",
+    ],
+)
+def test_secrets_people_and_results_are_no_segments_however_their_names_are_spelt(names):
+    attributes = dict.fromkeys([*names.split(), "shipping.lane", "subscription.tier"], "x")
+    assert segments_in(SpanReader(NO_RULES), attributes, 1).keys() == {"shipping.lane", "subscription.tier"}

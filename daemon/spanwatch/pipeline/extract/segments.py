@@ -27,14 +27,25 @@ _PLUMBING = re.compile(
     r"|service\.(name|namespace|version)$|deployment\.environment|http\.(?!route)"
 )
 _PERSON = (
-    "user|enduser|username|userid|person|email|phone|ip|address|session|conversation|thread|author|first|last|full"
+    "user|enduser|person|visitor|member|patient|employee|contact|author|uid|sub|login|distinct|device|ssn|email|mail"
+    "|phone|mobile|ip|addr|address|session|conversation|thread|first|last|full|display"
 )
-_SECRET = "password|secret|token|tokens|key|apikey|auth|authorization|cookie|credential"
+_SECRET = (
+    "password|passwd|pwd|passphrase|secret|token|key|auth|authorization|bearer|jwt|cookie|credential|signature|dsn"
+    "|csrf|otp|pin"
+)
 _CONTENT = "input|output|prompt|query|question|message|content|text|body|answer|reply|response|title|subject|note"
-_RESULT = "status|outcome|result|success|failed|error|errors|retry|retries|count|duration|latency|ms|seconds|cost|score"
-_UNWANTED = frozenset("|".join((_PERSON, _SECRET, _CONTENT, _RESULT)).split("|"))
+_RESULT = (
+    "status|outcome|result|success|failed|error|retry|retries|reason|exit|guardrail|count|duration|latency|ms|seconds"
+    "|cost|score"
+)
+_UNWANTED = re.compile(
+    f"(access|api|client|refresh|user)?({_PERSON}|{_SECRET}|{_CONTENT}|{_RESULT})(s|id|ids|name)?", re.IGNORECASE
+)
 """A name with one of these words is left out. How a run went would be found in every fault, and explain none."""
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_PLACES = ("customer", "tenant", "region", "zone", "cluster", "node", "pod", "host")
+"""Names with these words are read first, and win among attributes that say the same, as a pod and container do."""
 
 
 class SegmentReader:
@@ -72,13 +83,20 @@ class SegmentReader:
                 is_label = value.count(" ") <= _MAX_SPACES if kind is str else name.lower().endswith("id")
                 if is_label:
                     found.append((name, str(value)))
-        return sorted(found)[:MAX_ATTRIBUTES]
+        return sorted(found, key=lambda pair: _rank(pair[0]))[:MAX_ATTRIBUTES]
 
     def _find_name(self, key: str) -> str | None:
         name = next((key.removeprefix(prefix) for prefix in METADATA_PREFIXES if key.startswith(prefix)), key)
         if key in self._taken or _LIBRARY_OWN.match(name) or _PLUMBING.match(name):
             return None
-        return safe_name(name) if _UNWANTED.isdisjoint(map(str.lower, _WORDS.findall(name))) else None
+        return None if any(map(_UNWANTED.fullmatch, _WORDS.findall(name))) else safe_name(name)
+
+
+@lru_cache(4096)
+def _rank(name: str) -> tuple[int, bool, str]:
+    words = [word.lower() for word in _WORDS.findall(name)]
+    place = next((place for place, word in enumerate(_PLACES) if word in words), len(_PLACES))
+    return place, "name" not in words, name
 
 
 @lru_cache(4096)
