@@ -49,7 +49,7 @@ class Monitor(MonitorState):
     def fork(self) -> Monitor:
         """A monitor that starts from a copy of this baseline."""
         fork = self._starting_from(self.layout, arrays.decode(arrays.encode(self.baseline), Baseline))
-        fork.seasons = arrays.decode(arrays.encode(self.seasons), Seasons)
+        fork.inherit_seasons(self)
         return fork
 
     def is_whole(self) -> bool:
@@ -134,11 +134,20 @@ class Monitor(MonitorState):
         self.pending.recount(self.baseline, task_type)
         self.baseline.forget(self.layout, detectors, task_type)
         if task_type is None:
-            self.forget_long_term(self.layout.mask(detectors))
+            self.segments.forget(self.layout.mask(detectors))
         firing = {shift.rule for shift in self.shifts}
         self.windows = {key: window for key, window in self.windows.items() if key.partition(" ")[0] in firing}
         self.clear_evidence(detectors, task_type)
         self.mark_change()
+
+    def accept_change(self, detectors: Set[str], since: float) -> None:
+        """Measure these detectors' creep from now on, and take nothing since this time for a season."""
+        seasonal = self.layout.mask(detectors)[self.layout.seasonal_levels]
+        self.seasons.forget(seasonal, since)
+        self.creep.forget(seasonal)
+
+    def inherit_seasons(self, other: Monitor) -> None:
+        self.seasons = arrays.decode(arrays.encode(other.seasons), Seasons)
 
     def measure_creep(self) -> list[Crept]:
         """The slow change of each seasonal signal that has been watched for long enough."""

@@ -56,9 +56,10 @@ class Seasons(Struct, dict=True):
             self.counts[:, place] += seen
             self.sums[:, place] += np.where(seen, residuals, 0)
 
-    def forget(self, signals: Array) -> None:
+    def forget(self, signals: Array, since: float | None = None) -> None:
         if self.counts.size:
-            self.counts[signals] = self.sums[signals] = 0
+            first = 0 if since is None else max(self._place(int(since // SLOT_SECONDS)), 0)
+            self.counts[signals, first:] = self.sums[signals, first:] = 0
         self._allowances.clear()
 
     def allowance(self, at: float, deviations: Array) -> Array | None:

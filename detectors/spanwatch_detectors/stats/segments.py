@@ -86,6 +86,10 @@ class Segments(Struct):
     def tables(self) -> list[Array]:
         return [table for each in self.known.values() for table in (each.learnt, each.held) if table is not None]
 
+    def forget(self, columns: Array) -> None:
+        for table in self.tables():
+            table[:, columns] = 0
+
     def locate(self, size: EffectSize) -> int | None:
         """The segment that a shift of all runs is confined to, if there is one."""
         places: dict[int, list[int]] = {}

@@ -156,8 +156,7 @@ class MonitorState(Struct, dict=True):
         seasonal = columns[self.layout.seasonal_levels]
         self.seasons.forget(seasonal)
         self.creep.forget(seasonal)
-        for table in self.segments.tables():
-            table[:, columns] = 0
+        self.segments.forget(columns)
 
     def _unexplained(self, rows: list[Row], subset: Subset, detector: str) -> list[Row]:
         """Leave out the runs that a narrower shift of this detector already explains."""

@@ -5,7 +5,7 @@ import pytest
 
 from spanwatch.pipeline.judging.inputs import Accept
 from spanwatch_detectors.stats.seasons import Seasons
-from tests.support.judging import AGENT, DAY, HOUR, MINUTE, MONDAY, STORM, World, more_tokens, slower, together
+from tests.support.judging import AGENT, DAY, HOUR, MINUTE, MONDAY, STORM, World, changed, more_tokens, slower, together
 
 DEVIATION = np.array([0.1], np.float32)
 
@@ -93,3 +93,22 @@ def test_a_creep_ends_when_it_is_accepted_or_undone(is_accepted, resolution):
 
 def test_five_percent_a_week_does_not_page_within_a_month():
     assert days(World(), 35, growing(1.05, 7 * DAY), runs=32).pages == []
+
+
+@pytest.mark.parametrize("version", [None, "2.0"])
+def test_accepting_another_change_keeps_the_seasons(version):
+    world, dearer = days(World(), 3, PEAK), together(more_tokens(3), changed(version=version or "1.0"))
+    days(world, 0.45, dearer).send(Accept(agent=AGENT, version=version))
+    assert [alert.rule for alert in days(world, 0.55, PEAK, dearer).pages[2:]] == ["token_usage"]
+
+
+def test_an_accepted_change_that_spanned_two_days_is_no_season():
+    world = days(days(World(), 1.25), 1.25, slower(3)).send(Accept(agent=AGENT))
+    days(world, 1.25, slower(3), between(7, 11, slower(2.5)))
+    assert [alert.rule for alert in world.pages] == ["run_duration"] * 2
+
+
+def test_accepting_another_change_does_not_start_a_creep_afresh():
+    creep = growing(2, 20 * DAY, since=MONDAY + 3 * DAY)
+    world = days(days(World(), 10, creep, runs=36), 1, creep, slower(3), runs=36).send(Accept(agent=AGENT))
+    assert ["gradual" in alert.summary for alert in days(world, 9, creep, slower(3), runs=36).pages] == [False, True]

@@ -124,7 +124,10 @@ def accept_incident(judge: AgentJudge, incident: Incident, action: Action) -> No
 
 def relearn_latest(judge: AgentJudge, stream: Stream, shift: Shift) -> None:
     """Learn a detector again from the runs that have just shown the end of its shift."""
-    judge.state.learned.monitors[stream].forget({shift.detector}, shift.subset.task_type)
+    monitor = judge.state.learned.monitors[stream]
+    monitor.forget({shift.detector}, shift.subset.task_type)
+    if shift.subset.task_type is None:
+        monitor.accept_change({shift.detector}, shift.since)
     runs = _runs_since(judge, stream, shift.subset.task_type, None)
     _learn(judge, stream, runs[-active().recovery_runs :], {shift.detector})
 
@@ -225,6 +228,10 @@ def _relearn(
             others = (shift for shift in monitor.shifts if shift.holds_baseline and (stream, shift) not in shifts)
             if detectors := wanted - {shift.detector for shift in others if name in (None, *shift.task_types)}:
                 monitor.forget(detectors, name)
+                # Seasons and creep are relative to the baseline, so those of a signal that did not move still hold.
+                for own, shift in shifts:
+                    if own == stream and name is None and shift.detector in detectors:
+                        monitor.accept_change({shift.detector}, shift.since)
                 runs = _runs_since(judge, stream, name, onset)
                 _learn(judge, stream, lesson.cleaned(runs) if lesson else runs, detectors)
 
@@ -283,6 +290,7 @@ def _accept_version(judge: AgentJudge, version: str, at: float) -> None:
     own = {key for key, (stream, _) in judge.shifts().items() if stream.baseline_version == version}
     judge.clear(own | {each.key for each in state.incidents.conditions() if each.deploy == version}, "accepted", at)
     inherited = _branch_baselines(state.learned, version)
+    parent, monitors = state.learned.rollouts.baseline_version_of(version), state.learned.monitors
     state.learned.rollouts.accept(version)
     detectors = judge.plan.detectors.layout(RUNS).detectors
     for run in state.examples.recent:
@@ -290,6 +298,9 @@ def _accept_version(judge: AgentJudge, version: str, at: float) -> None:
             for baseline_key in judge.plan.run_groups:
                 stream = judge.stream_of(baseline_key, run)
                 _learn(judge, stream, [run], detectors - inherited.get(stream, set()))
+    for stream, monitor in monitors.items():
+        if stream.baseline_version == version and (older := monitors.get(replace(stream, baseline_version=parent))):
+            monitor.inherit_seasons(older)
 
 
 def _branch_baselines(learned: LearnedState, version: str) -> dict[Stream, set[str]]:
