@@ -73,6 +73,8 @@ class Signal:
     """Marks a fault that matters in only one run in ten. Its test is quicker there, and errs more often."""
     seasonal: bool = False
     """It follows the load, so its daily and weekly cycles are learnt and its creep is watched. Needs `log_offset`."""
+    inexcusable: bool = False
+    """Marks a `share` that no kind of request makes normal, so a new topic is held to its task type's rate."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ def find(run: RunFacts, usual: Usual) -> list[Hit] | None:
 
 DETECTOR = incidence(
     "failed_runs",
-    Signal("failed_runs", "runs that end in an error"),
+    Signal("failed_runs", "runs that end in an error", inexcusable=True),
     find,
     sentinel=UnfinishedRuns(),
     properties=Properties(uses_tools=False, rewind=UnfinishedRuns.state_type.rewind),

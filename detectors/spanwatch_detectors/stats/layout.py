@@ -100,6 +100,8 @@ class Layout:
         self.score_signals = np.array([score.signal for score in self.scores], np.intp)
         signals = [self.signals[score.signal] for score in self.scores]
         self.is_fault = np.array([signal.fault for signal in signals], bool)
+        self.inexcusable = np.array([each.inexcusable and each.unit == "share" for each in signals], bool).nonzero()[0]
+        """The places of the scores on which a young topic is held to its task type."""
         self.is_rank = np.array([score.kind == "rank" for score in self.scores], bool)
         self.ranks = [(place, self.scores[place]) for place in self.is_rank.nonzero()[0].tolist()]
         self.priorities = np.array([priority(self.signals[score.signal], score.kind) for score in self.scores], FLOAT)

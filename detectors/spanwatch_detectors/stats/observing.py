@@ -52,6 +52,8 @@ def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], 
     columns, scores = long_term.in_season(state, run, forecast, raw)
     scores = ranks.with_ranks(layout, scores, run.values, _peers(state, run))
     means = forecast.means[layout.scored]
+    if run.topic is not None and (scores[layout.inexcusable] > 0.5).any():
+        means = _held_to_task_type(state, run, means)
     is_active = forecast.ready & (scores == scores)
     log_returns = cusum.log_returns(layout.stakes, scores, means, layout.margins, is_active)
     log_returns = state.conversations.discount_repeated_turns(run.conversation, run.at, log_returns)
@@ -99,6 +101,17 @@ def learn_now(state: MonitorState, run: Observation, detectors: Set[str], is_cop
     run.traits = {name: shown for name, shown in run.traits.items() if name in detectors}
     run.specimens = {name: specimen for name, specimen in run.specimens.items() if name in detectors}
     state.baseline.update(state.layout, pending.sample_of(state.baseline, run, columns, is_copy))
+
+
+def _held_to_task_type(state: MonitorState, run: Observation, means: Array) -> Array:
+    """A topic that crashes from its first run would learn that before it was proved. Only hits need this."""
+    baseline, layout = state.baseline, state.layout
+    if baseline.task(run.task_type, run.topic).runs >= active().task_test_runs:
+        return means
+    usual = baseline.expected(baseline.task(run.task_type).whole())[layout.scored]
+    means = means.copy()
+    means[layout.inexcusable] = usual[layout.inexcusable]
+    return means
 
 
 def _discount_thin_topic(state: MonitorState, run: Observation, log_returns: Array) -> Array:

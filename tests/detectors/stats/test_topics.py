@@ -9,7 +9,7 @@ from spanwatch.pipeline.judging.inputs import Accept, ImportBaseline
 from spanwatch_detectors.facts import ToolCall
 from spanwatch_detectors.features.request_words import sketch_of
 from spanwatch_detectors.stats.topics import MAX_TOPICS, Topics
-from tests.support.judging import AGENT, STORM, World, changed, more_tokens
+from tests.support.judging import AGENT, STORM, World, changed, more_tokens, only, sometimes
 
 KINDS = {
     "status": ("where is my parcel, has the courier collected it yet", ["track"]),
@@ -140,3 +140,15 @@ def test_requests_are_told_apart_inside_a_template_and_in_other_scripts(texts):
     topics = Topics()
     numbers = [topics.assign("support", sketch_of(text))[0].number for text in texts * 10]
     assert len(set(numbers[-3:])) == 3 and numbers[-3:] == numbers[-6:-3]
+
+
+def test_a_new_kind_of_request_that_always_crashes_pages_although_it_is_a_small_part_of_the_work():
+    crashing = sometimes(0.1, asking("report"), changed(failed=True))
+    assert [alert.rule for alert in unlabelled(runs=300).play(150, asking(*USUAL), crashing).pages] == ["failed_runs"]
+
+
+def test_a_young_topic_may_crash_as_often_as_its_task_type_does():
+    flaky = only("flaky", sometimes(0.3, changed(failed=True)))
+    world = World(task_types=("flaky", *["support"] * 4)).play(300, asking(*USUAL), flaky)
+    world.task_types = ("flaky",)
+    assert world.play(60, asking("report"), flaky).pages == []
