@@ -130,10 +130,11 @@ class OtlpHandler:
             if codec:
                 packed, body = len(body), await self._expand(body, codec)
                 reserve(max(0, len(body) - packed))
+            selection = self._reader().selection
             if len(body) < _THREAD_FROM_BYTES:
-                batch = decode(body, signal, encoding)
+                batch = decode(body, signal, encoding, selection)
             else:
-                batch = await asyncio.to_thread(decode, body, signal, encoding)
+                batch = await asyncio.to_thread(decode, body, signal, encoding, selection)
             spans = await self._reduce(batch)
         finally:
             self._decoding.release()
