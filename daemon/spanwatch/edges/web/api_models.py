@@ -7,7 +7,7 @@ from typing import Any
 from spanwatch.edges.web.access import host_name
 from spanwatch.edges.web.states import agent_state, rule_state
 from spanwatch.formatting import rfc3339
-from spanwatch.pipeline.alerts.model import Alert, Change, alert_as_json
+from spanwatch.pipeline.alerts.model import Alert, alert_as_json, change_as_json
 from spanwatch.pipeline.alerts.suggestion import suggest_change
 from spanwatch.pipeline.extract.unread import Arrivals
 from spanwatch.pipeline.judging.views import AgentView, Level, ModelView, RuleView, TaskTypeView
@@ -58,7 +58,7 @@ def agent_detail_as_json(view: AgentView, task_types: list[TaskTypeView]) -> Jso
     return agent_as_json(view) | {
         "task_types": [_task_type(task_type) for task_type in task_types],
         "rules": [{"rule": rule.rule, "detector": rule.detector} | _rule_status(rule) for rule in view.rules],
-        "changes": [_change(change) for change in view.changes],
+        "changes": [change_as_json(change) for change in view.changes],
         "findings": [{"detector": each.detector, "text": each.text, "run": _run(each.run)} for each in view.findings],
         "examples": [_run(run) for run in view.examples],
     }
@@ -103,10 +103,6 @@ def _model(model: ModelView) -> Json:
         "first_seen": rfc3339(model.first_seen),
         "last_seen": rfc3339(model.last_seen),
     }
-
-
-def _change(change: Change) -> Json:
-    return {"kind": change.kind, "at": rfc3339(change.at), "old": change.old, "new": change.new, "text": change.text}
 
 
 def _task_type(view: TaskTypeView) -> Json:

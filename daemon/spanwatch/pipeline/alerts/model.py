@@ -177,9 +177,13 @@ def alert_as_json(alert: Alert) -> dict[str, Any]:
     for evidence in fields["evidence"]:
         evidence["since"] = rfc3339(evidence["since"])
         evidence["measured_at"] = evidence["measured_at"] and rfc3339(evidence["measured_at"])
-    for dated in (*fields["changes"], *fields["actions"]):
-        dated["at"] = rfc3339(dated["at"])
-    return fields
+    for action in fields["actions"]:
+        action["at"] = rfc3339(action["at"])
+    return fields | {"changes": [change_as_json(change) for change in alert.changes]}
+
+
+def change_as_json(change: Change) -> dict[str, Any]:
+    return {"kind": change.kind, "at": rfc3339(change.at), "old": change.old, "new": change.new, "text": change.text}
 
 
 def event_as_json(event: AlertEvent) -> dict[str, Any]:
