@@ -150,7 +150,7 @@ httpRoute:
 # docs/kubernetes.md has the measurements. There is no CPU limit, as throttling would slow a catch-up and the probes.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
-  limits: {memory: 1536Mi}
+  limits: {memory: 1Gi}
 
 # The ports open only once the state is loaded. Judging a backlog can hold up an answer for some seconds.
 startupProbe: {periodSeconds: 2, timeoutSeconds: 10, failureThreshold: 150}
