@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spanwatch_detectors.api import Examples, Explanation, Properties, ShiftDetector, Signal
-from spanwatch_detectors.builtin.incidence import Hit, commonest, hits_in, rarity
+from spanwatch_detectors.builtin.incidence import Hit, commonest, hits_in
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.needs import Need
@@ -36,19 +36,30 @@ def _known(run: RunFacts, usual: Usual) -> list[tuple[str, float, float]]:
     ]
 
 
+def _seldom(share: float, runs: float) -> float:
+    """1 for a tool whose results are rarely empty, and 0 from twice that share.
+
+    A tool that is empty for some requests would otherwise page whenever those come together. One empty result is added
+    to the count, since a few runs without any prove little.
+    """
+    return min(max(2 - (share * runs + 1) / (runs + 1) / active().rare_share, 0.0), 1.0)
+
+
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
     # A tool that mostly returns nothing, as many that write do, says nothing by it.
     p, tally = active(), usual.agent
     known = [each for each in _known(run, usual) if each[2] < 1 - p.common_share]
     if not known:
         return None, None, None
-    unusual, is_unknown = 0.0, False
+    unusual = unknown = 0.0
     for scope, share, normal in known:
         if share:
-            unusual = max(unusual, rarity(normal))
+            weight = _seldom(normal, tally.counts[scope])
+            unusual = max(unusual, weight)
             # Any tool has its first empty result some day, so only further ones count.
-            is_unknown |= _EMPTY + scope in tally.newcomers and tally.counts[scope] >= p.well_known_runs
-    return sum([share for _, share, _ in known]) / len(known), unusual, is_unknown
+            if _EMPTY + scope in tally.newcomers and tally.counts[scope] >= p.well_known_runs:
+                unknown = max(unknown, weight)
+    return sum([share for _, share, _ in known]) / len(known), unusual, unknown
 
 
 def _excess(run: RunFacts, usual: Usual) -> list[Hit]:
