@@ -233,3 +233,27 @@ def test_the_first_empty_results_of_several_tools_are_no_rise_and_one_tools_many
     world.task_types = mix
     (alert,) = world.play(50, *usual, only("faq", empty_at(1))).pages
     assert "read_page returned nothing" in alert.summary
+
+
+def test_three_declined_requests_together_do_not_page_and_one_in_five_does():
+    declined = changed(answer=Answer(form_of("x" * 200), "I can't help with that.", refuses=True))
+    world = alone("refusals", task_types=["faq"]).play(400, model())
+    for _ in range(3):
+        world.play(1, model(), declined).play(1, model())
+    assert world.play(100, model()).pages == []
+    (alert,) = world.play(120, model(), sometimes(0.2, declined)).pages
+    assert "The agent declined the request" in alert.summary
+
+
+def test_a_tool_that_is_empty_for_some_requests_does_not_page_when_those_come_together():
+    def fetches(empty):
+        return lambda run, rng: replace(
+            run, calls=(replace(run.calls[0], tool="fetch", scope="fetch", empty=empty), *run.calls[1:])
+        )
+
+    world = alone("empty_results", task_types=["faq"])
+    for number in range(48):
+        world.play(9, results("id")).play(1, results("id"), fetches(number % 8 == 3))
+    for _ in range(10):
+        world.play(2, results("id")).play(1, results("id"), fetches(True))
+    assert world.pages == []
