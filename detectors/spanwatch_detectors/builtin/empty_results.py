@@ -10,9 +10,9 @@ from spanwatch_detectors.needs import Need
 from spanwatch_detectors.parameters import active
 
 ALL = Signal("empty_results", "tool results that are empty", min_step=0.15, unit="fraction")
-UNUSUAL = Signal("unusual_empties", "runs with an empty result from a tool that seldom gives one")
 # Some tools' occasional empty results would drown those of a tool that few runs call.
-UNKNOWN = Signal("unknown_empties", "runs with an empty result from a tool that never gave one", fault=True)
+# Most tools do give an empty result some day, so this is weaker evidence than a plain fault.
+UNKNOWN = Signal("unknown_empties", "runs with an empty result from a tool that never gave one", weight=0.8)
 _EMPTY = "\t"
 """Before a scope, it marks the trait of having given an empty result at all."""
 
@@ -50,16 +50,13 @@ def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:
     p, tally = active(), usual.agent
     known = [each for each in _known(run, usual) if each[2] < 1 - p.common_share]
     if not known:
-        return None, None, None
-    unusual = unknown = 0.0
+        return None, None
+    unknown = 0.0
     for scope, share, normal in known:
-        if share:
-            weight = _seldom(normal, tally.counts[scope])
-            unusual = max(unusual, weight)
-            # Any tool has its first empty result some day, so only further ones count.
-            if _EMPTY + scope in tally.newcomers and tally.counts[scope] >= p.well_known_runs:
-                unknown = max(unknown, weight)
-    return sum([share for _, share, _ in known]) / len(known), unusual, unknown
+        # Any tool has its first empty result some day, so only further ones count.
+        if share and _EMPTY + scope in tally.newcomers and tally.counts[scope] >= p.well_known_runs:
+            unknown = max(unknown, _seldom(normal, tally.counts[scope]))
+    return sum([share for _, share, _ in known]) / len(known), unknown
 
 
 def _excess(run: RunFacts, usual: Usual) -> list[Hit]:
@@ -76,7 +73,7 @@ def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:
 
 DETECTOR = ShiftDetector(
     name="empty_results",
-    signals=(ALL, UNUSUAL, UNKNOWN),
+    signals=(ALL, UNKNOWN),
     needs=(Need.TOOL_CALLS, Need.TOOL_CONTENT),
     measure=measure,
     traits=traits,
