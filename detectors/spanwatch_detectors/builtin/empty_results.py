@@ -12,7 +12,7 @@ from spanwatch_detectors.parameters import active
 ALL = Signal("empty_results", "tool results that are empty", min_step=0.15, unit="fraction")
 # Some tools' occasional empty results would drown those of a tool that few runs call.
 # Most tools do give an empty result some day, so this is weaker evidence than a plain fault.
-UNKNOWN = Signal("unknown_empties", "runs with an empty result from a tool that never gave one", weight=0.8)
+UNKNOWN = Signal("unknown_empties", "runs with an empty result from a tool that never gave one")
 _EMPTY = "\t"
 """Before a scope, it marks the trait of having given an empty result at all."""
 
