@@ -52,4 +52,9 @@ class DrillEnded(Struct, tag="drill", kw_only=True):
     passed: bool
 
 
-JudgeInput = RunFacts | OpenRun | LateOutcome | Accept | Act | Reset | ImportBaseline | DrillEnded
+AgentEvent = RunFacts | OpenRun | LateOutcome
+JudgeInput = AgentEvent | Accept | Act | Reset | ImportBaseline | DrillEnded
+
+
+def time_of(event: AgentEvent) -> float:
+    return event.ended if isinstance(event, RunFacts) else event.at

@@ -21,7 +21,16 @@ from spanwatch.pipeline.judging import (
 )
 from spanwatch.pipeline.judging.agent import AgentJudge, TaskTypeCount
 from spanwatch.pipeline.judging.events import judge_event
-from spanwatch.pipeline.judging.inputs import Accept, Act, DrillEnded, ImportBaseline, JudgeInput, Reset
+from spanwatch.pipeline.judging.inputs import (
+    Accept,
+    Act,
+    AgentEvent,
+    DrillEnded,
+    ImportBaseline,
+    JudgeInput,
+    Reset,
+    time_of,
+)
 from spanwatch.pipeline.judging.plan import DetectorSet, plan_for
 from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_export, encoded, load_snapshot
 from spanwatch.pipeline.judging.state import AgentState, Backup
@@ -32,7 +41,7 @@ from spanwatch.rules.model import RuleSet
 from spanwatch.state import formats
 from spanwatch.state.chunked import in_pieces
 from spanwatch_detectors import arrays
-from spanwatch_detectors.facts import AgentKey, LateOutcome, OpenRun, RunFacts
+from spanwatch_detectors.facts import AgentKey, RunFacts
 from spanwatch_detectors.needs import Gap
 
 MAX_AGENTS = 5000
@@ -47,7 +56,6 @@ DRILL_IDLE_SECONDS = 3600.0
 _STEP_BACK_SECONDS = 30.0
 """Inputs from several sources may be this far out of order without the clock having been set back."""
 _SWEEP_SECONDS = 30.0
-_EVENTS = (RunFacts, OpenRun, LateOutcome)
 _COUNTERS = (
     "agents_evicted",
     "agents_overflow",
@@ -100,7 +108,7 @@ class Judge:
 
     def add(self, message: JudgeInput, now: float) -> None:
         self._advance(now)
-        if isinstance(message, _EVENTS):
+        if isinstance(message, AgentEvent):
             self._enqueue(message, now)
         elif isinstance(message, Act):
             # The alert may be a drill's.
@@ -261,8 +269,8 @@ class Judge:
             return None
         return self._register(AgentState(key, drill or None, last_input_uptime=self._clock.uptime))
 
-    def _enqueue(self, event: RunFacts | OpenRun | LateOutcome, now: float) -> None:
-        at = event.ended if isinstance(event, RunFacts) else event.at
+    def _enqueue(self, event: AgentEvent, now: float) -> None:
+        at = time_of(event)
         if at > now + FUTURE_SECONDS:
             self.counters["future_dated"] += 1
             if isinstance(event, RunFacts):

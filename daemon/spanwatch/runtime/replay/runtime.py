@@ -11,10 +11,8 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import AlertEvent
-from spanwatch.pipeline.alerts.mutes import in_maintenance
 from spanwatch.pipeline.assembly.late_arrivals import Output
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
@@ -22,20 +20,14 @@ from spanwatch.pipeline.otlp.files import OnProblem, OnProgress, read_batches
 from spanwatch.pipeline.otlp.model import Batch
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.replay.external_sort import Sorter
+from spanwatch.runtime.replay.player import DAY, LONGEST_SILENCE, Player
 from spanwatch.runtime.replay.whole_runs import whole_runs
-from spanwatch.runtime.wiring import new_assembler, new_judge
+from spanwatch.runtime.wiring import new_assembler
 from spanwatch.settings import CoreSettings
 from spanwatch_detectors.facts import RunFacts
 
-_DAY = 86400.0
-TICK = 60.0
-"""Through a gap in the spans, the judge is asked this often whether an agent has gone silent."""
-LONGEST_SILENCE = 30 * _DAY
-"""A longer gap in all of the spans lies between two recordings, or comes from a wrong clock."""
-STRAY_GAP, STRAY_SPANS = 0.9 * _DAY, 50
+STRAY_GAP, STRAY_SPANS = 0.9 * DAY, 50
 """Up to `STRAY_SPANS` last spans after `STRAY_GAP` seconds come from a wrong clock, and do not prolong a recording."""
-_TICKED_SECONDS = 2 * _DAY
-"""Only this much of a gap is ticked through, and the rest is skipped."""
 _SPANS_AT_ONCE = 1000
 _OUTPUTS_AT_ONCE = 500
 
@@ -62,9 +54,9 @@ class Replay:
     def __init__(self, rules: RuleSet, settings: CoreSettings) -> None:
         self.reader = SpanReader(rules, excerpts=settings.excerpts)
         self.assembler = new_assembler(rules, settings)
-        self.judge = new_judge(rules, settings)
+        self._player = Player(rules, settings)
+        self.judge = self._player.judge
         self.runs = 0
-        self._windows = rules.maintenance
         self._played = 0
         self._sorter = Sorter()
         self._now: float | None = None
@@ -88,12 +80,9 @@ class Replay:
             for now, closed, is_end in some:
                 for output in closed:
                     self.runs += isinstance(output, RunFacts) and not output.continued
-                    self.judge.add(output, now)
-                yield from map(self._marked, self.judge.flush() if is_end else self.judge.tick(now))
-
-    def _marked(self, event: AlertEvent) -> AlertEvent:
-        muted = in_maintenance(event.alert, self._windows, event.at)
-        return replace(event, alert=replace(event.alert, muted=True)) if muted else event
+                yield from self._player.add(closed, now)
+                if is_end:
+                    yield from self._player.end()
 
     def _assemble(self, on_progress: OnProgress | None) -> Iterator[_Moment]:
         # Spans arrive at the next whole second, as if from an exporter that sends once a second.
@@ -126,14 +115,9 @@ class Replay:
         if gap > LONGEST_SILENCE or (gap > STRAY_GAP and self._only_strays_left()):
             yield self._end_recording()
         elif gap > 1:
-            ticked_until = min(until, now + _TICKED_SECONDS)
-            while (now := self._next_tick(now)) < ticked_until:
+            while (due := self.assembler.next_due) is not None and (now := max(due, now + 1)) < until:
                 yield self._tick(now)
         yield self._tick(until)
-
-    def _next_tick(self, now: float) -> float:
-        due = self.assembler.next_due
-        return now + TICK if due is None else min(now + TICK, max(due, now + 1))
 
     def _tick(self, now: float) -> _Moment:
         self._now = now
