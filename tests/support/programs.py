@@ -1,12 +1,13 @@
 """Find, start and wait for the real programs that tests run on loopback."""
 
 import os
+import random
 import shutil
 import socket
 import subprocess
 import time
 from collections import deque
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = ROOT / ".cache"
 _recent_ports = deque(maxlen=2000)
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = range(12_000 + _WORKER, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+"""Each of pytest's workers has its own, below those that the system hands out."""
 
 
 def unavailable(reason):
@@ -32,12 +36,11 @@ def program(*names):
 def free_port():
     """Never a recent one again, since the program that it was meant for may not have bound it yet."""
     while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        if port not in _recent_ports:
-            _recent_ports.append(port)
-            return port
+        if (port := random.SystemRandom().choice(_PORTS)) not in _recent_ports:
+            with socket.socket() as probe, suppress(OSError):
+                probe.bind(("127.0.0.1", port))
+                _recent_ports.append(port)
+                return port
 
 
 def wait_for(condition, what, seconds=90):
