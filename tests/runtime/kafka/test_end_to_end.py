@@ -123,6 +123,7 @@ def test_replay_embedded_and_a_kafka_backlog_give_the_same_runs_and_incidents(br
         record["headers"] = [("padding", bytes(40_000))]
     cluster.create_span_topic()
     broker.produce(cluster.spans, records)
+    produced_at = time.time()
     cluster.add_worker()
     cluster.add_worker()
 
@@ -135,7 +136,7 @@ def test_replay_embedded_and_a_kafka_backlog_give_the_same_runs_and_incidents(br
     (tmp_path / "spans.pb").write_bytes(b"".join(bodies))
     replayed = what_replay_sees(tmp_path / "spans.pb", daemon.env)
     cluster.settle()
-    cluster.wait_until_judged(time.time())
+    cluster.wait_until_judged(produced_at)
 
     assert {incident["agent"] for incident in replayed[1].values()} == {agent.name for agent in FLEET if agent.fault}
     assert what_was_seen(*cluster.workers) == embedded

@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
@@ -61,8 +62,9 @@ def test_one_cause_pages_twice_and_a_mute_holds_through_a_crash_and_a_rebalance(
         cluster.wait(lambda: team.keys("acknowledge") == team.keys("trigger"), "the acknowledgement")
 
         *others, last = alerts
-        for name in others:
-            post(newcomer, f"/api/v1/alerts/{alerts[name]['id']}/accept")
+        # Each is answered only after the next tick.
+        with ThreadPoolExecutor(len(others)) as people:
+            list(people.map(lambda name: post(newcomer, f"/api/v1/alerts/{alerts[name]['id']}/accept"), others))
         cluster.wait(lambda: team.agents("resolved") == set(others), "all but one to end")
         assert team.keys("resolve") == set()
         post(newcomer, f"/api/v1/alerts/{alerts[last]['id']}/accept")
