@@ -50,7 +50,7 @@ def read_rows(content: bytes, name: str, naming: Naming, required: Sequence[str]
 
 def tidy(text: str) -> str:
     """Remove the spacing and invisible marks that pasting leaves behind."""
-    if text.isascii() and text.isalnum():
+    if text.isprintable() and " " not in text and unicodedata.is_normalized("NFC", text):
         return text
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
