@@ -17,7 +17,7 @@ autoscaling:
   enabled: false
   minReplicas: 2
   maxReplicas: 6
-  # The mean use of a worker, which can use one core at most. Empty, only `metrics` count.
+  # The mean use of a worker, which can use one core at most. With "", only `metrics` count; null gives the default.
   targetCPU: 600m
   # These two are written as in a HorizontalPodAutoscaler. By default it scales down slowly.
   metrics: []
