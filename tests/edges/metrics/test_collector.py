@@ -210,6 +210,13 @@ def test_a_repeated_change_is_one_series_with_the_later_time():
     assert Process().show(agent("a", {}, changes=changes)).scrape("change_timestamp_seconds", "new") == {"2": 70}
 
 
+@pytest.mark.parametrize("number", [1.5e-9, 0.1 + 0.2, 2.0**70, float("inf")])
+def test_a_number_of_any_size_is_written_exactly(number):
+    changes = [Change(kind="version", at=at, old="1", new=new, text="") for new, at in (("2", 7.0), ("3", number))]
+    process = Process().show(agent("a", {}, changes=changes))
+    assert process.scrape("change_timestamp_seconds", "new") == {"2": 7, "3": number}
+
+
 @pytest.mark.real
 def test_hostile_names_stay_label_values():
     name = 'a"} 1\nforged_total{x="\\'

@@ -8,7 +8,7 @@ from spanwatch.edges.metrics import catalogue
 from spanwatch.edges.metrics.exposition import Scrape
 from spanwatch.edges.metrics.totals import agent_labels
 from spanwatch.pipeline.alerts.model import Alert
-from spanwatch.pipeline.judging.views import AgentView, RuleView
+from spanwatch.pipeline.judging.views import AgentView
 
 MAX_MODELS = 20
 MAX_CHANGES = 20
@@ -23,14 +23,13 @@ def export_agent(view: AgentView, task_types: Container[str], scrape: Scrape) ->
     baselines, currents = scrape.samples(catalogue.SIGNAL_BASELINE), scrape.samples(catalogue.SIGNAL_CURRENT)
     for task_type in view.task_types:
         if task_type.name in task_types:
-            scrape.set(catalogue.BASELINE_RUNS, (*agent, task_type.name), task_type.baseline_runs)
+            scrape.set(catalogue.BASELINE_RUNS, task := (*agent, task_type.name), task_type.baseline_runs)
             for signal, detector, baseline, current in task_type.means:
-                labels = (*agent, task_type.name, signal, detector)
+                labels = (*task, signal, detector)
                 baselines[labels] = baseline
                 if current is not None:
                     currents[labels] = current
-    for rule in view.rules:
-        _export_rule(rule, agent, ",".join(sorted(view.dialects)), scrape)
+    _export_rules(view, agent, scrape)
     for model in sorted(view.models, key=lambda model: model.last_seen)[-MAX_MODELS:]:
         if model.last_seen >= (view.last_run_at or 0) - _MODEL_IN_USE_SECONDS:
             scrape.set(catalogue.MODEL, (*agent, model.requested or "", model.resolved or ""), 1)
@@ -38,17 +37,18 @@ def export_agent(view: AgentView, task_types: Container[str], scrape: Scrape) ->
         scrape.set(catalogue.CHANGE, (*agent, change.kind, change.old or "", change.new), change.at)
 
 
-def _export_rule(rule: RuleView, agent: tuple[str, ...], dialects: str, scrape: Scrape) -> None:
-    labels = (*agent, rule.rule, rule.detector)
-    scrape.set(catalogue.RULE_STATE, (*labels, rule.state), 1)
-    scrape.set(catalogue.RULE_WARMUP, labels, rule.progress)
-    scrape.set(catalogue.FINDINGS, labels, rule.findings)
-    scrape.set(catalogue.FALSE_ALARMS, labels, rule.false_alarms)
-    if rule.threshold is not None:
-        scrape.set(catalogue.RULE_EVIDENCE, labels, rule.nats)
-        scrape.set(catalogue.RULE_THRESHOLD, labels, rule.threshold)
-    if rule.state == "blind":
-        scrape.set(catalogue.BLIND, (*labels, str(rule.missing or ""), dialects), 1)
+def _export_rules(view: AgentView, agent: tuple[str, ...], scrape: Scrape) -> None:
+    states, warmups = scrape.samples(catalogue.RULE_STATE), scrape.samples(catalogue.RULE_WARMUP)
+    findings, false_alarms = scrape.samples(catalogue.FINDINGS), scrape.samples(catalogue.FALSE_ALARMS)
+    evidence, thresholds = scrape.samples(catalogue.RULE_EVIDENCE), scrape.samples(catalogue.RULE_THRESHOLD)
+    for rule in view.rules:
+        labels = (*agent, rule.rule, rule.detector)
+        states[*labels, rule.state] = 1
+        warmups[labels], findings[labels], false_alarms[labels] = rule.progress, rule.findings, rule.false_alarms
+        if rule.threshold is not None:
+            evidence[labels], thresholds[labels] = rule.nats, rule.threshold
+        if rule.state == "blind":
+            scrape.set(catalogue.BLIND, (*labels, str(rule.missing or ""), ",".join(sorted(view.dialects))), 1)
 
 
 def export_alert(alert: Alert, is_muted: bool, url: str | None, scrape: Scrape) -> None:

@@ -30,17 +30,14 @@ class Column(NamedTuple):
     kind: str | None = None
     """The key of its count, where the field is a dictionary."""
 
-    def read(self, entries: Sequence[Any]) -> Iterable[Iterable[float]]:
-        """Its values for all entries at once. A histogram has several, and any other series has one."""
-        values = map(attrgetter(self.field), entries)
+    def read(self, values: Sequence[Any]) -> Iterable[Iterable[float]]:
+        """Its numbers, from the values of its field. A histogram has several in each, and any other series has one."""
         if bounds := self.series.bounds:
             empty = [0] * (len(bounds) + 1)
             return zip(*[(*accumulate(value.counts or empty), value.total) for value in values], strict=True)
-        return [
-            [value or 0 for value in values]
-            if self.kind is None
-            else map(dict.get, values, repeat(self.kind), repeat(0))
-        ]
+        if self.kind is not None:
+            return [map(dict.get, values, repeat(self.kind), repeat(0))]
+        return [[value or 0 for value in values] if self.series is catalogue.COST else values]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +51,8 @@ class Breakdown:
     def rows(self, agents: Iterable[tuple[AgentView, Usage]]) -> Rows:
         by_agent = {view.agent: self.entries(view, usage) for view, usage in agents}
         entries = [entry for own in by_agent.values() for entry in own.values()]
-        rows = zip(*(values for column in self.columns for values in column.read(entries)), strict=True)
+        fields = {name: list(map(attrgetter(name), entries)) for name in {column.field for column in self.columns}}
+        rows = zip(*(numbers for column in self.columns for numbers in column.read(fields[column.field])), strict=True)
         # Each agent takes as many of the rows as it has names.
         return {agent: dict(zip(own, rows, strict=False)) for agent, own in by_agent.items()}
 

@@ -1,20 +1,22 @@
 """Gather the samples of a scrape, and write them in Prometheus's text format or in OpenMetrics.
 
 The client library makes a dictionary of each sample's labels, and then checks, escapes and sorts them. For a large
-fleet that takes most of a scrape, so here each series is written through one template.
+fleet that takes most of a scrape, so here each series is written a column at a time.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Mapping, Sequence
 
+import msgspec
 from prometheus_client.utils import floatToGoString
 
 from spanwatch.edges.metrics.catalogue import Series
 
 Labels = tuple[str, ...]
+_Template = list[str | Sequence[str]]
+"""The pieces of many lines. Each is either the same in all of them, or a column with a text for each."""
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 
 
@@ -47,13 +49,13 @@ class Scrape:
         parts: list[str] = []
         for series, values in self._values.items():
             if values:
-                parts += _header(series, is_openmetrics), *_lines(series.name, series.labels, values)
+                parts += _header(series, is_openmetrics), _lines(series.name, series.labels, values)
         for series, by_names in self._further.items():
             parts.append(_header(series, is_openmetrics))
             for names, values in by_names.items():
-                parts += _lines(series.name, series.labels + names, values)
+                parts.append(_lines(series.name, series.labels + names, values))
         for series, histograms in self._histograms.items():
-            parts += _header(series, is_openmetrics), *_histogram_lines(series, histograms)
+            parts += _header(series, is_openmetrics), _histogram_lines(series, histograms)
         return "".join(parts)
 
 
@@ -63,26 +65,49 @@ def _header(series: Series, is_openmetrics: bool) -> str:
     return f"# HELP {name} {help}\n# TYPE {name} {series.type}\n"
 
 
-def _lines(name: str, labels: Labels, values: Mapping[Labels, float]) -> Iterator[str]:
-    columns = dict(sorted(zip(labels, zip(*values, strict=True), strict=True)))
-    pairs = ",".join(f'{label}="%s"' for label in columns)
-    template = f"{name}{{{pairs}}} %r\n" if pairs else f"{name} %r\n"
-    return map(template.__mod__, zip(*map(_escaped, columns.values()), map(float, values.values()), strict=True))
+def _lines(name: str, labels: Labels, values: Mapping[Labels, float]) -> str:
+    return _filled(_template(name, _label_columns(labels, values), values.values()), len(values))
 
 
-def _escaped(texts: Sequence[str]) -> Iterable[str]:
-    escaped = {text: text.translate(_ESCAPES) for text in set(texts)}
-    return map(escaped.__getitem__, texts)
-
-
-def _histogram_lines(series: Series, histograms: Mapping[Labels, Sequence[float]]) -> Iterator[str]:
+def _histogram_lines(series: Series, histograms: Mapping[Labels, Sequence[float]]) -> str:
     """OpenMetrics wants the lines of each histogram together."""
-    name, own = series.name, series.labels
-    bounds = [*map(floatToGoString, series.bounds), "+Inf"]
-    buckets = (
-        _lines(f"{name}_bucket", (*own, "le"), {(*labels, bound): row[place] for labels, row in histograms.items()})
-        for place, bound in enumerate(bounds)
-    )
-    counts = _lines(f"{name}_count", own, {labels: row[-2] for labels, row in histograms.items()})
-    sums = _lines(f"{name}_sum", own, {labels: row[-1] for labels, row in histograms.items()})
-    return chain.from_iterable(zip(*buckets, counts, sums, strict=True))
+    name, labels = series.name, _label_columns(series.labels, histograms)
+    *buckets, sums = zip(*histograms.values(), strict=True)
+    template: _Template = []
+    for bound, counts in zip([*map(floatToGoString, series.bounds), "+Inf"], buckets, strict=True):
+        template += _template(f"{name}_bucket", {**labels, "le": bound}, counts)
+    template += _template(f"{name}_count", labels, buckets[-1]) + _template(f"{name}_sum", labels, sums)
+    return _filled(template, len(histograms))
+
+
+def _label_columns(names: Labels, rows: Iterable[Labels]) -> dict[str, Sequence[str]]:
+    return dict(zip(names, map(_escaped, zip(*rows, strict=True)), strict=True))
+
+
+def _escaped(texts: Sequence[str]) -> Sequence[str]:
+    together = "".join(texts)
+    if not any(chr(mark) in together for mark in _ESCAPES):
+        return texts
+    return [text.translate(_ESCAPES) for text in texts]
+
+
+def _template(name: str, labels: Mapping[str, str | Sequence[str]], values: Iterable[float]) -> _Template:
+    template: _Template = []
+    for label in sorted(labels):
+        template += f'",{label}="' if template else f'{name}{{{label}="', labels[label]
+    return [*template, '"} ' if template else f"{name} ", _numbers(values), "\n"]
+
+
+def _numbers(values: Iterable[float]) -> list[str]:
+    """JSON's encoder is several times faster than `repr`, but it has no infinity and no NaN."""
+    numbers = list(map(float, values))
+    text = msgspec.json.encode(numbers).decode()
+    return list(map(repr, numbers)) if "null" in text else text[1:-1].split(",")
+
+
+def _filled(template: _Template, count: int) -> str:
+    pieces = [piece if isinstance(piece, str) else "" for piece in template] * count
+    for place, piece in enumerate(template):
+        if not isinstance(piece, str):
+            pieces[place :: len(template)] = piece
+    return "".join(pieces)

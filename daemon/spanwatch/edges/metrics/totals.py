@@ -34,10 +34,10 @@ class TotalsExporter:
         shown: dict[Labels, Row] = {}
         for agent, own in rows.items():
             names, before = labelled.get(agent), earlier.get(agent, {})
-            owner = _OTHER_AGENTS if names is None else agent
+            owner, labels = _OTHER_AGENTS if names is None else agent, agent_labels(agent)
             for name, row in own.items():
                 if names and name in names and name != OVERFLOW:
-                    shown[*agent_labels(agent), name] = row
+                    shown[*labels, name] = row
                 else:
                     overflowed += 1
                     if row != before.get(name) or owner not in self._overflow:

@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import product
 
+from spanwatch.pipeline.alerts.condition import Condition
 from spanwatch.pipeline.judging import coverage, history, run_sentinels, time_limits
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.illustrations import as_level, as_means
 from spanwatch.pipeline.judging.plan import PLAIN, RUNS, VERDICTS
 from spanwatch.pipeline.judging.run_detectors import unit_error_key
 from spanwatch.pipeline.judging.state import AgentState, Stream
-from spanwatch.pipeline.judging.views import AgentView, Level, Means, RuleState, RuleView, TaskTypeView, TopicView
-from spanwatch.rules.model import Rule
-from spanwatch_detectors.needs import Gap
+from spanwatch.pipeline.judging.views import AgentView, Level, Means, RuleView, TaskTypeView, TopicView
 from spanwatch_detectors.stats import Monitor
 
 _RECENT_EXAMPLES = 20
-
-_EvidenceCache = dict[tuple[Stream, str], dict[str, float]]
-"""Each detector's nats by stream and rule group, so that they are worked out once for all rules of a group."""
 
 
 def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: bool) -> AgentView:
     state, learned = judge.state, judge.state.learned
     main = learned.monitors.get(Stream(baseline_version=learned.rollouts.incumbent))
-    gaps = coverage.gaps(state, judge.plan)
     firing = {each.evidence.detector for each in state.incidents.conditions()}
     blind = [
         name for name in judge.plan.detectors.of_runs if name not in firing and coverage.gap_of(state, judge.plan, name)
@@ -51,13 +45,12 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
                 topics=topics.get(name, []),
             )
         )
-    cache: _EvidenceCache = {}
     view = AgentView(
         agent=state.agent,
         last_run_at=state.last_run_at,
         dialects=list(learned.dialects),
         task_types=tasks,
-        rules=[_rule_view(judge, rule, gaps.get(rule.name), cache) for rule in judge.plan.rules.values()],
+        rules=_rule_views(judge),
         models=list(learned.models),
         changes=list(learned.changes),
         firing=[incident.alert for incident in state.incidents.open],
@@ -112,47 +105,64 @@ def _plotted(state: AgentState, blind: list[str]) -> list[tuple[str, Monitor, li
     return plotted
 
 
-def _rule_view(judge: AgentJudge, rule: Rule, gap: Gap | None, cache: _EvidenceCache) -> RuleView:
+def _rule_views(judge: AgentJudge) -> list[RuleView]:
     state, plan = judge.state, judge.plan
-    view = RuleView(rule=rule.name, detector=rule.detector, state="watching", shadow=rule.mode == "shadow")
-    if rule.detector in plan.detectors.of_runs or rule.detector in plan.detectors.of_outcomes:
-        _add_test_status(view, judge, rule, cache)
-    else:
-        view.evaluated_at = state.last_run_at if rule.name in state.last_run_uptime else None
-        view.progress = run_sentinels.progress(state, next(each for each in plan.sentinel_rules if each.rule is rule))
-    if gap:
-        view.missing, view.cure = gap
-    view.error = state.failures.get(rule.detector) or state.failures.get(unit_error_key(rule.detector))
-    view.findings = state.examples.finding_counts.get(rule.detector, 0)
-    view.false_alarms = state.false_alarms.get(rule.name, 0)
-    own = [each for each in state.incidents.conditions() if each.evidence.rule == rule.name]
-    # The `info` alert of a blind rule says that it is blind, which is no finding.
-    firing = [each.evidence for each in own if not (gap and each.severity == "info" and not each.is_shift)]
-    view.nats = max([view.nats, *(found.nats or 0.0 for found in firing)])
-    states: list[tuple[RuleState, object]] = [
-        ("firing", firing and rule.detector not in state.failures),
-        ("failed", view.error),
-        ("blind", view.missing),
-        ("learning", view.progress < 1),
-    ]
-    view.state = next((name for name, applies in states if applies), "watching")
-    return view
+    views = {
+        name: RuleView(rule=name, detector=rule.detector, state="watching", shadow=rule.mode == "shadow")
+        for name, rule in plan.rules.items()
+    }
+    for name, gap in coverage.gaps(state, plan).items():
+        views[name].missing, views[name].cure = gap
+    with_signals = plan.detectors.of_runs.keys() | plan.detectors.of_outcomes.keys()
+    tested = {name: view for name, view in views.items() if view.detector in with_signals}
+    _add_test_status(judge, tested)
+    for bound in plan.sentinel_rules:
+        if (name := bound.rule.name) not in tested:
+            views[name].evaluated_at = state.last_run_at if name in state.last_run_uptime else None
+            views[name].progress = run_sentinels.progress(state, bound)
+    conditions = state.incidents.conditions()
+    for view in views.values():
+        _add_state(view, state, conditions)
+    return list(views.values())
 
 
-def _add_test_status(view: RuleView, judge: AgentJudge, rule: Rule, cache: _EvidenceCache) -> None:
-    """Fill in the warm-up and evidence of a rule with signals, from whichever of its streams is furthest on."""
-    plan = judge.plan
-    is_outcome = rule.detector in plan.detectors.of_outcomes
-    view.progress = 0.0
+def _add_test_status(judge: AgentJudge, tested: dict[str, RuleView]) -> None:
+    """Fill in the warm-up and evidence of the rules with signals, each from whichever of its streams is furthest on."""
+    state, plan = judge.state, judge.plan
+    for view in tested.values():
+        view.progress = 0.0
     for timed, _, limit in time_limits.limits(judge):
-        if timed.rule.name == rule.name:
-            view.progress = max(view.progress, limit.window.progress(judge.state.event_at or 0.0, timed.limits))
-            view.evaluated_at = max(view.evaluated_at or 0.0, limit.window.latest)
-    for (key, group), (stream, monitor) in product(plan.groups_of(rule), judge.state.learned.monitors.items()):
-        if stream.baseline_key == key and (stream.channel != RUNS) == is_outcome:
-            view.progress = max(view.progress, monitor.progress(group, rule.detector))
-            if (stream, group.key) not in cache:
-                cache[stream, group.key] = monitor.evidence(group)
-            view.nats = max(view.nats, cache[stream, group.key][rule.detector])
-            view.threshold = None if rule.threshold else monitor.threshold
-            view.evaluated_at = max(view.evaluated_at or 0.0, monitor.last_run_at or 0.0) or None
+        view = tested[timed.rule.name]
+        view.progress = max(view.progress, limit.window.progress(state.event_at or 0.0, timed.limits))
+        view.evaluated_at = max(view.evaluated_at or 0.0, limit.window.latest)
+    for stream, monitor in state.learned.monitors.items():
+        groups = plan.run_groups if stream.channel == RUNS else plan.outcome_groups
+        threshold, last_run_at = monitor.threshold, monitor.last_run_at or 0.0
+        for group in groups.get(stream.baseline_key, ()):
+            evidence = monitor.evidence(group)
+            for detector, grouped in group.rules.items():
+                view = tested[grouped.name]
+                view.progress = max(view.progress, monitor.progress(group, detector))
+                view.nats = max(view.nats, evidence[detector])
+                view.threshold = None if plan.rules[view.rule].threshold else threshold
+                view.evaluated_at = max(view.evaluated_at or 0.0, last_run_at) or None
+
+
+def _add_state(view: RuleView, state: AgentState, conditions: list[Condition]) -> None:
+    if state.failures:
+        view.error = state.failures.get(view.detector) or state.failures.get(unit_error_key(view.detector))
+    view.findings = state.examples.finding_counts.get(view.detector, 0)
+    view.false_alarms = state.false_alarms.get(view.rule, 0)
+    is_firing = False
+    for each in conditions:
+        # The `info` alert of a blind rule says that it is blind, which is no finding.
+        if each.evidence.rule == view.rule and not (view.missing and each.severity == "info" and not each.is_shift):
+            view.nats, is_firing = max(view.nats, each.evidence.nats or 0.0), True
+    if is_firing and view.detector not in state.failures:
+        view.state = "firing"
+    elif view.error:
+        view.state = "failed"
+    elif view.missing:
+        view.state = "blind"
+    elif view.progress < 1:
+        view.state = "learning"
