@@ -133,6 +133,30 @@ def test_each_of_many_spans_in_protobuf_keeps_its_own_attributes(odd, expected):
     assert [(int(each.span_id, 16), each.attributes) for each in batch.spans] == list(enumerate(values, 1))
 
 
+[ALL_FIELDS] = FULL["resourceSpans"][0]["scopeSpans"][0]["spans"]
+ODD_FIELDS = [{name: value} for name, value in ALL_FIELDS.items()] + [
+    *({name: ""} for name in ("traceId", "spanId", "parentSpanId", "name")),
+    *({name: "0" * len(ALL_FIELDS[name])} for name in ("traceId", "spanId", "parentSpanId")),
+    *({name: time} for name in ("startTimeUnixNano", "endTimeUnixNano") for time in ("0", "5", "9" * 19)),
+    {"kind": 0},
+    {"flags": 0x100},
+    {"status": {}},
+    {"status": {"code": 1, "message": "fine"}},
+    {"events": [{}]},
+    {"name": "\0end of span", "status": {"message": "\0end of span"}, "attributes": pairs({"\0end of span": 1})},
+]
+
+
+@pytest.mark.parametrize("places", [{0}, {2, 4}, set(range(5))], ids=["first", "some", "all"])
+def test_spans_that_are_decoded_together_are_the_same_as_one_by_one(places):
+    for odd in ODD_FIELDS:
+        spans = [span(number=2 + n, parent=n, values={"n": n, "text": "é" * n}) for n in range(5)]
+        spans = [each | odd if place in places else each for place, each in enumerate(spans)]
+        together, alone = decode(as_protobuf(request(*spans))), [decode(as_protobuf(request(each))) for each in spans]
+        assert together.spans == [each for batch in alone for each in batch.spans], odd
+        assert together.rejected == sum(batch.rejected for batch in alone)
+
+
 def field(number, *parts):
     payload = b"".join(parts)
     size = len(payload)
@@ -141,8 +165,8 @@ def field(number, *parts):
 
 def assert_read_as_the_library_reads(rows):
     """Each row is the attributes of one span, and each attribute a list of fields."""
-    ids = field(1, b"t" * 16) + field(2, b"s" * 8)
-    spans = [field(2, ids, *(field(9, *parts) for parts in row)) for row in rows]
+    usual = field(1, b"t" * 16) + field(2, b"s" * 8) + field(5, b"name") + b"\x39" + b"1" * 8 + b"\x41" + b"2" * 8
+    spans = [field(2, usual, *(field(9, *parts) for parts in row)) for row in rows]
     expected = [
         {pair.key: (kind := pair.value.WhichOneof("value")) and getattr(pair.value, kind) for pair in each.attributes}
         for each in ScopeSpans.FromString(b"".join(spans)).spans

@@ -8,22 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
-from math import isfinite
 from typing import Any
 
 from google.protobuf.message import DecodeError as ProtobufError
 
 from spanwatch.pipeline.otlp import protobuf_views as views
-from spanwatch.pipeline.otlp.limits import MAX_ATTRIBUTES, MAX_DEPTH, MAX_RECORD_BYTES, MAX_RECORDS, MAX_SCOPE_NAME
+from spanwatch.pipeline.otlp.limits import MAX_RECORD_BYTES, MAX_RECORDS, MAX_SCOPE_NAME
 from spanwatch.pipeline.otlp.model import Attributes, Batch, DecodeError, Signal, Span, TooLarge
-from spanwatch.pipeline.otlp.protobuf_columns import plain_spans
+from spanwatch.pipeline.otlp.protobuf_columns import spans_in
+from spanwatch.pipeline.otlp.protobuf_values import attributes_of, value_of
 from spanwatch.pipeline.otlp.records import RecordBuilder, hex_id
 from spanwatch.pipeline.otlp.selection import EVERYTHING, Selection
 
-_MAX_CACHED_BYTES = 120
 _RECORDS_AT_ONCE = 64
-"""One span that must be read whole has the others among so many read whole too."""
+"""One span that is odd, or is no plain span, has the others among so many read the slower way too."""
 _FEWEST_AT_ONCE = 3
 _OUTLINE_FIELDS = (1, 2, 4, 6, 7, 8, 16)
 
@@ -37,7 +35,7 @@ def decode_protobuf(body: bytes, signal: Signal | None = None, selection: Select
     try:
         for group in _parts(body, (0, len(body)), allowance)[0]:
             resources, scopes = _parts(body, group, allowance)
-            resource = _attributes(views.parse_resource(_joined(body, resources)).attributes)
+            resource = attributes_of(views.parse_resource(_joined(body, resources)).attributes)
             for scope in scopes:
                 names, records = _parts(body, scope, allowance)
                 library = views.parse_scope(_joined(body, names)).name[:MAX_SCOPE_NAME]
@@ -70,7 +68,12 @@ def _parts(body: bytes, within: Range, allowance: Iterator[int]) -> tuple[list[R
     for _ in allowance:
         if position >= limit:
             return first, second
-        tag, start, end = _field_at(body, position)
+        if body[position] == 0x12 and position + 2 < limit and body[position + 1] > 0x7F >= body[position + 2]:
+            # Nearly every field is a record whose length takes two bytes.
+            tag, start = 0x12, position + 3
+            end = start + (body[position + 1] & 0x7F) + (body[position + 2] << 7)
+        else:
+            tag, start, end = _field_at(body, position)
         if end > limit:
             raise DecodeError(f"not OTLP protobuf, or cut off: the field at byte {position} runs past the end")
         if tag == 0x12:
@@ -107,11 +110,11 @@ def _joined(body: bytes, ranges: list[Range]) -> bytes:
 def _add(
     batch: Batch, records: list[bytes], signal: Signal | None, resource: Attributes, library: str, selection: Selection
 ) -> None:
-    are_plain = selection.are_plain if signal != "logs" and len(records) >= _FEWEST_AT_ONCE else None
-    if are_plain and (spans := plain_spans(records, resource, library, are_plain)):
-        batch.spans += spans
-        return
-    for record in records:
+    at_once = signal != "logs" and len(records) >= _FEWEST_AT_ONCE and spans_in(records, resource, library, selection)
+    for record, span in zip(records, at_once or [None] * len(records), strict=True):
+        if span is not None:
+            batch.spans.append(span)
+            continue
         try:
             if len(record) > MAX_RECORD_BYTES:
                 if signal != "logs" and (outline := _outline(record, resource)):
@@ -154,41 +157,9 @@ def _is_span(record: bytes) -> bool:
         return False
 
 
-def _attributes(pairs: Sequence[bytes]) -> Attributes:
-    return dict([_cached_pair(raw) if len(raw) <= _MAX_CACHED_BYTES else _pair(raw) for raw in pairs[:MAX_ATTRIBUTES]])
-
-
 def _keys(span: Any) -> Sequence[str]:
     keys: Sequence[str] = views.parse_columns(span.SerializeToString()).attributes.key
     return keys
-
-
-def _pair(raw: bytes) -> tuple[str, Any]:
-    pair = views.parse_pair(raw)
-    return pair.key, _value(pair.value)
-
-
-# Short attributes, such as the name of a model, mostly repeat from span to span.
-_cached_pair = lru_cache(maxsize=10_000)(_pair)
-
-
-def _value(value: Any, depth: int = 0) -> Any:
-    if text := value.string_value:
-        return text.decode("utf-8", "replace")
-    match kind := value.WhichOneof("value"):
-        case "string_value":
-            return ""
-        case "int_value" | "bool_value" | "bytes_value":
-            return getattr(value, kind)
-        case "double_value":
-            return value.double_value if isfinite(value.double_value) else None
-        case "array_value" | "kvlist_value" if depth >= MAX_DEPTH:
-            raise DecodeError(f"a value is nested more than {MAX_DEPTH} levels deep")
-        case "array_value":
-            return [_value(item, depth + 1) for item in value.array_value.values]
-        case "kvlist_value":
-            return {pair.key: _value(pair.value, depth + 1) for pair in value.kvlist_value.values}
-    return None
 
 
 def _first_link(links: Sequence[bytes]) -> tuple[bytes, bytes] | None:
@@ -199,4 +170,4 @@ def _first_link(links: Sequence[bytes]) -> tuple[bytes, bytes] | None:
     return link.trace_id, link.span_id
 
 
-_build = RecordBuilder(hex_id, _attributes, _keys, _value, _first_link)
+_build = RecordBuilder(hex_id, attributes_of, _keys, value_of, _first_link)

@@ -1,49 +1,140 @@
-"""Read many outgoing calls at once, without their attributes, where they only link their children to their ancestors.
+"""Read many spans at once, a field at a time. Those that are only links are read without their attributes.
 
 Protobuf merges messages that follow one another. Spans that are joined and parsed as one, with every field declared as
-repeated, therefore give a list for each field.
+repeated, therefore give a list for each field. Where a span may have a field any number of times, a mark that follows
+each span shows whose items are whose.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Iterator, Sequence
+from itertools import islice, repeat
+from typing import Any
 
 from google.protobuf.message import DecodeError as ProtobufError
 
 from spanwatch.pipeline.otlp import protobuf_views as views
-from spanwatch.pipeline.otlp.model import Attributes, Span
+from spanwatch.pipeline.otlp.model import Attributes, DecodeError, Span
+from spanwatch.pipeline.otlp.protobuf_values import values_of
 from spanwatch.pipeline.otlp.records import REMOTE_PARENT
+from spanwatch.pipeline.otlp.selection import LONG_HISTORY, Selection
 
 _OUTGOING = frozenset({3, 4})
 """The kinds client and producer."""
 _MAX_BYTES = 1 << 20
+_MARK_KEY = "\0end of span"
+_MARK = _MARK_KEY.encode()
+_END_OF_SPAN = views.Columns(
+    parent_span_id=[_MARK],
+    attributes={"key": [_MARK_KEY], "value": [b""]},
+    events=[_MARK],
+    links=[_MARK],
+    status=[_MARK],
+).SerializeToString()
 
 
-def plain_spans(
-    records: Sequence[bytes], resource: Attributes, library: str, are_plain: Callable[[str, Set[str], Set[str]], bool]
-) -> list[Span] | None:
-    """None unless every record is such a call. Whatever is odd or invalid is left to be read one by one."""
+class _Irregular(Exception):
+    """The lists do not line up, or a span is odd or invalid."""
+
+
+def spans_in(
+    records: Sequence[bytes], resource: Attributes, library: str, selection: Selection
+) -> Sequence[Span | None] | None:
+    """None, for one record or for all, stands for what must be read one by one."""
     if sum(map(len, records)) > _MAX_BYTES:
         return None
     try:
-        found = views.parse_columns(b"".join(records))
-    except ProtobufError:
+        return _spans(_END_OF_SPAN.join([*records, b""]), len(records), resource, library, selection)
+    except (_Irregular, DecodeError, ProtobufError):
         return None
-    columns = found.trace_id, found.span_id, found.parent_span_id, found.start, found.end, found.kind
-    if any(len(column) != len(records) for column in columns) or not _OUTGOING.issuperset(found.kind):
-        return None
-    if found.events or any(flags & REMOTE_PARENT == REMOTE_PARENT for flags in set(found.flags)):
-        return None
-    if not are_plain(library, set(found.attributes.key), set(found.name)):
-        return None
-    traces, spans, parents = _hex(found.trace_id[:], 16), _hex(found.span_id[:], 8), _hex(found.parent_span_id[:], 8)
-    if not (traces and spans and parents) or 0 in (starts := found.start[:]):
-        return None
-    return [
-        Span(trace, span, parent, "", start / 1e9, (end if end > start else start) / 1e9, resource=resource, plain=True)
-        for trace, span, parent, start, end in zip(traces, spans, parents, starts, found.end[:], strict=True)
-    ]
 
 
-def _hex(ids: list[bytes], size: int) -> list[str] | None:
-    return list(map(bytes.hex, ids)) if set(map(len, ids)) == {size} and bytes(size) not in ids else None
+def _spans(joined: bytes, count: int, resource: Attributes, library: str, selection: Selection) -> list[Span | None]:
+    found = views.parse_columns(joined)
+    events, links = len(found.events) - count, len(found.links) - count
+    if events + links >= count or len(found.attributes.key) > LONG_HISTORY * count:
+        raise _Irregular
+    traces, ids = _hex(_one_each(found.trace_id, count), 16), _hex(_one_each(found.span_id, count), 8)
+    parents = _hex(_at_most_one_each(found.parent_span_id, count), 8, may_lack=True)
+    starts = [nanos / 1e9 for nanos in _one_each(found.start, count)]
+    ends = [nanos / 1e9 for nanos in _one_each(found.end, count)]
+    if 0.0 in starts or any(map(float.__gt__, starts, ends)):
+        starts = [start or end for start, end in zip(starts, ends, strict=True)]
+        ends = list(map(max, starts, ends))
+    names, kinds, keys = _one_each(found.name, count), _each_or_none(found.kind[:], count), found.attributes.key[:]
+    remote = _each_or_none([flags & REMOTE_PARENT == REMOTE_PARENT for flags in found.flags[:]], count, False)
+    are_calls = _OUTGOING.issuperset(kinds) and all(parents) and not (events or any(remote))
+    if are_calls and selection.are_plain and selection.are_plain(library, set(keys) - {_MARK_KEY}, set(names)):
+        return [
+            Span(trace, span, parent, "", start, end, resource=resource, plain=True)
+            for trace, span, parent, start, end in zip(traces, ids, parents, starts, ends, strict=True)
+        ]
+    statuses = [status and views.parse_status(status) for status in _at_most_one_each(found.status, count)]
+    columns = (
+        *(traces, ids, parents, names, starts, ends),
+        _attributes(joined, keys, found.attributes.value[:], count),
+        repeat(resource),
+        repeat(library),
+        [status.code == 2 if status else False for status in statuses],
+        [status.message if status else "" for status in statuses],
+        repeat(()),
+        kinds,
+        remote,
+        _each_or_none(found.dropped_attributes[:], count),
+        _each_or_none(found.dropped_events[:], count),
+    )
+    spans: list[Span | None] = list(map(Span, *columns))
+    for column in (found.events, found.links) if events or links else ():
+        for place, size in enumerate(_sizes(column[:], _MARK, count)):
+            if size:
+                spans[place] = None
+    return spans
+
+
+def _attributes(joined: bytes, keys: list[str], encoded: list[bytes], count: int) -> list[Attributes]:
+    # The lists line up if no pair lacks its key or value, or has one twice. The library would keep only the second.
+    whole = views.parse_attributes(joined)
+    if not len(keys) == len(encoded) == len(whole.pairs) or whole.ByteSize() != len(joined):
+        raise _Irregular
+    if (values := values_of(encoded)) is None:
+        raise _Irregular
+    pairs, found = zip(keys, values, strict=True), []
+    for size in _sizes(keys, _MARK_KEY, count):
+        found.append(dict(islice(pairs, size)))
+        next(pairs)
+    return found
+
+
+def _sizes(column: list[Any], mark: object, count: int) -> Iterator[int]:
+    """How many items each span has."""
+    start = 0
+    try:
+        for _ in range(count):
+            end = column.index(mark, start)
+            yield end - start
+            start = end + 1
+    except ValueError:
+        raise _Irregular from None
+    if start != len(column):
+        raise _Irregular
+
+
+def _one_each(column: Sequence[Any], count: int) -> Sequence[Any]:
+    if len(column) != count:
+        raise _Irregular
+    return column[:]
+
+
+def _each_or_none(column: Sequence[Any], count: int, zero: int = 0) -> Sequence[Any]:
+    """Protobuf leaves out a zero."""
+    return _one_each(column, count) if any(column) else [zero] * count
+
+
+def _at_most_one_each(column: Sequence[bytes], count: int) -> Sequence[bytes]:
+    return _one_each(b"".join(column[:]).split(_MARK)[:-1], count)
+
+
+def _hex(ids: Sequence[bytes], size: int, may_lack: bool = False) -> list[str]:
+    if not set(map(len, ids)) <= {size, 0 if may_lack else size} or bytes(size) in ids:
+        raise _Irregular
+    return list(map(bytes.hex, ids))

@@ -18,9 +18,19 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 _AS_BYTES = ("string_value", "attributes", "links")
 _COLUMNS = """
 name: "columns.proto" package: "opentelemetry.proto.columns" syntax: "proto3"
+dependency: "opentelemetry/proto/common/v1/common.proto"
+message_type {
+  name: "Texts"
+  field { number: 1 name: "texts" label: LABEL_REPEATED type: TYPE_STRING }
+}
 message_type {
   name: "Pairs"
   field { number: 1 name: "key" label: LABEL_REPEATED type: TYPE_STRING }
+  field { number: 2 name: "value" label: LABEL_REPEATED type: TYPE_BYTES }
+}
+message_type {
+  name: "Attributes"
+  field { number: 9 name: "pairs" label: LABEL_REPEATED type: TYPE_MESSAGE type_name: "common.v1.KeyValue" }
 }
 message_type {
   name: "Spans"
@@ -28,15 +38,19 @@ message_type {
   field { number: 2 name: "span_id" label: LABEL_REPEATED type: TYPE_BYTES }
   field { number: 4 name: "parent_span_id" label: LABEL_REPEATED type: TYPE_BYTES }
   field { number: 5 name: "name" label: LABEL_REPEATED type: TYPE_STRING }
-  field { number: 6 name: "kind" label: LABEL_REPEATED type: TYPE_INT32 }
+  field { number: 6 name: "kind" label: LABEL_REPEATED type: TYPE_UINT32 }
   field { number: 7 name: "start" label: LABEL_REPEATED type: TYPE_FIXED64 }
   field { number: 8 name: "end" label: LABEL_REPEATED type: TYPE_FIXED64 }
   field { number: 9 name: "attributes" type: TYPE_MESSAGE type_name: "Pairs" }
+  field { number: 10 name: "dropped_attributes" label: LABEL_REPEATED type: TYPE_UINT32 }
   field { number: 11 name: "events" label: LABEL_REPEATED type: TYPE_BYTES }
+  field { number: 12 name: "dropped_events" label: LABEL_REPEATED type: TYPE_UINT32 }
+  field { number: 13 name: "links" label: LABEL_REPEATED type: TYPE_BYTES }
+  field { number: 15 name: "status" label: LABEL_REPEATED type: TYPE_BYTES }
   field { number: 16 name: "flags" label: LABEL_REPEATED type: TYPE_FIXED32 }
 }
 """
-"""A view of several spans that have been joined, with a list for each field and one of their attributes' keys."""
+"""Views of several spans, or several values, that have been joined. They have a list for each field."""
 
 
 def _redeclared() -> descriptor_pool.DescriptorPool:
@@ -53,15 +67,25 @@ def _redeclared() -> descriptor_pool.DescriptorPool:
     return pool
 
 
+def _class(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"opentelemetry.proto.{name}"))
+
+
 def _parser(name: str) -> Callable[[bytes], Any]:
-    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"opentelemetry.proto.{name}")).FromString
+    parse: Callable[[bytes], Any] = _class(name).FromString
+    return parse
 
 
 _pool = _redeclared()
 parse_pair = _parser("common.v1.KeyValue")
+parse_value = _parser("common.v1.AnyValue")
 parse_scope = _parser("common.v1.InstrumentationScope")
 parse_resource = _parser("resource.v1.Resource")
 parse_span = _parser("trace.v1.Span")
 parse_link = _parser("trace.v1.Span.Link")
+parse_status = _parser("trace.v1.Status")
 parse_log = _parser("logs.v1.LogRecord")
+Columns = _class("columns.Spans")
 parse_columns = _parser("columns.Spans")
+parse_attributes = _parser("columns.Attributes")
+parse_texts = _parser("columns.Texts")
