@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
@@ -15,7 +16,7 @@ from spanwatch.pipeline.assembly.closed import Record
 from spanwatch.pipeline.assembly.fair_queue import FairQueue
 from spanwatch.pipeline.assembly.grouping import Group, divide
 from spanwatch.pipeline.assembly.late_arrivals import Output, RunCloser
-from spanwatch.pipeline.assembly.trace import OpenTrace, note_key
+from spanwatch.pipeline.assembly.trace import OpenTrace, PackedTrace, decode_trace, note_key
 from spanwatch.pipeline.extract.reduced_span import AGENT, NOTE, OUTCOME, PLAIN, TOOL, ReducedSpan
 from spanwatch.rules.model import RuleSet
 from spanwatch.rules.prices import add_costs
@@ -24,6 +25,7 @@ from spanwatch.state.chunked import in_pieces
 from spanwatch_detectors.facts import RunFacts
 
 _LONG_TRACE = 500
+QUIET_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Limits:
     open_traces: int = 100_000
     open_spans: int = 1_000_000
     closed_traces: int = 100_000
+    unpacked_traces: int = 5000
+    """Among more open traces, one is packed when nothing has come for it in `QUIET_SECONDS`."""
 
 
 class _Snapshot(Struct):
@@ -53,6 +57,12 @@ class _Snapshot(Struct):
     ready: list[Output]
     counters: dict[str, int]
     loop_tops: list[closing.SpanName] = field(default_factory=list)
+
+
+class _SavedSnapshot(_Snapshot):
+    """Its traces are decoded one at a time, so that those which are then packed never all take their full room."""
+
+    open: list[msgspec.Raw]  # type: ignore[assignment]
 
 
 class Assembler:
@@ -74,9 +84,10 @@ class Assembler:
         self._clear()
 
     def _clear(self) -> None:
-        self._open: FairQueue[str, OpenTrace] = FairQueue()
+        self._open: FairQueue[str, OpenTrace | PackedTrace] = FairQueue()
         self._open_spans = 0
         self._wakes: list[tuple[float, str]] = []
+        self._to_pack: deque[tuple[float, str]] = deque()
         self._looping: dict[tuple[str, str], None] = {}
         self._closer = RunCloser(self._idle_timeout, self._outcome_window, self._limits.closed_traces)
 
@@ -120,11 +131,14 @@ class Assembler:
                 trace = OpenTrace(trace_id, arrived[0].agent, now)
                 self._open.put(trace_id, trace.owner, trace)
             else:
+                trace = self._unpacked(trace)
                 trace.last_arrival = now
                 self._open.touch(trace_id, trace.owner)
             self._hold(trace, arrived, now)
             if trace.wake is None and (trace.due or reopens or not trace.active or not trace.spans):
                 self._wake(trace, now + self._grace)
+            if trace.wake is None and len(items) > limits.unpacked_traces:
+                self._to_pack.append((now, trace_id))
             if trace.size > limits.spans_with_calls:
                 self._close_early(trace, now, may_prune=True)
             if len(items) > limits.open_traces or self._open_spans > limits.open_spans:
@@ -135,10 +149,11 @@ class Assembler:
         self._announce_loops()
         while wakes and wakes[0][0] <= now:
             wake, trace_id = heapq.heappop(wakes)
-            if (trace := items.get(trace_id)) and trace.wake == wake:
+            if isinstance(trace := items.get(trace_id), OpenTrace) and trace.wake == wake:
                 self._examine(trace, now, final=False)
         while items and (oldest := next(iter(items.values()))).last_arrival + self._idle_timeout <= now:
-            self._examine(oldest, now, final=True)
+            self._examine(self._unpacked(oldest), now, final=True)
+        self._pack_quiet(now)
         self._closer.expire(now)
         return self._take_ready()
 
@@ -146,9 +161,10 @@ class Assembler:
         """Close everything, as at the end of a file."""
         self._announce_loops()
         for trace in list(self._open.items.values()):
-            self._examine(trace, trace.last_arrival + self._grace, final=True)
+            self._examine(self._unpacked(trace), trace.last_arrival + self._grace, final=True)
         self._closer.expire_unmatched(inf)
         self._wakes.clear()
+        self._to_pack.clear()
         return self._take_ready()
 
     def snapshot(self) -> bytes:
@@ -159,7 +175,7 @@ class Assembler:
         closer = self._closer
         whole = _Snapshot(
             formats.ASSEMBLER.number,
-            list(self._open.items.values()),
+            list(self._open.items.values()),  # type: ignore[arg-type]
             dict(closer.closed.records.items.items()),
             closer.closed.by_response,
             [(response, at, spans) for response, (at, spans) in closer.unmatched.items.items()],
@@ -169,17 +185,16 @@ class Assembler:
             closer.counters,
             list(closer.loop_tops),
         )
-        return in_pieces(whole, "open", msgspec.msgpack.encode)
+        return in_pieces(whole, "open", msgspec.msgpack.encode, lambda trace: trace.encoded())
 
     def restore(self, data: bytes) -> None:
         """Rules, timeouts and limits stay as they were constructed."""
-        saved = formats.ASSEMBLER.load(data, msgspec.msgpack.Decoder(_Snapshot).decode)
+        saved, traces = formats.ASSEMBLER.load(data, self._decode)
         self._clear()
-        for trace in saved.open:
+        for trace in traces:
             self._open.put(trace.trace_id, trace.owner, trace)
             self._open_spans += trace.size
-            trace.count_plain()
-        self._wakes = sorted((trace.wake, trace.trace_id) for trace in saved.open if trace.wake is not None)
+        self._wakes = sorted((trace.wake, trace.trace_id) for trace in traces if trace.wake is not None)
         self._looping = dict.fromkeys(saved.looping)
         closer = self._closer
         for trace_id, record in saved.closed.items():
@@ -191,6 +206,25 @@ class Assembler:
         closer.loop_tops = dict.fromkeys(saved.loop_tops)
         closer.ready = saved.ready
         closer.counters |= saved.counters
+
+    def _decode(self, data: bytes) -> tuple[_Snapshot, list[OpenTrace | PackedTrace]]:
+        saved, traces = msgspec.msgpack.decode(data, type=_SavedSnapshot), []
+        for trace in map(decode_trace, saved.open):
+            trace.count_plain()
+            traces.append(trace.packed() if len(saved.open) > self._limits.unpacked_traces else trace)
+        return saved, traces
+
+    def _unpacked(self, trace: OpenTrace | PackedTrace) -> OpenTrace:
+        if isinstance(trace, PackedTrace):
+            trace = self._open.items[trace.trace_id] = trace.unpacked()
+        return trace
+
+    def _pack_quiet(self, now: float) -> None:
+        items, waiting = self._open.items, self._to_pack
+        while waiting and waiting[0][0] + QUIET_SECONDS <= now:
+            arrival, trace_id = waiting.popleft()
+            if isinstance(trace := items.get(trace_id), OpenTrace) and trace.last_arrival == arrival:
+                items[trace_id] = trace.packed()
 
     def _take_ready(self) -> list[Output]:
         ready, self._closer.ready = self._closer.ready, []
@@ -206,6 +240,11 @@ class Assembler:
         loop_tops = self._closer.loop_tops
         for span in spans:
             role = span.role
+            if role is PLAIN and not (span.entry or span.lost or loop_tops or span.span_id in trace.spans):
+                # Most spans may be mere links, which are always held.
+                trace.spans[span.span_id], span.trace_id = span, trace.trace_id
+                trace.plain += 1
+                continue
             held, key = (trace.spans, span.span_id) if role < NOTE else (trace.notes, note_key(span))
             may_end_run = span.entry or (role is AGENT and not span.nested)
             if loop_tops and role is PLAIN and (span.agent, span.name) in loop_tops:
@@ -255,11 +294,11 @@ class Assembler:
         while (by_count := len(self._open.items) > limits.open_traces) or self._open_spans > limits.open_spans:
             count = 1 + len(self._open.items) // 100
             for trace_id in self._open.oldest_of_largest(count, None if by_count else lambda trace: trace.size):
-                self._close_early(self._open.items[trace_id], now, may_prune=not by_count)
+                self._close_early(self._unpacked(self._open.items[trace_id]), now, may_prune=not by_count)
 
     def _announce_loops(self) -> None:
         for trace_id, key in self._looping:
-            if (trace := self._open.items.get(trace_id)) and (news := loops.announce(trace, key)):
+            if (trace := self._open.items.get(trace_id)) and (news := loops.announce(self._unpacked(trace), key)):
                 self._closer.ready.append(news)
         self._looping.clear()
 
@@ -299,8 +338,9 @@ class Assembler:
         self, trace: OpenTrace, now: float, final: bool
     ) -> tuple[list[tuple[Group, bool]], list[Group]]:
         """The groups to close, each with whether it is complete, and the groups that stay open."""
-        closer = self._closer
-        groups = divide(trace.spans) if trace.active else []
+        if not trace.active:
+            return [], []
+        closer, groups = self._closer, divide(trace.spans)
         ended, left = closing.split_ended(groups, trace, inf if final else now, closer.inner_agents, closer.loop_tops)
         finished = [(group, True) for group in ended]
         if not (final and left):

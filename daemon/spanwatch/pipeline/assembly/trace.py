@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import msgspec
+import zstandard
 from msgspec import Struct, field
 
 from spanwatch.pipeline.extract.reduced_span import OUTCOME, PLAIN, ReducedSpan
@@ -10,6 +11,8 @@ from spanwatch.privacy import digest
 from spanwatch_detectors.facts import AgentKey
 
 _encode = msgspec.msgpack.Encoder().encode
+_MAX_PACKED_SPANS = 50
+"""A trace is unpacked whole for each arrival, which would cost too much in a long one."""
 
 
 class OpenTrace(Struct, omit_defaults=True, gc=False):
@@ -45,6 +48,17 @@ class OpenTrace(Struct, omit_defaults=True, gc=False):
     def size(self) -> int:
         return len(self.spans) + len(self.notes)
 
+    def packed(self) -> OpenTrace | PackedTrace:
+        """It stays as it is if it is long, or if a run in it is about to close."""
+        if self.wake is not None or self.size > _MAX_PACKED_SPANS:
+            return self
+        # The compressor's result keeps the memory that the worst case would need, and a copy does not.
+        data = bytes(memoryview(zstandard.compress(_encode(self), 1)))
+        return PackedTrace(self.trace_id, self.owner, self.last_arrival, self.size, data)
+
+    def encoded(self) -> bytes:
+        return _encode(self)
+
     def count_plain(self) -> None:
         self.plain = sum(span.role is PLAIN for span in self.spans.values())
         self.plain_kept = min(self.plain_kept, self.plain)
@@ -65,6 +79,26 @@ class OpenTrace(Struct, omit_defaults=True, gc=False):
         self.count_plain()
         self.plain_kept = self.plain
         return before - len(self.spans)
+
+
+class PackedTrace(Struct, gc=False):
+    """An open trace that only waits for more spans, in a fraction of the memory. It is stored as an `OpenTrace`."""
+
+    trace_id: str
+    owner: AgentKey
+    last_arrival: float
+    size: int
+    data: bytes
+    wake: None = None
+
+    def unpacked(self) -> OpenTrace:
+        return decode_trace(self.encoded())
+
+    def encoded(self) -> bytes:
+        return zstandard.decompress(self.data)
+
+
+decode_trace = msgspec.msgpack.Decoder(OpenTrace).decode
 
 
 def _adds_to_run(span: ReducedSpan) -> bool:
