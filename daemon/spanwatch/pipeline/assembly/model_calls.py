@@ -133,7 +133,8 @@ def timed(models: Sequence[Member], main_agent: str | None) -> tuple[ModelCall, 
         span = member.span
         assert span.model is not None
         sub_agent = member.agent if member.agent != main_agent else None
-        made.append(replace(span.model, seconds=round(max(0.0, span.end - span.start), 6), sub_agent=sub_agent))
+        seconds = round(max(0.0, span.end - span.start) * 1e6) / 1e6  # Rounding to six places is far slower.
+        made.append(replace(span.model, seconds=seconds, sub_agent=sub_agent))
     return tuple(made)
 
 

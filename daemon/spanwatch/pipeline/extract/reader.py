@@ -141,7 +141,7 @@ class SpanReader:
     def _read_spans(self, raws: list[Span]) -> list[ReducedSpan]:
         """Read in passes, with spans of one role together: a processor is much faster when it repeats the same code."""
         readings, in_order = self._identify_all(raws)
-        self._reduce(sorted(readings, key=_ROLE), raws)
+        self._reduce(sorted(readings, key=_ROLE))
         self.unread.note(map(_RAW_AND_REDUCED, readings))
         spans: list[ReducedSpan] = []
         for reading in in_order:
@@ -232,7 +232,7 @@ class SpanReader:
             self.counters["spans_with_dropped_events"] += bool(raw.dropped_events)
         return fields
 
-    def _reduce(self, readings: list[_Reading], raws: list[Span]) -> None:
+    def _reduce(self, readings: list[_Reading]) -> None:
         fill, tool_parents = self._reducer.fill, None
         answering: list[tuple[_Reading, str]] = []
         for reading in readings:
@@ -242,7 +242,7 @@ class SpanReader:
             if not (fields.has_tool_spans or fields.role is TOOL or self._mappings):
                 # A run whose tool spans have content needs no calls recovered from its messages, which is costly.
                 if tool_parents is None:
-                    tools = filter(registry.is_tool_with_content, raws)
+                    tools = filter(registry.is_tool_with_content, (each.raw for each in readings))
                     tool_parents = {tool.parent_id: tool.resource for tool in tools if tool.parent_id}
                 fields.has_tool_spans = tool_parents.get(raw.parent_id) is raw.resource
             try:
@@ -303,8 +303,8 @@ class SpanReader:
 
 
 def _bare_span(raw: Span, agent: AgentKey) -> ReducedSpan:
-    entry = not raw.parent_id or raw.remote_parent or raw.kind in _ENTRY_KINDS
-    span = ReducedSpan(raw.trace_id, raw.end, PLAIN, raw.span_id, raw.parent_id, raw.start, agent, entry=entry)
+    span = ReducedSpan(raw.trace_id, raw.end, PLAIN, raw.span_id, raw.parent_id, raw.start, agent)
+    span.entry = not raw.parent_id or raw.remote_parent or raw.kind in _ENTRY_KINDS
     span.lost = raw.lost
     return span
 

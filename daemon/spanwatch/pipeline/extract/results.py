@@ -18,6 +18,7 @@ MAX_PRINTED_RESULT = 32 * 2**10
 _MAX_DEPTH = 3
 _MAX_KEYS_LENGTH = 2000
 _SHORT_RESULT = 200
+_NESTED = frozenset({dict, list})
 
 _NO_VALUE = r"""(?:|\[\s*\]|\{\s*\}|\(\)|""|''|null|none|nil|undefined)$"""
 _NOTHING = re.compile(f"{_NO_VALUE}|{pattern_for('nothing_found')}")
@@ -29,6 +30,7 @@ _ABOUT_THE_QUERY = re.compile(
     r"|request|^object$|^type$|^kind$|time|score",
     re.I,
 )
+_EMPTY: tuple[object, ...] = ([], {}, [[]])
 _NOT_CONTENT = re.compile(r"error|warning|meta|links|headers", re.I)
 # A key that holds a number or a space is more likely data, such as an id or a name, than a field.
 _FIELD = re.compile(r"(?!.*\d{3})[^\W\d][\w-]{0,39}")
@@ -69,7 +71,7 @@ def _holds_nothing(value: dict[str, Any], depth: int = _MAX_DEPTH) -> bool:
     """Whether an object is an empty collection, with at most some words about the query."""
     found = False
     for key, item in value.items():
-        if item in ([], {}, [[]]):
+        if item in _EMPTY:
             found = found or not _NOT_CONTENT.search(key[:40])
         elif key in _COLLECTIONS and (
             item is None
@@ -77,9 +79,14 @@ def _holds_nothing(value: dict[str, Any], depth: int = _MAX_DEPTH) -> bool:
             or (type(item) is dict and depth and _holds_nothing(item, depth - 1))
         ):
             found = True
-        elif item and (type(item) is list or not _ABOUT_THE_QUERY.search(key[:40])):
+        elif item and (type(item) is list or not _is_about_the_query(key[:40])):
             return False
     return found
+
+
+@lru_cache(maxsize=2048)
+def _is_about_the_query(key: str) -> bool:
+    return _ABOUT_THE_QUERY.search(key) is not None
 
 
 def _add_fields(value: Any, prefix: str, paths: list[str], depth: int) -> None:
@@ -93,7 +100,7 @@ def _add_fields(value: Any, prefix: str, paths: list[str], depth: int) -> None:
     if depth > 1:
         own = len(paths)
         for key, path in fields.items():
-            if type(value[key]) in (dict, list):
+            if type(value[key]) in _NESTED:
                 _add_fields(value[key], path + ".", paths, depth - 1)
         if len(paths) > MAX_RESULT_FIELDS:
             del paths[own:]
