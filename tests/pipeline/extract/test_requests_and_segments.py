@@ -1,13 +1,17 @@
 """What is kept of the user's request, and of the attributes that say where a run took place."""
 
+import json
+
 import msgspec
 import pytest
 
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.segments import MAX_ATTRIBUTES
+from spanwatch.pipeline.otlp.decode import decode
 from spanwatch.pipeline.otlp.model import Batch
 from spanwatch_detectors.features.request_words import sketch_of
-from tests.pipeline.extract.spans import NO_RULES, agent, chat, message, run_of, tool
+from tests.pipeline.extract.spans import NO_RULES, agent, chat, message, run_of, span, tool
+from tests.support.wire import CAPTURES
 
 QUESTION = "Where is the marmalade that I ordered?"
 ASKS = [{"type": "tool_call", "id": "1", "name": "track", "arguments": {}}]
@@ -19,6 +23,28 @@ def test_the_request_is_the_last_thing_that_the_first_call_was_told():
     first = chat(1, ASKS, heard=history, attributes=PROMPT)
     last = chat(5, "Sent.", heard=[*history, message("user", "Observation: the tool failed")], attributes=PROMPT)
     assert run_of(first, tool("track", 3, {}, "ok"), last, agent()).request == sketch_of(QUESTION)
+
+
+@pytest.mark.parametrize("capture", ["openinference-dspy", "openinference-haystack"])
+def test_a_request_is_found_among_an_agents_arguments(capture):
+    lines = (CAPTURES / capture / "traces.otlp.jsonl").read_bytes().splitlines()
+    run = run_of(*(each for line in lines for each in decode(line).spans))
+    assert run.request == sketch_of("Please refund order A-1001.")
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"question": QUESTION, "context": "Our jams are made in small batches."}, QUESTION),
+        ({"kwargs": {"policy": "Be brief.", "ticket": QUESTION, "history": "messages=[]", "limit": 3}}, QUESTION),
+        ({"limit": 3}, ""),
+        ("__REDACTED__", ""),
+    ],
+)
+def test_a_dspy_module_may_name_its_request_freely(given, expected):
+    attributes = {"openinference.span.kind": "CHAIN", "input.value": json.dumps(given)}
+    module = span("root", end=100, attributes=attributes, scope="openinference.instrumentation.dspy")
+    assert run_of(chat(1, "Sent."), module).request == sketch_of(expected)
 
 
 def test_an_observation_is_not_taken_for_a_missing_request():

@@ -96,7 +96,7 @@ def measure(group: Group, notes: Sequence[ReducedSpan], complete: bool, continue
     _add_calls(run, parts, llm_calls, notes, main_agent)
     _add_ending(run, top, parts.agents, own_calls, notes)
     _add_inputs(run, own_calls + parts.agents, main_agent)
-    run.request, run.segments = _request(parts.agents, own_calls), _segments(group)
+    run.request, run.segments = _request(top, parts.agents, own_calls), _segments(group)
     _add_tokens(run, parts.agents)
     _add_labels(run, labels)
     return run
@@ -263,9 +263,12 @@ def _add_inputs(run: RunFacts, members: list[Member], main_agent: str | None) ->
                 run.small_talk = True
 
 
-def _request(agents: list[Member], own_calls: list[Member]) -> bytes | None:
+def _request(top: ReducedSpan | None, agents: list[Member], own_calls: list[Member]) -> bytes | None:
     """Later calls do not count, as some frameworks hand the model its own observations as the user's turn."""
-    return next((member.span.request for member in (*agents[:1], *own_calls[:1]) if member.span.request), None)
+    for member in (*agents[:1], *own_calls[:1]):
+        if member.span.request:
+            return member.span.request
+    return top.request if top and top.role is CHAIN else None
 
 
 def _segments(group: Group) -> tuple[Segment, ...]:

@@ -15,6 +15,7 @@ from spanwatch.pipeline.otlp.model import Span
 
 _AGENTS = ("ReAct", "CodeAct", "RLM")
 _ENDINGS = ("submit", "finish")
+_REQUESTS = ("request", "user_request", "question", "query", "message", "user_input", "prompt", "task")
 _MARKER = re.compile(r"\[\[ ## (\w{1,100}) ## \]\]")
 _WORKINGS = (
     "reasoning",
@@ -41,6 +42,7 @@ def read(span: Span) -> SpanFields:
     elif fields.role is CHAIN and (span.name.startswith(_AGENTS) or not span.parent_id):
         fields.role = AGENT if span.name.startswith(_AGENTS) else CHAIN
         fields.answer = fields.answer or _answer_among(members(output))
+        fields.request = _request_among(members(span.attributes.get("input.value")))
     return fields
 
 
@@ -72,6 +74,13 @@ def _part(part: Any) -> Any:
     if "next_tool_name" in named and named["next_tool_name"] not in _ENDINGS:
         return {"type": "tool_call", "name": named["next_tool_name"]}
     return _answer_among(named) or text
+
+
+def _request_among(arguments: dict[str, Any]) -> str | None:
+    """A signature names its inputs freely. Failing a usual name, the last text is taken."""
+    inputs = members(first(arguments, "input_args", "kwargs")) or arguments
+    texts = {name: value for name, value in inputs.items() if type(value) is str and name not in _WORKINGS}
+    return first(texts, *_REQUESTS) or next(reversed(texts.values()), None)
 
 
 def _answer_among(outputs: dict[str, Any]) -> str | None:

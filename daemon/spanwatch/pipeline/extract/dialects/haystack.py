@@ -69,6 +69,9 @@ def _read_openinference(span: Span) -> SpanFields:
     fields = openinference.read(span)
     if fields.role in (CHAIN, AGENT) and span.name.startswith("Agent.run"):
         fields.role = AGENT
+        given = members(span.attributes.get("input.value")).get("messages")
+        if type(given) is list and given and (last := _message(given[-1]))["role"] == "user":
+            fields.request = last["parts"]
         output = members(span.attributes.get("output.value"))
         if type(history := output.get("messages")) is list:
             _read_account(fields, history)
