@@ -147,20 +147,23 @@ ODD_FIELDS = [{name: value} for name, value in ALL_FIELDS.items()] + [
 ]
 
 
-@pytest.mark.parametrize("places", [{0}, {2, 4}, set(range(5))], ids=["first", "some", "all"])
+@pytest.mark.parametrize("places", [{0}, {2, 4}, set(range(16))], ids=["first", "some", "all"])
 def test_spans_that_are_decoded_together_are_the_same_as_one_by_one(places):
     for odd in ODD_FIELDS:
-        spans = [span(number=2 + n, parent=n, values={"n": n, "text": "é" * n}) for n in range(5)]
+        spans = [span(number=2 + n, parent=n, values={"n": n, "text": "é" * n}) for n in range(16)]
         spans = [each | odd if place in places else each for place, each in enumerate(spans)]
         together, alone = decode(as_protobuf(request(*spans))), [decode(as_protobuf(request(each))) for each in spans]
         assert together.spans == [each for batch in alone for each in batch.spans], odd
         assert together.rejected == sum(batch.rejected for batch in alone)
 
 
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
 def field(number, *parts):
     payload = b"".join(parts)
-    size = len(payload)
-    return bytes([number << 3 | 2, *([size] if size < 128 else [size & 127 | 128, size >> 7])]) + payload
+    return bytes([number << 3 | 2]) + varint(len(payload)) + payload
 
 
 def assert_read_as_the_library_reads(rows):
@@ -198,7 +201,7 @@ ROWS = st.lists(st.lists(st.sampled_from(PARTS), max_size=3), min_size=1, max_si
 
 
 @settings(derandomize=True, deadline=None, max_examples=200, database=None)
-@given(st.lists(st.tuples(ROWS, st.integers(1, 8)), min_size=1, max_size=4))
+@given(st.lists(st.tuples(ROWS, st.integers(1, 20)), min_size=1, max_size=4))
 def test_protobuf_attributes_of_any_make_are_read_as_the_library_reads_them(repeated_rows):
     assert_read_as_the_library_reads([row for row, times in repeated_rows for _ in range(times)])
 

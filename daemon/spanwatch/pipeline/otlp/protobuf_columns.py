@@ -21,7 +21,10 @@ from spanwatch.pipeline.otlp.selection import LONG_HISTORY, Selection
 
 _OUTGOING = frozenset({3, 4})
 """The kinds client and producer."""
-_MAX_BYTES = 1 << 20
+_MAX_MEAN_BYTES = 3000
+"""Columns copy a text more often, so larger spans are read faster one by one."""
+_FEWEST_WHOLE = 16
+"""So are fewer spans, unless they are only links."""
 _MARK_KEY = "\0end of span"
 _MARK = _MARK_KEY.encode()
 _END_OF_SPAN = views.Columns(
@@ -41,7 +44,7 @@ def spans_in(
     records: Sequence[bytes], resource: Attributes, library: str, selection: Selection
 ) -> Sequence[Span | None] | None:
     """None, for one record or for all, stands for what must be read one by one."""
-    if sum(map(len, records)) > _MAX_BYTES:
+    if sum(map(len, records)) > _MAX_MEAN_BYTES * len(records):
         return None
     try:
         return _spans(_END_OF_SPAN.join([*records, b""]), len(records), resource, library, selection)
@@ -51,20 +54,18 @@ def spans_in(
 
 def _spans(joined: bytes, count: int, resource: Attributes, library: str, selection: Selection) -> list[Span | None]:
     found = views.parse_columns(joined)
-    events, links = len(found.events) - count, len(found.links) - count
-    if events + links >= count or len(found.attributes.key) > LONG_HISTORY * count:
+    events, links, keys = len(found.events) - count, len(found.links) - count, found.attributes.key
+    names, kinds = _one_each(found.name, count), _each_or_none(found.kind[:], count)
+    remote = _each_or_none([flags & REMOTE_PARENT == REMOTE_PARENT for flags in found.flags[:]], count, False)
+    parents = _hex(_at_most_one_each(found.parent_span_id, count), 8, may_lack=True)
+    are_calls = _OUTGOING.issuperset(kinds) and all(parents) and not (events or any(remote))
+    plain = are_calls and selection.are_plain and selection.are_plain(library, set(keys[:]) - {_MARK_KEY}, set(names))
+    # A span with an event or a link is read again by itself, which only pays where there are few.
+    if not plain and (count < _FEWEST_WHOLE or events + links > count / 4 or len(keys) > LONG_HISTORY * count):
         raise _Irregular
     traces, ids = _hex(_one_each(found.trace_id, count), 16), _hex(_one_each(found.span_id, count), 8)
-    parents = _hex(_at_most_one_each(found.parent_span_id, count), 8, may_lack=True)
-    starts = [nanos / 1e9 for nanos in _one_each(found.start, count)]
-    ends = [nanos / 1e9 for nanos in _one_each(found.end, count)]
-    if 0.0 in starts or any(map(float.__gt__, starts, ends)):
-        starts = [start or end for start, end in zip(starts, ends, strict=True)]
-        ends = list(map(max, starts, ends))
-    names, kinds, keys = _one_each(found.name, count), _each_or_none(found.kind[:], count), found.attributes.key[:]
-    remote = _each_or_none([flags & REMOTE_PARENT == REMOTE_PARENT for flags in found.flags[:]], count, False)
-    are_calls = _OUTGOING.issuperset(kinds) and all(parents) and not (events or any(remote))
-    if are_calls and selection.are_plain and selection.are_plain(library, set(keys) - {_MARK_KEY}, set(names)):
+    starts, ends = _times(_one_each(found.start, count), _one_each(found.end, count))
+    if plain:
         return [
             Span(trace, span, parent, "", start, end, resource=resource, plain=True)
             for trace, span, parent, start, end in zip(traces, ids, parents, starts, ends, strict=True)
@@ -72,7 +73,7 @@ def _spans(joined: bytes, count: int, resource: Attributes, library: str, select
     statuses = [status and views.parse_status(status) for status in _at_most_one_each(found.status, count)]
     columns = (
         *(traces, ids, parents, names, starts, ends),
-        _attributes(joined, keys, found.attributes.value[:], count),
+        _attributes(joined, keys[:], found.attributes.value[:], count),
         repeat(resource),
         repeat(library),
         [status.code == 2 if status else False for status in statuses],
@@ -89,6 +90,13 @@ def _spans(joined: bytes, count: int, resource: Attributes, library: str, select
             if size:
                 spans[place] = None
     return spans
+
+
+def _times(start_nanos: Sequence[int], end_nanos: Sequence[int]) -> tuple[list[float], list[float]]:
+    if 0 in start_nanos:
+        raise _Irregular
+    starts = [nanos / 1e9 for nanos in start_nanos]
+    return starts, [(end if end > start else start) / 1e9 for start, end in zip(start_nanos, end_nanos, strict=True)]
 
 
 def _attributes(joined: bytes, keys: list[str], encoded: list[bytes], count: int) -> list[Attributes]:
