@@ -6,18 +6,25 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from spanwatch_detectors.arrays import Array, zeros
 
 shared: Callable[[Any], Any] = lru_cache(8192)(lambda value: value)
 """An equal value that was seen lately, or else this one. `sys.intern` would keep a text for ever in Python 3.12."""
 
 
-@lru_cache(16)
-def empty_table(width: int) -> Array:
-    """A row of counts and a row of sums without any run. It cannot be written to."""
-    table = zeros(2, width)
+@lru_cache(64)
+def shared_zeros(*shape: int) -> Array:
+    """They cannot be written to."""
+    table = zeros(*shape)
     table.flags.writeable = False
     return table
+
+
+def empty_table(width: int) -> Array:
+    """A row of counts and a row of sums without any run. It cannot be written to."""
+    return shared_zeros(2, width)
 
 
 def writable(table: Array) -> Array:
@@ -25,4 +32,4 @@ def writable(table: Array) -> Array:
 
 
 def unless_empty(table: Array) -> Array:
-    return table if table.any() else empty_table(table.shape[1])
+    return table if np.count_nonzero(table) else shared_zeros(*table.shape)

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from spanwatch_detectors.api import Signal
 from spanwatch_detectors.stats.baseline import TaskBaseline
-from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.layout import Layout
-from spanwatch_detectors.stats.state import MonitorState
+from spanwatch_detectors.stats.packed_rows import PackedRows
+from spanwatch_detectors.stats.state import MonitorState, TaskRows
 
 _CURRENT_RUNS = 10
 _USUAL_DEVIATIONS = 1.645
@@ -44,7 +44,7 @@ def signal_levels(state: MonitorState, task_type: str, signals: Iterable[str]) -
     if task is None or not rows:
         return []
     task = task.whole()
-    rows = max(rows, [row for row in state.rows if row.task_type == task_type], key=len)
+    rows = max(list(rows), [row for row in state.rows if row.task_type == task_type], key=len)
     means, variance = state.baseline.expected(task).tolist(), state.baseline.variance(layout, *task.learnt).tolist()
     found = []
     for index, baseline, current in _means(state, task, rows, map(layout.index.__getitem__, signals)):
@@ -56,9 +56,12 @@ def signal_levels(state: MonitorState, task_type: str, signals: Iterable[str]) -
 
 
 def _means(
-    state: MonitorState, task: TaskBaseline, rows: list[Row], signals: Iterable[int]
+    state: MonitorState, task: TaskBaseline, rows: TaskRows, signals: Iterable[int]
 ) -> list[tuple[int, float, float | None]]:
-    recent = np.array([row.values for row in rows[-_CURRENT_RUNS:]])
+    if isinstance(rows, PackedRows):
+        recent = rows.latest_values(_CURRENT_RUNS)
+    else:
+        recent = np.array([row.values for row in rows[-_CURRENT_RUNS:]])
     is_seen, width = recent == recent, recent.shape[1]
     seen, sums = is_seen.sum(0).tolist(), np.where(is_seen, recent, 0).sum(0).tolist()
     means, counts = state.baseline.expected(task)[:width].tolist(), task.learnt[0, :width].tolist()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import reduce
 from itertools import count
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from spanwatch_detectors import arrays
 from spanwatch_detectors.facts import RunFacts
-from spanwatch_detectors.features.frequencies import Usual
+from spanwatch_detectors.features.frequencies import NOTHING, Usual
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats import observing, ongoing, onset, redefinition, strata
 from spanwatch_detectors.stats.baseline import Baseline
@@ -31,8 +31,8 @@ from spanwatch_detectors.stats.topics import Topic
 class Monitor(MonitorState):
     """The change detection of one stream of runs: it learns what is normal, and opens and closes shifts.
 
-    Of what it inherits, only `shifts`, `layout` and `close` are for use outside this package. It is stored with
-    `arrays.encode`, and needs `adapt` once it is decoded.
+    Of what it inherits, only `shifts`, `layout`, `close` and `pack` are for use outside this package. It is stored
+    with `arrays.encode`, and needs `adapt` once it is decoded.
     """
 
     @classmethod
@@ -90,10 +90,13 @@ class Monitor(MonitorState):
     def learn_copy(self, run: Observation) -> None:
         """Queue a run to be learnt by one of them, against which it has been measured again."""
         observing.learn_copy(self, run)
+        self.pack(run.task_type)
 
     def observe(self, run: Observation, groups: Sequence[RuleGroup], budget: float) -> MonitorResult:
         """Test a run, and queue it to be learnt. `budget` is the false pages a year that each group may cause."""
-        return observing.observe(self, run, groups, budget)
+        result = observing.observe(self, run, groups, budget)
+        self.pack(run.task_type)
+        return result
 
     def check_limits(self, run: Observation, groups: Sequence[RuleGroup]) -> MonitorResult:
         """Hold a run that is not tested to the fixed limits alone."""
@@ -235,7 +238,13 @@ class Monitor(MonitorState):
         return self.base_threshold if math.isfinite(self.base_threshold) else None
 
     def usual(self, detector: str, task_type: str, topic: int | None) -> Usual:
-        return self.baseline.usual(detector, task_type, topic)
+        return self.usuals(task_type, topic)(detector)
+
+    def usuals(self, task_type: str, topic: int | None) -> Callable[[str], Usual]:
+        """`usual` for each detector, with the stratum looked up once."""
+        agent, task = self.baseline.traits, self.baseline.find(task_type, topic)
+        traits, specimens = (task.traits, task.specimens) if task else ({}, {})
+        return lambda name: Usual(agent.get(name, NOTHING), traits.get(name, NOTHING), specimens.get(name))
 
     def topics(self) -> list[Topic]:
         return self.baseline.topics.known

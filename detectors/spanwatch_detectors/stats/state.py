@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Set
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
@@ -18,6 +19,7 @@ from spanwatch_detectors.stats.definitions import Definition
 from spanwatch_detectors.stats.effect_size import EffectSize, Row, effect_size
 from spanwatch_detectors.stats.fingerprint import Fingerprint
 from spanwatch_detectors.stats.layout import Layout
+from spanwatch_detectors.stats.packed_rows import PackedRows
 from spanwatch_detectors.stats.pending import PendingQueue
 from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
 from spanwatch_detectors.stats.sampling import Conversations, Traffic
@@ -25,6 +27,14 @@ from spanwatch_detectors.stats.seasons import Seasons
 from spanwatch_detectors.stats.segments import Segments
 from spanwatch_detectors.stats.shift import ALL_RUNS, Shift, Subset
 from spanwatch_detectors.stats.static_thresholds import Window
+
+MAX_UNPACKED_TASK_TYPES = 32
+"""A stream with more task types packs each between its runs, which halves their memory and costs some speed."""
+
+if TYPE_CHECKING:
+    TaskRows = list[Row] | PackedRows
+else:
+    TaskRows = list[Row]
 
 
 class GroupTests(Struct):
@@ -38,8 +48,8 @@ class GroupTests(Struct):
 
     def within(self, task_type: str) -> list[Cusum]:
         """The tests of a task type and of its topics."""
-        own = self.by_task.get(task_type)
-        return [*filter(None, [own]), *self.by_topic.get(task_type, {}).values()]
+        own = [self.by_task[task_type]] if task_type in self.by_task else []
+        return [*own, *self.by_topic[task_type].values()] if task_type in self.by_topic else own
 
     def all(self, task_type: str | None = None) -> list[Cusum]:
         """With a task type, those of other task types are left out."""
@@ -64,7 +74,7 @@ class MonitorState(Struct, dict=True):
     traffic: Traffic = field(default_factory=Traffic)
     conversations: Conversations = field(default_factory=Conversations)
     rows: list[Row] = field(default_factory=list)
-    task_rows: dict[str, list[Row]] = field(default_factory=dict)
+    task_rows: dict[str, TaskRows] = field(default_factory=dict)
     deploy_rows: dict[str, list[Row]] = field(default_factory=dict)
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
     tests: dict[str, GroupTests] = field(default_factory=dict)
@@ -81,6 +91,10 @@ class MonitorState(Struct, dict=True):
     seasons: Seasons = field(default_factory=Seasons)
     creep: Creep = field(default_factory=Creep)
     segments: Segments = field(default_factory=Segments)
+
+    def __post_init__(self) -> None:
+        # Each monitor shrinks as soon as it is decoded, or restoring would need the memory of them all unpacked.
+        self.pack()
 
     @cached_property
     def layout(self) -> Layout:
@@ -99,13 +113,15 @@ class MonitorState(Struct, dict=True):
         return [*tables, self.baseline.drift.misfit] if self.baseline.drift else tables
 
     def all_rows(self) -> Iterable[Row]:
-        """Each row once, although several lists may hold it."""
+        """Each row once, although several lists may hold it. Packed ones are unpacked, so that they can be changed."""
+        self.task_rows = {name: list(rows) for name, rows in self.task_rows.items()}
         lists = [self.rows, *self.task_rows.values(), *self.deploy_rows.values()]
         lists += [record.rows for record in self.segments.known.values()]
         return {id(row): row for rows in lists for row in rows}.values()
 
     def share(self) -> None:
         """Drop the copies that decoding has made of common values."""
+        self.columns = self.layout.columns
         tallies = list(self.baseline.traits.values())
         for task in self.baseline.strata():
             task.learnt = task.learnt if task.runs else unless_empty(task.learnt)
@@ -115,18 +131,34 @@ class MonitorState(Struct, dict=True):
             tally.counts, tally.sums, tally.entered = map(_with_shared_keys, (tally.counts, tally.sums, tally.entered))
         for sample in self.pending.queue:
             sample.traits = {detector: _with_shared_keys(shown) for detector, shown in sample.traits.items()}
-        for row in self.all_rows():
+        for row in self.rows if self.is_packed else self.all_rows():
             row.task_type, row.segments = shared(row.task_type), shared(row.segments)
+        self.pack()
+
+    @property
+    def is_packed(self) -> bool:
+        return len(self.baseline.tasks) > MAX_UNPACKED_TASK_TYPES
+
+    def pack(self, task_type: str | None = None) -> None:
+        """In a stream with many task types, compress what only their runs need, of one task type or of all."""
+        if not self.is_packed:
+            return
+        for name in self.task_rows if task_type is None else [task_type]:
+            if isinstance(rows := self.task_rows.get(name), list):
+                self.task_rows[name] = PackedRows(rows)
+            for tests in self.tests.values():
+                for cusum in tests.within(name):
+                    cusum.pack()
 
     def keep(self, row: Row) -> None:
-        p = active()
-        lists = [(self.rows, p.agent_rows), (self.task_rows.setdefault(row.task_type, []), p.task_rows)]
+        p, own = active(), self.task_rows.setdefault(row.task_type, [])
+        _append(self.rows, row, p.agent_rows)
         if row.deploy:
-            lists.append((self.deploy_rows.setdefault(row.deploy, []), p.agent_rows))
-        for rows, most in lists:
-            rows.append(row)
-            if len(rows) > most:
-                del rows[0]
+            _append(self.deploy_rows.setdefault(row.deploy, []), row, p.agent_rows)
+        if isinstance(own, PackedRows):
+            self.task_rows[row.task_type] = own.with_row(row, p.task_rows)
+        else:
+            _append(own, row, p.task_rows)
 
     def size(
         self, group: RuleGroup, subset: Subset, runs: int, signal: int, up: bool, is_onset: bool = False
@@ -193,6 +225,12 @@ class MonitorState(Struct, dict=True):
                 fingerprint.mean_residual[:] = 0
         for tests in self.tests.values():
             tests.clear(layout.mask(detectors)[layout.scored], task_type)
+
+
+def _append(rows: list[Row], row: Row, most: int) -> None:
+    rows.append(row)
+    if len(rows) > most:
+        del rows[0]
 
 
 def _with_shared_keys(values: dict[str, float]) -> dict[str, float]:

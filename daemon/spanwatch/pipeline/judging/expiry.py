@@ -87,6 +87,8 @@ def _evict_idle(judge: AgentJudge, uptime: float, at: float) -> None:
         learned.forget_task_type(name)
     state.usage.evict(uptime - EVICT_SECONDS)
     for stream, monitor in list(learned.monitors.items()):
+        # A shift or a command may have unpacked task types that have not run since.
+        monitor.pack()
         is_main = stream == Stream(baseline_version=learned.rollouts.incumbent)
         if not is_main and not monitor.shifts and at - (monitor.last_run_at or at) > EVICT_SECONDS:
             del learned.monitors[stream]

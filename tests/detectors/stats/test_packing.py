@@ -1,0 +1,50 @@
+"""A stream with many task types holds them compressed, which must change nothing but its memory."""
+
+import doctest
+import gc
+import tracemalloc
+
+from spanwatch.pipeline.judging.inputs import Accept, Reset
+from spanwatch_detectors import packing
+from spanwatch_detectors.features.request_words import sketch_of
+from spanwatch_detectors.stats import state
+from tests.support.judging import AGENT, HOUR, STORM, World, changed, more_tokens, only, sometimes
+
+ASKED = changed(request=sketch_of("where is my parcel")), sometimes(0.3, changed(request=sketch_of("refund the order")))
+
+
+def eventful():
+    world = World().play(120, *ASKED).restart()
+    world.play(25, *ASKED, only("refund", more_tokens(4))).send(Accept(agent=AGENT))
+    world.play(25, *ASKED, STORM).restart(after=HOUR).play(10, *ASKED).send(Reset(agent=AGENT, task_type="faq"))
+    world.play(10, *ASKED)
+    return world.events, world.view, world.judge.agents(), world.judge.snapshot()
+
+
+def test_the_example_holds():
+    failed, attempted = doctest.testmod(packing)
+    assert attempted and not failed
+
+
+def test_packing_changes_no_alert_no_view_and_no_stored_byte(monkeypatch):
+    plain = eventful()
+    assert len(plain[0]) >= 3
+    monkeypatch.setattr(state, "MAX_UNPACKED_TASK_TYPES", 0)
+    assert eventful() == plain
+
+
+def test_packed_task_types_take_less_memory_from_the_moment_that_they_are_restored(monkeypatch):
+    world = World(task_types=[f"task {number}" for number in range(12)]).play(400)
+
+    def restored_bytes():
+        tracemalloc.start()
+        try:
+            world.restart()
+            gc.collect()
+            return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
+    plain = restored_bytes()
+    monkeypatch.setattr(state, "MAX_UNPACKED_TASK_TYPES", 0)
+    assert (plain - restored_bytes()) / len(world.task_types) > 8000
