@@ -167,7 +167,7 @@ class ModelUse(Struct, omit_defaults=True, gc=False):
     @property
     def model(self) -> str | None:
         """The best name that is known for the model."""
-        return self.disclosed or self.requested or self.resolved
+        return _best_name(self.requested, self.resolved)
 
     @property
     def disclosed(self) -> str | None:
@@ -191,6 +191,11 @@ def _disclosed(requested: str | None, resolved: str | None) -> str | None:
         return None
     is_echo = resolved.rpartition("/")[2] == (requested or "").rpartition("/")[2]
     return None if is_echo and not _PINNED.search(resolved) else resolved
+
+
+@lru_cache(1024)
+def _best_name(requested: str | None, resolved: str | None) -> str | None:
+    return _disclosed(requested, resolved) or requested or resolved
 
 
 class Admission(Struct, omit_defaults=True, gc=False):
@@ -342,8 +347,11 @@ class RunFacts(Struct, tag="run", kw_only=True, omit_defaults=True, gc=False):
     @property
     def unpriced_models(self) -> list[str]:
         """The models that used tokens and have no known price."""
-        unpriced = (use for use in self.models if use.cost is None and (use.input_tokens or use.output_tokens))
-        return list(dict.fromkeys(use.model or "unknown" for use in unpriced))
+        unpriced: dict[str, None] = {}
+        for use in self.models:
+            if use.cost is None and (use.input_tokens or use.output_tokens):
+                unpriced[use.model or "unknown"] = None
+        return list(unpriced)
 
     @property
     def tool_errors(self) -> int:

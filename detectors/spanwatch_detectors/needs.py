@@ -74,6 +74,8 @@ def _no_model_answered(run: RunFacts) -> bool:
 
 def _resolved_model(run: RunFacts) -> bool | None:
     """The id of a model that is seldom called, such as a guardrail's, says nothing about the alias in main use."""
+    if len(run.models) == 1 and run.models[0].disclosed:
+        return True
     disclosed = {use.requested for use in run.models if use.disclosed}
     if not disclosed:
         return None if _no_model_answered(run) else False
@@ -99,8 +101,13 @@ def _any_answered_call_has(fact: str) -> Callable[[RunFacts], bool | None]:
 
 
 def _result_fields(run: RunFacts) -> bool | None:
-    results = [call.result_fields for call in run.calls if call.empty is False and call.error is None]
-    return any(results) if results else None
+    found = None
+    for call in run.calls:
+        if call.empty is False and call.error is None:
+            if call.result_fields:
+                return True
+            found = False
+    return found
 
 
 CARRIED: dict[Need, Callable[[RunFacts], bool | None]] = {

@@ -98,6 +98,10 @@ def _built_in(name: str) -> Detector:
     return detector
 
 
+def is_built_in(detector: Detector) -> bool:
+    return detector.name in BUILT_IN and detector is _built_in(detector.name)
+
+
 def replaced_by_plugins() -> set[str]:
     return {name for name in GIVE_WAY if detectors()[name] is not _built_in(name)}
 

@@ -11,6 +11,7 @@ from spanwatch_detectors.features.blame import listed
 from spanwatch_detectors.features.frequencies import Tally, Usual
 from spanwatch_detectors.needs import Need
 from spanwatch_detectors.parameters import active
+from spanwatch_detectors.sharing import shared
 
 MAX_SHAPES_PER_RUN = 16
 MAX_SHAPES_READ = 50
@@ -22,7 +23,7 @@ def traits(run: RunFacts) -> dict[str, float]:
     shown: dict[str, float] = {}
     for call in run.calls:
         if call.result_fields is not None and call.error is None and len(shown) < 2 * MAX_SHAPES_PER_RUN:
-            shown[call.scope] = shown[f"{call.scope}{_APART}{call.result_fields}"] = 0.0
+            shown[call.scope] = shown[shared(f"{call.scope}{_APART}{call.result_fields}")] = 0.0
     return shown
 
 

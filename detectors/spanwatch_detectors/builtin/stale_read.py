@@ -35,8 +35,8 @@ def _read_backs(run: RunFacts) -> list[tuple[ToolCall, bool]]:
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None]:
     if not run.calls or run.calls[0].arguments is None:
         return (None,)
-    # A read-back repeats an earlier read.
-    repeats = len({call.arguments for call in run.calls}) < len(run.calls)
+    # A stale read repeats an earlier result.
+    repeats = len({call.result for call in run.calls}) < len(run.calls)
     return (repeats and any(stale for _, stale in _read_backs(run)),)
 
 

@@ -45,7 +45,11 @@ def _worst_loop(run: RunFacts, with_errors: bool) -> tuple[str, int]:
 
 
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None]:
-    return (_worst_loop(run, with_errors=False)[1] >= LOOP_REPEATS if run.calls_known else None,)
+    if not run.calls_known:
+        return (None,)
+    # In most runs no result comes often enough.
+    repeats = len(run.calls) - len({call.result for call in run.calls})
+    return (repeats >= LOOP_REPEATS - 1 and _worst_loop(run, with_errors=False)[1] >= LOOP_REPEATS,)
 
 
 def explain(signal: Signal, rose: bool, examples: Examples) -> Explanation:

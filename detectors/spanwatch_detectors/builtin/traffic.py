@@ -42,7 +42,7 @@ class Volume(Struct):
         self.latest = 0
 
     def hour_to(self, slot: int) -> int:
-        return sum([self.slots.get(slot - back, 0) for back in range(_HOUR)])
+        return sum(filter(None, map(self.slots.get, range(slot, slot - _HOUR, -1))))
 
     def advance(self, slot: int) -> None:
         first = next(iter(self.slots), slot)

@@ -99,6 +99,8 @@ def _models_used(state: Traps, run: RunFacts) -> dict[str, str]:
 
 
 def _model_change(state: Traps, run: RunFacts) -> list[Alarm]:
+    if len(run.models) == 1 and run.models[0].resolved in state.models:
+        return []
     used = _models_used(state, run)
     new = [model for model in used if model not in state.models]
     if not new:

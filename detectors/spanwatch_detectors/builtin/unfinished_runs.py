@@ -19,6 +19,8 @@ from spanwatch_detectors.parameters import active
 _KEY = "unfinished"
 _MINUTE = 60
 _MAX_MINUTES = 480
+_SPARE_MINUTES = 30
+"""Old minutes are dropped this many at a time, as finding the oldest means reading them all."""
 _MAX_WINDOW = 120
 
 
@@ -48,6 +50,10 @@ class Endings(Struct):
     until: float = 0.0
     usual: float = 0.0
 
+    def latest(self) -> list[tuple[int, Count]]:
+        """The minutes that count, in order."""
+        return sorted(self.minutes.items())[-_MAX_MINUTES:]
+
     def rewind(self, now: float) -> None:
         self.minutes = {minute: count for minute, count in self.minutes.items() if minute * _MINUTE <= now}
 
@@ -64,11 +70,11 @@ class UnfinishedRuns:
         over: list[Alarm] = []
         if state.since is not None and event.ended > state.until:
             # The fault is over, and must count neither as normal nor as evidence of the next one.
-            minutes = state.minutes = {each: count for each, count in minutes.items() if each < state.since}
+            minutes = state.minutes = {each: count for each, count in state.latest() if each < state.since}
             state.since, over = None, [Alarm(key=_KEY, text="", at=event.ended, until=event.ended)]
         if (count := minutes.get(minute)) is None:
-            if len(minutes) >= _MAX_MINUTES:
-                del minutes[min(minutes)]
+            if len(minutes) >= _MAX_MINUTES + _SPARE_MINUTES:
+                minutes = state.minutes = dict(state.latest())
             count = minutes[minute] = Count()
         count.runs += 1
         if event.complete or event.cancelled:
@@ -79,7 +85,7 @@ class UnfinishedRuns:
 
 def _judge(state: Endings, run: RunFacts, minute: int) -> Sequence[Alarm]:
     # Later minutes are left out, as their unfinished runs have yet to arrive.
-    past = [(each, state.minutes[each]) for each in sorted(state.minutes, reverse=True) if each <= minute]
+    past = [(each, count) for each, count in reversed(state.latest()) if each <= minute]
     is_new = state.since is None
     if state.since is None:
         if (found := _rise(past)) is None:

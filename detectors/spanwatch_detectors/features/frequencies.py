@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from spanwatch_detectors.features.nearest import Specimens
 from spanwatch_detectors.parameters import active
+from spanwatch_detectors.sharing import shared
 
 MAX_TRAITS = 1000
 MAX_NEWCOMERS = 200
@@ -69,8 +70,10 @@ class Tally(Struct, omit_defaults=True):
         self.runs += 1
         counts, sums = self.counts, self.sums
         for trait, value in traits.items():
-            if (count := counts.get(trait)) is None and self.runs > active().warm_up_runs:
-                self.entered[trait] = self.runs - 1
+            if (count := counts.get(trait)) is None:
+                trait = shared(trait)
+                if self.runs > active().warm_up_runs:
+                    self.entered[trait] = self.runs - 1
             counts[trait] = (count or 0.0) + 1.0
             if value:
                 sums[trait] = sums.get(trait, 0.0) + value

@@ -11,6 +11,7 @@ new model moves away from it in whatever direction, with nothing to learn first.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
@@ -51,14 +52,14 @@ class Specimens(Struct, array_like=True, gc=False):
         own = _padded(bits)
         if self._place_of(own) >= 0:
             return 0.0
-        distances = self._distances(own)
+        distances = _distances(bytes(self.kept), own)
         return float(distances[distances.argmin()])
 
     def least_amount(self, bits: bytes, slack: float) -> float | None:
         """The least amount among the nearest specimen and all that are at most `slack` farther."""
         if not self.kept:
             return None
-        distances = self._distances(_padded(bits))
+        distances = _distances(bytes(self.kept), _padded(bits))
         amounts = self.amounts[distances <= distances[distances.argmin()] + slack]
         return float(amounts[amounts.argmin()])
 
@@ -74,18 +75,21 @@ class Specimens(Struct, array_like=True, gc=False):
             self.kept[place * WIDTH : (place + 1) * WIDTH] = own
             self.amounts[place] = specimen.amount
 
-    def _distances(self, own: bytes) -> Array:
-        others, copies = np.frombuffer(self.kept, _WORD), np.frombuffer(own * len(self.amounts), _WORD)
-        apart, either = np.bitwise_count(others ^ copies), np.bitwise_count(others | copies)
-        distances: Array = (apart[::2] + apart[1::2]) / np.maximum(either[::2] + either[1::2], 1)
-        return distances
-
     def _place_of(self, own: bytes) -> int:
         """The index of a specimen, which is negative if it is not kept."""
         start = self.kept.find(own)
         while start > 0 and start % WIDTH:
             start = self.kept.find(own, start + 1)
         return start // WIDTH
+
+
+@lru_cache(1)
+def _distances(kept: bytes, own: bytes) -> Array:
+    """Two detectors describe a run by its answer, so the second mostly asks what the first did."""
+    others, copies = np.frombuffer(kept, _WORD), np.frombuffer(own * (len(kept) // WIDTH), _WORD)
+    apart, either = np.bitwise_count(others ^ copies), np.bitwise_count(others | copies)
+    distances: Array = (apart[::2] + apart[1::2]) / np.maximum(either[::2] + either[1::2], 1)
+    return distances
 
 
 def _padded(bits: bytes) -> bytes:

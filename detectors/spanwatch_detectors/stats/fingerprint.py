@@ -39,15 +39,16 @@ class Fingerprint(Struct, dict=True):
         """How far a run lies along the direction, in standard deviations. The run then joins the moving mean."""
         p, squares = active(), self.mean_residual * self.mean_residual
         shrunk = self.mean_residual * squares / (squares + p.fingerprint_noise)
-        direction = self._whitening @ shrunk
+        direction = self._whitening.dot(shrunk)
+        excess_ridge = p.fingerprint_ridge - p.fingerprint_variance_ridge
         # This is the variance along the direction, by an identity that spares a second product with the covariance.
-        variance = float(direction @ (shrunk - (p.fingerprint_ridge - p.fingerprint_variance_ridge) * direction))
+        variance = float(direction.dot(shrunk)) - excess_ridge * float(direction.dot(direction))
         residuals = np.minimum(np.maximum(residuals, -p.feature_max_residual), p.feature_max_residual)
         self.mean_residual += p.fingerprint_rate * (residuals - self.mean_residual)
         self.batch.append(residuals)
         if len(self.batch) >= min(p.covariance_batch, self.runs):
             self._update_covariance()
-        return float(direction @ residuals) / variance**0.5 if variance > 1e-12 else 0.0
+        return float(direction.dot(residuals)) / variance**0.5 if variance > 1e-12 else 0.0
 
     def strongest(self, most: int) -> list[tuple[int, bool]]:
         """The features that have moved most, and whether upwards."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from spanwatch_detectors.api import Direction, Signal
-from spanwatch_detectors.arrays import FLOAT, Array
+from spanwatch_detectors.arrays import FLOAT, HALF, Array
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.definitions import Definition
 from spanwatch_detectors.stats.scores import Score, min_deviation, priority, shapes
@@ -157,7 +157,7 @@ class Layout:
         residuals = (levels - means[self.levels]) / deviation
         spreads = np.minimum(residuals * residuals, active().max_squared_residual) * variance
         scores = np.tanh(np.concatenate((values, residuals))[self._sources] * self._slopes + self._intercepts)
-        return np.concatenate((values, levels, spreads, features, scores * 0.5 + 0.5))
+        return np.concatenate((values, levels, spreads, features, scores * HALF + HALF))
 
     def move(self, table: Array, step: Array) -> None:
         """Shift counts and sums as if each run's logged levels had been higher by their part of `step`."""

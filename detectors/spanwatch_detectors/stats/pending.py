@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.arrays import Array
+from spanwatch_detectors.arrays import ZERO, Array
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.sharing import empty_table, unless_empty, writable
 from spanwatch_detectors.stats.baseline import Baseline, PendingSample
@@ -80,7 +80,7 @@ class PendingQueue(Struct):
 def as_table(columns: Array) -> Array:
     """A run's columns as a row of counts, which are 0 where it has no value, and a row of sums."""
     seen = columns == columns
-    return np.array((seen, np.where(seen, columns, 0)), columns.dtype)
+    return np.array((seen, np.where(seen, columns, ZERO)), columns.dtype)
 
 
 def sample_of(baseline: Baseline, run: Observation, columns: Array, is_copy: bool) -> PendingSample:

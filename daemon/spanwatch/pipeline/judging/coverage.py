@@ -21,7 +21,8 @@ _RUN_NEEDS = tuple(
 def note_run(learned: LearnedState, plan: Plan, run: RunFacts) -> None:
     lacking = learned.lacking
     for need, is_carried, by_majority in _RUN_NEEDS:
-        if (has := is_carried(run)) is not None:
+        has = is_carried(run)
+        if has is not None and not (has and lacking.get(need) == 0):
             lacking[need] = _vote(lacking.get(need), has) if by_majority else _streak(lacking.get(need), has)
     for attribute in plan.needed_attributes:
         _note_attribute(lacking, attribute.key, attribute.of(run) is not None)

@@ -64,6 +64,7 @@ def _judge_run(judge: AgentJudge, run: RunFacts) -> None:
         history.note_swap(learned, swap, run.ended, deploys.describe(swap))
     history.keep_run(state, run)
     run_sentinels.observe(judge, run, deploy)
+    run_sentinels.show_uncovered(judge, run)
     if not run.trap:
         _compare(judge, run, deploy)
         time_limits.observe_run(judge, run)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Struct
 
+from spanwatch.pipeline.judging.plug_ins import guarded
 from spanwatch.pipeline.judging.variants import CACHED_TASK_TYPES, Variant, Variants
 from spanwatch.rules.base import SEVERITIES, matches
 from spanwatch.rules.model import Maintenance, Rule, RuleSet
@@ -18,7 +19,7 @@ from spanwatch_detectors.api import Options, OutcomeDetector, Properties, Sentin
 from spanwatch_detectors.attributes import Attribute
 from spanwatch_detectors.facts import AgentKey
 from spanwatch_detectors.needs import Need
-from spanwatch_detectors.registry import Detector, attributes_of, properties_of, sentinel_of
+from spanwatch_detectors.registry import Detector, attributes_of, is_built_in, properties_of, sentinel_of
 from spanwatch_detectors.stats import FixedLimits, GroupedRule, Layout, RuleGroup
 
 # A stream's channel says what it carries. The name of a score follows its prefix.
@@ -35,11 +36,15 @@ class DetectorSet:
         self.properties = {name: properties_of(detector) for name, detector in detectors.items()}
         self.order = {name: place for place, name in enumerate(detectors)}
         """Causes come before their symptoms."""
-        self.of_runs = {name: each for name, each in detectors.items() if isinstance(each, ShiftDetector)}
+        self.of_runs = {name: guarded(each) for name, each in detectors.items() if isinstance(each, ShiftDetector)}
         self.of_outcomes = {name: each for name, each in detectors.items() if isinstance(each, OutcomeDetector)}
         self.traits_by_task = tuple(name for name, each in self.of_runs.items() if each.traits_by_task)
-        signals = [signal for each in self.of_runs.values() for signal in each.signals]
-        self.share_signals = [(place, signal) for place, signal in enumerate(signals) if signal.unit == "share"]
+        signals = [(signal, each) for each in self.of_runs.values() for signal in each.signals]
+        self.unchecked_shares = [
+            (place, signal)
+            for place, (signal, owner) in enumerate(signals)
+            if signal.unit == "share" and not is_built_in(owner)
+        ]
         self._layouts = {
             RUNS: Layout({name: each.signals for name, each in self.of_runs.items()}),
             VERDICTS: Layout({name: each.signals for name, each in self.of_outcomes.items()}),
@@ -109,6 +114,7 @@ class Plan:
     time_rules: list[TimeRule] = field(default_factory=list)
     sentinel_rules: list[SentinelRule] = field(default_factory=list)
     lower_is_better: list[str] = field(default_factory=list)
+    _sentinels_by_task: dict[str, tuple[SentinelRule, ...]] = field(default_factory=dict)
 
     @cached_property
     def needed_attributes(self) -> list[Attribute]:
@@ -129,8 +135,16 @@ class Plan:
         enabled = (form for form in forms if form.enabled)
         return max(enabled, key=lambda form: SEVERITIES.index(form.severity), default=self.rules[name])
 
-    def sentinel_for(self, bound: SentinelRule, task_type: str) -> SentinelRule:
-        """A sentinel has one state for all task types, and takes each run under that run's form of its rule."""
+    def sentinels_for(self, task_type: str) -> tuple[SentinelRule, ...]:
+        """The sentinels that take a task type's runs. Each has one state for all, but may have a form for each."""
+        if (found := self._sentinels_by_task.get(task_type)) is None:
+            if len(self._sentinels_by_task) >= CACHED_TASK_TYPES:
+                self._sentinels_by_task.clear()
+            covering = (bound for bound in self.sentinel_rules if bound.covers(task_type))
+            found = self._sentinels_by_task[task_type] = tuple(self._form(bound, task_type) for bound in covering)
+        return found
+
+    def _form(self, bound: SentinelRule, task_type: str) -> SentinelRule:
         rule = self.variants.of(bound.rule.name, task_type)
         if rule is bound.rule:
             return bound
@@ -154,6 +168,7 @@ class Plan:
         # The plain baseline always learns, so that a rule added later starts with one.
         self.run_groups, self.outcome_groups = {PLAIN: []}, {}
         self.limited, self.time_rules, self.sentinel_rules, self.lower_is_better = set(), [], [], []
+        self._sentinels_by_task.clear()
         for rule in self.rules.values():
             detector = self.detectors.by_name[rule.detector]
             if isinstance(detector, OutcomeDetector | ShiftDetector):
@@ -162,7 +177,7 @@ class Plan:
             if sentinel := sentinel_of(detector):
                 options = Options(rule.max_repeats, rule.policy.compiled() if rule.policy else None, self.options.cost)
                 properties, key = self.detectors.properties[rule.detector], f"{rule.detector} {rule.name}"
-                covers = lru_cache(CACHED_TASK_TYPES)(partial(self.variants.covers, rule.name))
+                covers = partial(self.variants.covers, rule.name)
                 self.sentinel_rules.append(SentinelRule(rule, sentinel, properties, options, covers, key))
         # A shadow rule pages nobody, and must not raise the thresholds of those that do.
         paging = sum(len(groups) for key, groups in self.run_groups.items() if not key.shadow)

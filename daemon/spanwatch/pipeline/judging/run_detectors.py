@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -14,12 +14,11 @@ from spanwatch_detectors.api import ShiftDetector
 from spanwatch_detectors.arrays import Array
 from spanwatch_detectors.facts import RunFacts
 from spanwatch_detectors.features.frequencies import UNKNOWN
-from spanwatch_detectors.features.nearest import WIDTH, Specimen
+from spanwatch_detectors.features.nearest import Specimen
 from spanwatch_detectors.sharing import shared
 from spanwatch_detectors.stats import Monitor, Observation
 
 T = TypeVar("T")
-_LARGEST_AMOUNT = 1e30
 
 
 def without_tools(run: RunFacts, exempt: tuple[str, ...]) -> RunFacts:
@@ -43,12 +42,6 @@ def checked(value: object, kind: type[T]) -> T:
     return msgspec.convert(msgspec.to_builtins(value), kind)
 
 
-def _storable(specimen: Specimen) -> Specimen:
-    if not abs(specimen.amount) < _LARGEST_AMOUNT:
-        raise ValueError(f"a specimen's amount is {specimen.amount}")
-    return Specimen(bytes(specimen.bits[:WIDTH]), float(specimen.amount))
-
-
 def main_value(detector: ShiftDetector, run: RunFacts, monitor: Monitor, failures: dict[str, str]) -> float | None:
     """The run's value of the detector's first signal, for a threshold, which needs no other."""
     if detector.name in failures:
@@ -58,7 +51,7 @@ def main_value(detector: ShiftDetector, run: RunFacts, monitor: Monitor, failure
         if detector.traits or detector.specimen:
             usual = monitor.usual(detector.name, run.task_type, monitor.recall(run).topic)
         if detector.traits:
-            usual.own = detector.traits(run) or {}
+            usual.own = detector.traits(run)
         value = detector.measure(run, usual)[0]
         return None if value is None else float(value)
     except Exception as error:
@@ -87,25 +80,22 @@ def measure(
     layout = detectors.layout(RUNS)
     features = layout.no_features.copy()
     values: list[float | None] = []
-    traits: dict[str, dict[str, float]] = {}
+    traits: dict[str, Any] = {}
     specimens: dict[str, Specimen] = {}
+    usual_for, is_whole_task = monitor.usuals(run.task_type, topic), run.is_whole_task
     for name, detector in detectors.of_runs.items():
-        if name not in failures and only in (None, name):
+        if name not in failures and (only is None or only == name):
             try:
-                usual = monitor.usual(name, run.task_type, topic) if detector.traits or detector.specimen else UNKNOWN
+                usual = usual_for(name) if detector.traits or detector.specimen else UNKNOWN
                 if detector.traits:
-                    shown = usual.own = {
-                        shared(str(key)): float(value) for key, value in (detector.traits(run) or {}).items()
-                    }
+                    shown = usual.own = detector.traits(run)
                 own = detector.measure(run, usual)
-                if len(own) != len(detector.signals):
-                    raise ValueError(f"{len(own)} values for {len(detector.signals)} signals")
-                if detector.traits and (shown or run.is_whole_task):
+                if detector.traits and (shown or is_whole_task):
                     traits[name] = shown
                 if detector.features and (found := detector.features(run)) is not None:
                     features[layout.feature_slices[name]] = found
                 if detector.specimen and (specimen := detector.specimen(run)) is not None:
-                    specimens[name] = _storable(specimen)
+                    specimens[name] = specimen
                 values += own
                 continue
             except Exception as error:
@@ -136,13 +126,12 @@ def _checked_vector(detectors: DetectorSet, values: list[float | None], failures
             if not (value is None or (isinstance(value, int | float) and abs(value) < 1e300)):
                 failures[layout.owners[place]], values[place] = "gave a value that is not a usable number", None
         vector = layout.vector(values)
-    numbers = vector.tolist()
-    for place, signal in detectors.share_signals:
+    for place, signal in detectors.unchecked_shares:
         # The margin allows for rounding. An unknown value is NaN here, and passes.
-        if abs(numbers[place] - 0.5) > 0.5 + 1e-6:
+        if abs(vector.item(place) - 0.5) > 0.5 + 1e-6:
             # The value is still used, as a count that is usually 0 pages rightly, and must not be stopped by its fault.
             failures[unit_error_key(layout.owners[place])] = (
-                f"the signal {signal.name!r} gave {numbers[place]:g}, but a share lies between 0 and 1; "
+                f"the signal {signal.name!r} gave {vector.item(place):g}, but a share lies between 0 and 1; "
                 'declare its unit, such as unit="" for a count'
             )
     return vector

@@ -47,30 +47,39 @@ def drop_unstorable(state: AgentState) -> None:
 
 def observe(judge: AgentJudge, event: RunFacts | OpenRun | LateOutcome, deploy: str | None = None) -> None:
     state = judge.state
-    for bound in judge.plan.sentinel_rules:
-        if bound.rule.detector in state.failures:
-            continue
-        if not isinstance(event, OpenRun):
-            bound = judge.plan.sentinel_for(bound, event.task_type)
+    for bound in _taking(judge, event):
         rule = bound.rule
+        if rule.detector in state.failures:
+            continue
         try:
             seen = event
-            if isinstance(event, OpenRun):
-                # Its task type has not arrived, so only rules for every task type apply.
-                if not (rule.enabled and rule.match.is_for_every_task_type) or matches(event.tool, rule.exempt_tools):
-                    continue
-            elif not bound.covers(event.task_type):
-                if bound.properties.on_uncovered_run and isinstance(event, RunFacts):
-                    bound.properties.on_uncovered_run(state_of(state, bound), event, bound.options)
-                continue
-            elif isinstance(event, RunFacts):
+            if isinstance(event, RunFacts):
                 state.last_run_uptime[rule.name] = state.last_input_uptime
                 state.downtime.pop(rule.name, None)
-                seen = without_tools(event, rule.exempt_tools)
+                seen = without_tools(event, rule.exempt_tools) if rule.exempt_tools else event
             if alarms := bound.sentinel.observe(state_of(state, bound), seen, bound.options):
                 _apply(judge, bound, [checked(alarm, Alarm) for alarm in alarms], deploy, event)
         except Exception as error:
             state.failures[rule.detector] = failure(error)
+
+
+def _taking(judge: AgentJudge, event: RunFacts | OpenRun | LateOutcome) -> Sequence[SentinelRule]:
+    if not isinstance(event, OpenRun):
+        return judge.plan.sentinels_for(event.task_type)
+    # Its task type has not arrived, so only rules for every task type apply.
+    general = (each for each in judge.plan.sentinel_rules if each.rule.match.is_for_every_task_type)
+    return [each for each in general if each.rule.enabled and not matches(event.tool, each.rule.exempt_tools)]
+
+
+def show_uncovered(judge: AgentJudge, run: RunFacts) -> None:
+    """Give the run, for context, to the sentinels that ask for those which their rules do not cover."""
+    state, plan = judge.state, judge.plan
+    covering = plan.sentinels_for(run.task_type)
+    for bound in plan.sentinel_rules if len(covering) < len(plan.sentinel_rules) else ():
+        show = bound.properties.on_uncovered_run
+        if show and bound.rule.detector not in state.failures and all(each.key != bound.key for each in covering):
+            with _disabled_on_error(state, bound):
+                show(state_of(state, bound), run, bound.options)
 
 
 def check_idle(judge: AgentJudge, uptime: float, at: float) -> None:
@@ -79,9 +88,11 @@ def check_idle(judge: AgentJudge, uptime: float, at: float) -> None:
         rule, on_idle = bound.rule, bound.properties.on_idle
         if on_idle is None or rule.name not in state.last_run_uptime or rule.detector in state.failures:
             continue
-        idle = Idle(uptime - state.last_run_uptime[rule.name], max(state.downtime.get(rule.name, 0.0), 0.0))
+        if (seconds := uptime - state.last_run_uptime[rule.name]) < rule.for_:
+            continue
+        idle = Idle(seconds, max(state.downtime.get(rule.name, 0.0), 0.0))
         waiting = (event for *_, event in state.waiting if isinstance(event, RunFacts))
-        if idle.seconds < rule.for_ or any(bound.covers(run.task_type) for run in waiting):
+        if any(bound.covers(run.task_type) for run in waiting):
             continue
         alarms = []
         with _disabled_on_error(state, bound):

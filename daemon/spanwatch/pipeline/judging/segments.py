@@ -14,8 +14,10 @@ MODEL, VERSION = "model", "service.version"
 
 def segments_of(run: RunFacts) -> tuple[Segment, ...]:
     # A call that fails names no model that answered, so its alias alone would seem to be at fault.
-    model = next((use.model for use in run.models if use.resolved or not run.llm_errors), None)
-    return run.segments + _deployed(model, run.version)
+    for use in run.models:
+        if use.resolved or not run.llm_errors:
+            return run.segments + _deployed(use.model, run.version)
+    return run.segments + _deployed(None, run.version)
 
 
 def keys_of(run: RunFacts) -> tuple[int, ...]:

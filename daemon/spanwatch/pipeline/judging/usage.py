@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import TypeVar
 
 from msgspec import Struct, field
@@ -77,7 +78,7 @@ class Usage(Struct, omit_defaults=True):
             tool.calls += 1
             tool.durations.add(call.seconds, TOOL_BOUNDS)
             if call.error:
-                _bump(tool.errors, call.error.value)
+                _bump(tool.errors, call.error)
         # Tokens come from the totals, since some libraries report them only on the agent's span.
         for use in run.models:
             model = _entry(self.models, use.model or "", ModelUsage, uptime, counters)
@@ -97,9 +98,9 @@ class Usage(Struct, omit_defaults=True):
             model = _entry(self.models, each.model or "", ModelUsage, uptime, counters)
             model.durations.add(each.seconds, MODEL_BOUNDS)
             if each.finish:
-                _bump(model.finishes, each.finish.value)
+                _bump(model.finishes, each.finish)
             if each.error:
-                _bump(model.errors, each.error.value)
+                _bump(model.errors, each.error)
 
     def evict(self, unused_since: float) -> None:
         self.tools = {name: tool for name, tool in self.tools.items() if tool.last_used_uptime >= unused_since}
@@ -116,5 +117,5 @@ def _entry(entries: dict[str, _Used], name: str, kind: type[_Used], uptime: floa
     return entry
 
 
-def _bump(counts: dict[str, int], key: str) -> None:
-    counts[key] = counts.get(key, 0) + 1
+def _bump(counts: dict[str, int], key: StrEnum) -> None:
+    counts[str(key)] = counts.get(key, 0) + 1
