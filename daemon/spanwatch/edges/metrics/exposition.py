@@ -7,7 +7,7 @@ fleet that takes most of a scrape, so here each series is written a column at a 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from prometheus_client.utils import floatToGoString
@@ -45,18 +45,21 @@ class Scrape:
         self._histograms[series][labels] = values
 
     def text(self, is_openmetrics: bool) -> str:
-        """The text lacks the line that ends OpenMetrics. This touches no other state, so any thread may call it."""
-        parts: list[str] = []
+        return "".join(self.pieces(is_openmetrics))
+
+    def pieces(self, is_openmetrics: bool) -> Iterator[str]:
+        """The text, without the line that ends OpenMetrics. This touches no other state, so any thread may take it."""
         for series, values in self._values.items():
             if values:
-                parts += _header(series, is_openmetrics), _lines(series.name, series.labels, values)
+                yield _header(series, is_openmetrics)
+                yield _lines(series.name, series.labels, values)
         for series, by_names in self._further.items():
-            parts.append(_header(series, is_openmetrics))
+            yield _header(series, is_openmetrics)
             for names, values in by_names.items():
-                parts.append(_lines(series.name, series.labels + names, values))
+                yield _lines(series.name, series.labels + names, values)
         for series, histograms in self._histograms.items():
-            parts += _header(series, is_openmetrics), _histogram_lines(series, histograms)
-        return "".join(parts)
+            yield _header(series, is_openmetrics)
+            yield _histogram_lines(series, histograms)
 
 
 def _header(series: Series, is_openmetrics: bool) -> str:
