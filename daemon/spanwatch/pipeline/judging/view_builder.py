@@ -27,7 +27,8 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
     plotted = _plotted(state, blind)
     tasks, topics = [], _topics(main) if main and detailed else {}
     for name, record in state.tasks.items():
-        levels, means = list[Level](), list[Means]()
+        levels: list[Level] = []
+        means: list[Means] = []
         for channel, monitor, signals in plotted if has_levels(name) else ():
             if detailed:
                 levels += [as_level(channel, level) for level in monitor.levels(name, signals)]
