@@ -7,8 +7,8 @@ fleet that takes most of a scrape, so here each series is written a column at a 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import msgspec
 from prometheus_client.utils import floatToGoString
@@ -84,8 +84,9 @@ def _histogram_lines(series: Series, histograms: Mapping[Labels, Sequence[float]
     return _filled(template, len(histograms))
 
 
-def _label_columns(names: Labels, rows: Collection[Labels]) -> dict[str, Sequence[str]]:
-    return {name: _escaped(list(map(itemgetter(place), rows))) for place, name in enumerate(names)}
+def _label_columns(names: Labels, rows: Iterable[Labels]) -> dict[str, Sequence[str]]:
+    texts = list(chain.from_iterable(rows))
+    return {name: _escaped(texts[place :: len(names)]) for place, name in enumerate(names)}
 
 
 def _escaped(texts: Sequence[str]) -> Sequence[str]:
