@@ -37,3 +37,23 @@ def test_kafkas_settings_are_checked_once_nothing_may_be_missing(monkeypatch):
     assert "Kafka's are not checked" in preflight(allow_missing=True)[-1]
     with pytest.raises(UserError, match="SPANWATCH_KAFKA_SASL_USERNAME"):
         preflight(allow_missing=False)
+
+
+@pytest.mark.parametrize("missing", ["{env: STILL_TO_COME}", "{file: still-to-come}"])
+@pytest.mark.parametrize(
+    ("second", "fault"),
+    [
+        ("name: first, slack: {url: {env: GOOD}}", "the name 'first' is taken"),
+        ("name: slack, slack: {url: {env: GOOD}}", "the name 'slack' is taken"),
+        ("name: second, slack: {url: {env: BAD}}", ":4: url: "),
+    ],
+)
+def test_a_missing_secret_hides_no_fault_in_another_receiver(monkeypatch, tmp_path, missing, second, fault):
+    file = tmp_path / "receivers.yaml"
+    file.write_text(f"version: 1\nreceivers:\n- {{name: first, slack: {{url: {missing}}}}}\n- {{{second}}}\n")
+    monkeypatch.setenv("SPANWATCH_RECEIVERS", str(file))
+    monkeypatch.setenv("SPANWATCH_SLACK_WEBHOOK_URL_FILE", str(tmp_path / "also-to-come"))
+    monkeypatch.setenv("GOOD", "http://127.0.0.1:9/hook")
+    monkeypatch.setenv("BAD", "no address")
+    with pytest.raises(UserError, match=fault):
+        preflight(allow_missing=True)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from spanwatch.edges.ingest.certificate import Certificate
 from spanwatch.edges.ingest.settings import IngestSettings
 from spanwatch.edges.metrics.caps import MetricsSettings
-from spanwatch.edges.notify.config import SecretSource
+from spanwatch.edges.notify.config import VariableMissing
 from spanwatch.edges.notify.links import Links
-from spanwatch.edges.notify.receivers import ReceiversFile, load_receivers
+from spanwatch.edges.notify.receivers import load_receivers
 from spanwatch.edges.notify.settings import NotifySettings
 from spanwatch.edges.web.access import Access
 from spanwatch.edges.web.settings import WebSettings
 from spanwatch.errors import UserError
 from spanwatch.formatting import counted
 from spanwatch.logs import LogSettings
-from spanwatch.rules.document import Document
 from spanwatch.rules.loader import load_rules
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.wiring import uses_kafka
@@ -28,7 +27,7 @@ from spanwatch.settings import CoreSettings, load_settings
 def preflight(allow_missing: bool) -> list[str]:
     """Return a line on each part, or raise a `UserError` with the faults of all parts.
 
-    With `allow_missing`, a part is checked only up to the first file or secret that does not exist.
+    With `allow_missing`, a part or a receiver is checked only up to the first file or secret that does not exist.
     """
     parts: dict[str, Callable[[], str]] = {
         "rules": _rules,
@@ -41,8 +40,7 @@ def preflight(allow_missing: bool) -> list[str]:
         try:
             lines.append(f"{name}: {check()}")
         except UserError as error:
-            # Where a single file is mounted and its source is missing, Kubernetes puts a folder.
-            if allow_missing and isinstance(error.__context__, FileNotFoundError | IsADirectoryError):
+            if allow_missing and _is_missing(error):
                 lines.append(f"{name}: not fully checked: {error}")
             else:
                 faults.append(str(error))
@@ -51,20 +49,32 @@ def preflight(allow_missing: bool) -> list[str]:
     return lines
 
 
+def _is_missing(error: UserError) -> bool:
+    # Where a single file is mounted and its source is missing, Kubernetes puts a folder.
+    return isinstance(error, VariableMissing) or isinstance(error.__context__, FileNotFoundError | IsADirectoryError)
+
+
 def _rules() -> str:
     return f"valid, {counted(len(load_rules(load_settings(CoreSettings).rules).enabled), 'rule')} in force"
 
 
 def _receivers(allow_missing: bool) -> str:
-    settings = load_settings(NotifySettings)
-    # The file comes first, so that no missing secret can hide a mistake in it.
-    file = Document.read(settings.receivers).validate(ReceiversFile) if settings.receivers else None
-    entries = (file.receivers or ()) if file else ()
-    sources = [value for entry in entries for _, value in entry.configs[0] if isinstance(value, SecretSource)]
-    unset = [source.env for source in sources if source.env and source.env not in os.environ]
-    if unset and allow_missing:
-        return f"not fully checked: {', '.join(unset)} not set"
-    return ", ".join(receiver.name for receiver in load_receivers(settings, Links.of(settings))) or "none"
+    """One receiver's missing secret must not hide a mistake in another."""
+    settings, missing = load_settings(NotifySettings), []
+
+    @contextmanager
+    def noting_what_is_missing() -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            if not (allow_missing and _is_missing(error)):
+                raise
+            missing.append(f"{error.variable} not set" if isinstance(error, VariableMissing) else str(error))
+
+    receivers = load_receivers(settings, Links.of(settings), noting_what_is_missing)
+    if missing:
+        return f"not fully checked: {'; '.join(missing)}"
+    return ", ".join(receiver.name for receiver in receivers) or "none"
 
 
 def _ports() -> str:

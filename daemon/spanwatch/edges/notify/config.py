@@ -51,6 +51,14 @@ MinSeconds = Annotated[Seconds, Field(ge=0, le=MAX_MIN_DURATION), WITH_UNIT]
 MinDuration = Annotated[Duration, Field(le=MAX_MIN_DURATION), Variable(type=MinSeconds)]
 
 
+class VariableMissing(UserError):
+    """The variable of a secret does not exist. In Kubernetes its Secret may be still to come."""
+
+    def __init__(self, message: str, variable: str | None) -> None:
+        super().__init__(message)
+        self.variable = variable
+
+
 class SecretSource(Strict):
     """The place of a secret, which a receivers file names in place of the value."""
 
@@ -68,7 +76,8 @@ class SecretSource(Strict):
         if self.file is not None:
             return Secret(origin, folder / self.file)
         if not (value := os.environ.get(self.env or "")):
-            raise UserError(f"{origin}: the environment variable that it names is not set")
+            message = f"{origin}: the environment variable that it names is not set"
+            raise VariableMissing(message, self.env) if value is None else UserError(message)
         return Secret(origin, value)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
@@ -63,25 +64,37 @@ class ReceiversFile(Strict):
     receivers: tuple[ReceiverEntry, ...] | None = None
 
 
-def load_receivers(settings: NotifySettings, links: Links) -> list[Receiver]:
-    """Raises `UserError` for a wrong setting or secret, so that it stops the start and not the first page."""
-    receivers = [receiver for config in NOTIFIERS if (receiver := _from_environment(config, settings, links))]
+def load_receivers(
+    settings: NotifySettings, links: Links, guard: Callable[[], AbstractContextManager[object]] = nullcontext
+) -> list[Receiver]:
+    """Raises `UserError` for a wrong setting or secret, so that it stops the start and not the first page.
+
+    Each receiver is built within `guard`, and is left out if that swallows its error.
+    """
+    receivers, names = [], set()
+    for kind in NOTIFIERS:
+        if any(getattr(settings, _enabling_setting(kind) + suffix, None) for suffix in ("", "_file")):
+            names.add(kind.kind)
+            with guard():
+                receivers.append(_from_environment(kind, settings, links))
     if settings.receivers is None:
         return receivers
     document = Document.read(settings.receivers)
     entries: tuple[_Routing, ...] = document.validate(ReceiversFile).receivers or ()
     for index, entry in enumerate(entries):
-        if any(receiver.name == entry.name for receiver in receivers):
+        if entry.name in names:
             message = f"the name {entry.name!r} is taken, in this file or by a receiver from the environment"
             raise DocumentError(document.problem(("receivers", index, "name"), message))
-        [config] = entry.configs
-        secrets = {
-            key: source.locate(document.problem(("receivers", index, config.kind, key), key), settings.receivers.parent)
-            for key, source in config
-            if isinstance(source, SecretSource)
-        }
-        min_severity = entry.min_severity or config.default_min_severity
-        receivers.append(Receiver(entry.name, _build(config, secrets, links), min_severity, entry.match))
+        names.add(entry.name)
+        [config], folder = entry.configs, settings.receivers.parent
+        with guard():
+            secrets = {
+                key: source.locate(document.problem(("receivers", index, config.kind, key), key), folder)
+                for key, source in config
+                if isinstance(source, SecretSource)
+            }
+            min_severity = entry.min_severity or config.default_min_severity
+            receivers.append(Receiver(entry.name, _build(config, secrets, links), min_severity, entry.match))
     return receivers
 
 
@@ -100,11 +113,9 @@ def _build(config: NotifierConfig, secrets: Mapping[str, Secret], links: Links) 
     return config.build(secrets, links)
 
 
-def _from_environment(config: type[NotifierConfig], settings: NotifySettings, links: Links) -> Receiver | None:
+def _from_environment(config: type[NotifierConfig], settings: NotifySettings, links: Links) -> Receiver:
     """Write the variables as the receivers file would hold them, and validate them with the same model."""
-    values, names, enabling = settings.model_dump(), setting_names(config), _enabling_setting(config)
-    if not (values[enabling] or values.get(f"{enabling}_file")):
-        return None
+    values, names = settings.model_dump(), setting_names(config)
     entry, secrets = {}, {}
     for key, name in names.items():
         if f"{name}_file" not in values:
