@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,6 +20,8 @@ MAX_PARTS = 256
 _TEXT_PARTS = (None, "text", "output_text", "input_text", "refusal")
 _SILENT_PARTS = ("reasoning", "thinking", "redacted_thinking", "mcp_list_tools")
 _PRINTED_ITEM = re.compile(r"Response[A-Za-z]{1,40}(Call|Item)\(")
+_LONG_HISTORY = 4000
+_MODELS_TURN = ('{"role": "assistant"', '{"role":"assistant"')
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -239,10 +242,10 @@ class MessageReader:
 
 
 def split_history(raw: Any) -> Sequence[Any]:
-    """The messages sent to a model, each still unparsed: history is long, and only its ends are read."""
+    """The messages sent to a model, each still unparsed. Only a history's ends are read, so its middle may be gone."""
     if type(raw) is str and raw[:1] == "[":
         try:
-            return _split_list(raw)
+            return (len(raw) > _LONG_HISTORY and _without_middle(raw)) or _split_list(raw)
         except (ValueError, RecursionError):
             return ()
     value = parsed(raw)
@@ -253,6 +256,19 @@ def split_history(raw: Any) -> Sequence[Any]:
     if type(value) is list and len(value) == 1 and type(batch := value[0]) is list and batch and type(batch[0]) is dict:
         return batch
     return value if type(value) is list else ()
+
+
+def _without_middle(history: str) -> list[msgspec.Raw] | None:
+    """Skip what lies between the model's first and last turn, which earlier calls have already shown.
+
+    No text holds these marks, as its quotes are escaped. If one is in a nested object, the brackets do not match.
+    """
+    for mark in _MODELS_TURN:
+        if (last := history.rfind(mark)) > 0:
+            with suppress(ValueError):
+                opening = history[: history.find(mark)]
+                return _split_list(f"{opening}0]")[:-1] + _split_list(f"[{history[last:]}")
+    return None
 
 
 def _add_text(message: Message, text: str) -> None:
