@@ -20,7 +20,7 @@ def add_records(request: schema.Request, batch: Batch, selection: Selection = EV
             library = records.scope.name[:MAX_SCOPE_NAME] if records.scope else ""
             for span in records.spans:
                 try:
-                    batch.spans.append(_build.span(span, resource, library, selection))
+                    batch.spans.append(_build.span(span, resource, library, selection, span))
                 except DecodeError as error:
                     batch.reject(str(error))
             for record in records.log_records:

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 from google.protobuf.message import DecodeError as ProtobufError
 
 from spanwatch.pipeline.otlp import protobuf_views as views
 from spanwatch.pipeline.otlp.limits import MAX_RECORD_BYTES, MAX_RECORDS, MAX_SCOPE_NAME
 from spanwatch.pipeline.otlp.model import Attributes, Batch, DecodeError, Signal, Span, TooLarge
-from spanwatch.pipeline.otlp.protobuf_columns import spans_in
+from spanwatch.pipeline.otlp.protobuf_columns import Range, spans_in
 from spanwatch.pipeline.otlp.protobuf_values import attributes_of, value_of
 from spanwatch.pipeline.otlp.records import RecordBuilder, hex_id
 from spanwatch.pipeline.otlp.selection import EVERYTHING, Selection
@@ -24,8 +23,6 @@ _RECORDS_AT_ONCE = 64
 """One span that is odd, or is no plain span, has the others among so many read the slower way too."""
 _FEWEST_AT_ONCE = 3
 _OUTLINE_FIELDS = (1, 2, 4, 6, 7, 8, 16)
-
-Range = tuple[int, int]
 
 
 def decode_protobuf(body: bytes, signal: Signal | None = None, selection: Selection = EVERYTHING) -> Batch:
@@ -40,8 +37,7 @@ def decode_protobuf(body: bytes, signal: Signal | None = None, selection: Select
                 names, records = _parts(body, scope, allowance)
                 library = views.parse_scope(_joined(body, names)).name[:MAX_SCOPE_NAME]
                 for first in range(0, len(records), _RECORDS_AT_ONCE):
-                    some = [body[start:end] for start, end in records[first : first + _RECORDS_AT_ONCE]]
-                    _add(batch, some, signal, resource, library, selection)
+                    _add(batch, body, records[first : first + _RECORDS_AT_ONCE], signal, resource, library, selection)
     except ProtobufError:
         raise DecodeError("not OTLP protobuf: a resource or scope is malformed") from None
     if body and not batch.spans and not batch.logs and not batch.rejected and body[0] != 0x0A:
@@ -108,20 +104,29 @@ def _joined(body: bytes, ranges: list[Range]) -> bytes:
 
 
 def _add(
-    batch: Batch, records: list[bytes], signal: Signal | None, resource: Attributes, library: str, selection: Selection
+    batch: Batch,
+    body: bytes,
+    records: list[Range],
+    signal: Signal | None,
+    resource: Attributes,
+    library: str,
+    selection: Selection,
 ) -> None:
-    at_once = signal != "logs" and len(records) >= _FEWEST_AT_ONCE and spans_in(records, resource, library, selection)
-    for record, span in zip(records, at_once or [None] * len(records), strict=True):
+    at_once = (
+        signal != "logs" and len(records) >= _FEWEST_AT_ONCE and spans_in(body, records, resource, library, selection)
+    )
+    for (start, end), span in zip(records, at_once or [None] * len(records), strict=True):
         if span is not None:
             batch.spans.append(span)
             continue
+        record = body[start:end]
         try:
             if len(record) > MAX_RECORD_BYTES:
                 if signal != "logs" and (outline := _outline(record, resource)):
                     batch.spans.append(outline)
                 raise DecodeError(f"a record is larger than {MAX_RECORD_BYTES >> 20} MiB")
             if signal == "traces" or (signal is None and _is_span(record)):
-                batch.spans.append(_build.span(views.parse_span(record), resource, library, selection))
+                batch.spans.append(_build.span(views.parse_span(record), resource, library, selection, record))
             else:
                 batch.logs.append(_build.log(views.parse_log(record), resource, library))
         except DecodeError as error:
@@ -141,7 +146,7 @@ def _outline(record: bytes, resource: Attributes) -> Span | None:
             if tag >> 3 in _OUTLINE_FIELDS:
                 fields[tag] = record[position:end]
             position = end
-        span = _build.span(views.parse_span(b"".join(fields.values())), resource, "", EVERYTHING)
+        span = _build.span(views.parse_span(b"".join(fields.values())), resource, "", EVERYTHING, b"")
         span.lost = True
         return span
     return None
@@ -157,8 +162,8 @@ def _is_span(record: bytes) -> bool:
         return False
 
 
-def _keys(span: Any) -> Sequence[str]:
-    keys: Sequence[str] = views.parse_columns(span.SerializeToString()).attributes.key
+def _keys(record: bytes) -> Sequence[str]:
+    keys: Sequence[str] = views.parse_columns(record).attributes.key
     return keys
 
 

@@ -35,19 +35,22 @@ _END_OF_SPAN = views.Columns(
     status=[_MARK],
 ).SerializeToString()
 
+Range = tuple[int, int]
+
 
 class _Irregular(Exception):
     """The lists do not line up, or a span is odd or invalid."""
 
 
 def spans_in(
-    records: Sequence[bytes], resource: Attributes, library: str, selection: Selection
+    body: bytes, records: Sequence[Range], resource: Attributes, library: str, selection: Selection
 ) -> Sequence[Span | None] | None:
     """None, for one record or for all, stands for what must be read one by one."""
-    if sum(map(len, records)) > _MAX_MEAN_BYTES * len(records):
+    if records[-1][1] - records[0][0] > _MAX_MEAN_BYTES * len(records):
         return None
+    joined = _END_OF_SPAN.join([body[start:end] for start, end in records] + [b""])
     try:
-        return _spans(_END_OF_SPAN.join([*records, b""]), len(records), resource, library, selection)
+        return _spans(joined, len(records), resource, library, selection)
     except (_Irregular, DecodeError, ProtobufError):
         return None
 

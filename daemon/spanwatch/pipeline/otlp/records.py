@@ -23,12 +23,12 @@ class RecordBuilder:
     """Gives hex for an id of so many bytes, "" for no id or an all-zero one, and None for what is not an id."""
     attributes_of: Callable[[Any], Attributes]
     keys_of: Callable[[Any], Sequence[str]]
-    """Gives the keys of a span's attributes, without decoding their values."""
+    """Gives the keys of a span's attributes from its `record`, without decoding their values."""
     value_of: Callable[[Any], Any]
     first_link_of: Callable[[Any], tuple[Any, Any] | None]
     """Gives the trace and span ids of the first of a span's links, as `id_of` takes them."""
 
-    def span(self, span: Any, resource: Attributes, library: str, selection: Selection) -> Span:
+    def span(self, span: Any, resource: Attributes, library: str, selection: Selection, record: Any) -> Span:
         if not (trace_id := self.id_of(span.trace_id, 16)):
             raise DecodeError("invalid trace id: a span's traceId must be 32 hex digits (16 bytes) and not all zero")
         if not (span_id := self.id_of(span.span_id, 8)):
@@ -40,7 +40,7 @@ class RecordBuilder:
         start = _seconds(span.start_time_unix_nano) or end
         pairs = span.attributes
         is_long = len(pairs) > LONG_HISTORY and selection.histories
-        attributes = self.attributes_of(self._selected(span, selection) if is_long else pairs)
+        attributes = self.attributes_of(self._selected(pairs, record, selection) if is_long else pairs)
         built = Span(trace_id, span_id, parent_id, span.name, start, max(start, end), attributes, resource, library)
         built.kind = span.kind & _UINT32
         built.remote_parent = span.flags & REMOTE_PARENT == REMOTE_PARENT
@@ -70,13 +70,12 @@ class RecordBuilder:
             _dropped(record.dropped_attributes_count, len(record.attributes) - MAX_ATTRIBUTES),
         )
 
-    def _selected(self, span: Any, selection: Selection) -> Sequence[Any]:
+    def _selected(self, pairs: Sequence[Any], record: Any, selection: Selection) -> Sequence[Any]:
         def value_of(pair: Any) -> Any:
             return self.attributes_of([pair]).popitem()[1]
 
-        pairs: Sequence[Any] = span.attributes
         # Protobuf leaves out a key that is empty, and the rest then do not line up.
-        if len(keys := self.keys_of(span)) != len(pairs):
+        if len(keys := self.keys_of(record)) != len(pairs):
             return pairs
         return without_middle(pairs, keys[:MAX_ATTRIBUTES], value_of, selection.histories)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence, Set
 from functools import cache
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 from spanwatch.pipeline.otlp.limits import MAX_ATTRIBUTES
@@ -43,18 +44,20 @@ def without_middle(
     if history is None:
         return pairs
 
-    def is_models_turn(place: int) -> bool:
-        try:
-            pair = pairs[keys.index(f"{history.prefix}.{place}.{history.role}")]
-        except ValueError:
-            return False
-        return bool(value_of(pair) == "assistant")
-
     places = list(map(_places_in(history.prefix).__getitem__, keys))
     messages = range(max(places) + 1)
+    ends = {*messages[:_REACH], *messages[-_REACH:]}
+    near = {keys[at]: at for at in compress(count(), map(ends.__contains__, places))}
+
+    def is_models_turn(place: int) -> bool:
+        at = near.get(f"{history.prefix}.{place}.{history.role}")
+        return at is not None and value_of(pairs[at]) == "assistant"
+
     last = next(filter(is_models_turn, messages[::-1][:_REACH]), 0)
     first = next(filter(is_models_turn, messages[:_REACH]), last)
-    return [pairs[at] for at, place in enumerate(places) if place <= first or place >= last]
+    if first >= last:
+        return pairs
+    return [pairs[at] for at in near.values() if not first < places[at] < last]
 
 
 class _Places(dict[str, int]):
