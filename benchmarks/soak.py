@@ -20,6 +20,9 @@ ROOTLESS_SHARE = 0.02
 SCRAPE_SECONDS = 15
 # At their defaults, closed runs would pile up for an hour.
 WINDOWS = {"grace": 10, "reorder_window": 5, "idle_timeout": 120, "outcome_window": 120}
+HISTORY_SIZE = "8MiB"
+"""The kept runs reach this in the first half of the soak, and their week would take far longer."""
+READ_MINUTES = 3
 MOST_GROWTH = 0.03
 """From the highest figure of the second-last fifth of the time to that of the last."""
 
@@ -47,7 +50,10 @@ def soak(daemon, minutes):
             status, _, body = daemon.send(traffic.request(second_of_spans(steady, chance)).body)
             assert status == 200, body
             if second % SCRAPE_SECONDS == 0:
-                disk = max(disk, daemon.metric("spanwatch_state_size_bytes") / 1e6)
+                daemon.get("/metrics")
+                disk = max(disk, sum(file.stat().st_size for file in daemon.data_dir.iterdir()) / 1e6)
+            if second == 30 and minute % READ_MINUTES == 1:
+                daemon.get(f"/agent?agent={daemon.json('/api/v1/agents')['agents'][0]['agent']}&period=day")
             memory = max(memory, memory_mb(daemon.process))
         yield memory, disk
 
@@ -58,7 +64,10 @@ def main():
     minutes = parser.parse_args().minutes
     samples = []
     print("minute  memory MB  disk MB  CPU-s")
-    with tempfile.TemporaryDirectory() as folder, serving(Path(folder), **WINDOWS) as daemon:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(Path(folder), max_history_size=HISTORY_SIZE, **WINDOWS) as daemon,
+    ):
         for memory, disk in soak(daemon, minutes):
             samples.append((memory, disk))
             print(f"{len(samples):6} {memory:10.1f} {disk:8.1f} {cpu_seconds(daemon.process):6.0f}", flush=True)

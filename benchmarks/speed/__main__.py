@@ -14,14 +14,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks.speed import batch, floor, report, scale, scrape, workloads
+from benchmarks.speed import batch, floor, kept_runs, report, scale, scrape, workloads
 from benchmarks.speed.live import embedded, on_kafka
 from benchmarks.speed.notifications import paging
 from benchmarks.speed.workloads import FLEETS, Cost, bytes_in, spans_in
 from tests.support.kafka import Broker
 
-MODES = ("replay", "embedded", "kafka", "collector")
-PARTS = (*MODES, "scale", "history", "plain", "scrape")
+MODES = ("replay", "embedded", "kafka", "collector", "keeping")
+PARTS = (*MODES, "scale", "history", "plain", "scrape", "backtest")
 
 
 @dataclass
@@ -73,6 +73,10 @@ def measure_fleet(bench, name, parts, broker):
     if "collector" in parts:
         costs[report.COLLECTOR] = [batch.collector(bench.new_folder(), load)]
     report.print_fleet({report.FLOOR: [Cost(statistics.median(floors))]} | costs)
+    if "keeping" in parts:
+        starts = {report.EMBEDDED: embedded} | ({report.ONE_WORKER: partial(on_kafka, broker, 1)} if broker else {})
+        for mode, start in starts.items():
+            report.print_keeping(mode, kept_runs.cost_of_keeping(start, load, bench.new_folder(), bench.new_folder()))
 
 
 def measure_history(bench, is_flat):
@@ -105,6 +109,8 @@ def main():
             report.print_plain(bench.measure("plain spans", partial(batch.replay, workloads.mostly_plain())))
         if "scrape" in options.only:
             report.print_scrape(bench.measure("scrapes", scrape.cost, 1))
+        if "backtest" in options.only:
+            report.print_backtest(kept_runs.WEEK_RUNS, *kept_runs.backtest(bench.new_folder()))
     print(f"\nload average over the last five minutes {os.getloadavg()[1]:.1f}")
 
 

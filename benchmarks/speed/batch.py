@@ -34,16 +34,26 @@ def replay(workload, python, folder):
 
 def _replayed(python, folder, requests):
     path = folder / "spans.pb"
+    write_spans(path, requests)
+    cost = run(python, "replay", path)
+    path.unlink()
+    return cost
+
+
+def write_spans(path, requests):
     with path.open("wb") as file:
         file.writelines(len(request.body).to_bytes(4) + request.body for request in requests)
+
+
+def run(python, *arguments):
+    """The CPU seconds and the peak MB of a command."""
     before, peak = _children_cpu(), 0
-    with subprocess.Popen([python, "-m", "spanwatch", "replay", path], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen([python, "-m", "spanwatch", *arguments], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(ProcessLookupError):
                 peak = memory_mb(process, peak=True)
             time.sleep(0.05)
     assert process.returncode == 0
-    path.unlink()
     return _children_cpu() - before, peak
 
 

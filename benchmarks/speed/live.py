@@ -18,8 +18,8 @@ KAFKA_PARTITIONS = 12
 
 
 class Live:
-    def __init__(self, daemons, send):
-        self.daemons, self.send = daemons, send
+    def __init__(self, daemons, send, copies=1):
+        self.daemons, self.send, self._copies = daemons, send, copies
         self._processes = [daemon.process for daemon in daemons]
         self._runs = 0
 
@@ -38,7 +38,7 @@ class Live:
         before, spans = self.cpu_seconds(), 0
         for request in requests:
             self.send(request.body)
-            self._runs += request.runs
+            self._runs += request.runs * self._copies
             spans += request.spans
         time.sleep(WAIT)
 

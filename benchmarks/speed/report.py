@@ -10,6 +10,8 @@ MOST_FOR_A_SECOND_WORKER = 0.2
 MOST_FOR_TEN_TIMES_THE_SIZE = 0.25
 MOST_MB = 1000
 LEAST_FOR_FLATTENING = 0.5
+MOST_FOR_KEEPING = 0.05
+MOST_BACKTEST_SECONDS = 120
 
 
 def _verdict(target, is_met):
@@ -87,3 +89,14 @@ def print_scrape(costs):
 
     size = f"{scrape.AGENTS} agents with {scrape.TASK_TYPES} task types"
     print(f"\nscrape of {size}: {show(costs[0])}{_against(costs, show)}")
+
+
+def print_keeping(mode, more):
+    verdict = _verdict(f"under {MOST_FOR_KEEPING:.0%}", more < MOST_FOR_KEEPING)
+    print(f"{mode}: CPU per span with runs kept against without: {more:+.1%}; {verdict}")
+
+
+def print_backtest(runs, cost, size):
+    verdict = _verdict(f"under {MOST_BACKTEST_SECONDS} CPU-s", cost.seconds < MOST_BACKTEST_SECONDS)
+    figures = f"{cost.seconds:.0f} CPU-s, peak {cost.peak_mb:.0f} MB, {size / runs:,.0f} bytes of history a run"
+    print(f"\nbacktest of a week of {runs:,} runs: {figures}; {verdict}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Protocol
 
 from spanwatch.pipeline.alerts.fleet import FleetIncident
@@ -10,6 +10,8 @@ from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.pipeline.alerts.mutes import Mute
 from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.history.blocks import Block
+from spanwatch.pipeline.history.paging import Extent, Page, Wanted
 from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.judging.views import AgentView
@@ -68,8 +70,30 @@ class Muting(Protocol):
         """Whether a mute or a maintenance window now covers a firing alert of one of this process's judges."""
 
 
+class History(Protocol):
+    """The kept runs of all workers. Both methods may raise `Overloaded`."""
+
+    async def extent(self) -> Extent: ...
+
+    async def page(self, wanted: Wanted, cursor: list[int] | None) -> Page:
+        """The first page has no cursor. Raises `UserError` if no runs are kept."""
+
+
+async def blocks_of(history: History, wanted: Wanted) -> AsyncIterator[Block]:
+    cursor = None
+    while True:
+        page = await history.page(wanted, cursor)
+        for block in page.blocks:
+            yield block
+        if (cursor := page.cursor) is None:
+            return
+
+
 class Runtime(Intake, Fleet, Muting, Protocol):
     """A running daemon's pipeline and state, which `serve` starts, probes and stops."""
+
+    @property
+    def history(self) -> History: ...
 
     async def run(self) -> None:
         """Work until `stop`, then drain and return. Raises on a failure that a restart must mend."""

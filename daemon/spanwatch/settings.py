@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BeforeValidator, ByteSize, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from spanwatch.errors import UserError
@@ -69,6 +69,10 @@ class CoreSettings(EnvironmentSettings):
     """How long a closed run waits, so that runs are judged in order of event time."""
     outcome_window: Seconds = 3600.0
     """How long after a run closes an outcome can find it by trace id."""
+    history_retention: Seconds = 7 * 86400.0
+    """How long the daemon [keeps each run's facts](history.md), for backtests. `0` keeps none."""
+    max_history_size: Annotated[ByteSize, Field(ge=2**20)] = ByteSize(2**30)
+    """The most that the kept runs may take, such as `1GiB`. Beyond it the oldest are deleted early."""
 
 
 Settings = TypeVar("Settings", bound=EnvironmentSettings)

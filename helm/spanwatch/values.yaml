@@ -41,7 +41,7 @@ persistence:
   existingClaim: ""
   # Empty, the cluster's default. SQLite needs a block device or a local disk, not NFS.
   storageClass: ""
-  # The state file may grow to 1 GiB, and its log to as much again.
+  # The state file may grow to 1 GiB, and its log and the kept runs each to as much again.
   size: 4Gi
 
 kafka:

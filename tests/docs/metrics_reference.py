@@ -14,7 +14,9 @@ from spanwatch.edges.notify.metrics import DeliveryMetrics
 from spanwatch.edges.web.server import WebServer
 from spanwatch.edges.web.settings import WebSettings
 from spanwatch.rules.watch import RuleWatcher
+from spanwatch.runtime.history import HistoryKeeper
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
+from spanwatch.settings import CoreSettings
 from tests.runtime.embedded.harness import Harness
 from tests.support.programs import ROOT
 
@@ -45,10 +47,12 @@ def sections():
     with tempfile.TemporaryDirectory() as folder:
         embedded = Harness(Path(folder))
         embedded.store.close()
+    HistoryKeeper(None, None, None, CoreSettings(), shared)
+    common = list(registered(shared))
     return {
         "Agents": agents,
-        "The daemon": [*daemon, *registered(shared)],
-        "Embedded runtime": list(registered(embedded.registry)),
+        "The daemon": [*daemon, *common],
+        "Embedded runtime": [row for row in registered(embedded.registry) if row not in common],
         "Kafka runtime": list(registered(kafka)),
     }
 

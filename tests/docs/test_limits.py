@@ -20,6 +20,7 @@ from spanwatch.pipeline.extract.attributes import MAX_ATTRIBUTES
 from spanwatch.pipeline.extract.prompts import MAX_PROMPT_LENGTH
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.summaries import prose
+from spanwatch.pipeline.history import blocks
 from spanwatch.pipeline.judging import agent, expiry, judge, usage
 from spanwatch.pipeline.judging.outcomes import MAX_RUN_RECORDS, MAX_SCORES
 from spanwatch.pipeline.otlp import limits
@@ -30,6 +31,8 @@ from spanwatch.runtime.embedded import runtime
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.kafka import expansion
 from spanwatch.runtime.replay import whole_runs
+from spanwatch.settings import CoreSettings
+from spanwatch.tools.rule_tests.model import MAX_RUNS
 from spanwatch_detectors.builtin import result_shape
 from spanwatch_detectors.builtin.policy import memory
 from spanwatch_detectors.features import frequencies, request_words
@@ -41,7 +44,7 @@ CELLS = (line.split(" | ") for line in (DOCS / "limits.md").read_text().splitlin
 ROWS = {cells[0][2:]: cells[1:] for cells in CELLS if cells[0] != "| What"}
 DEFAULTS = {
     name: field.default
-    for kind in (IngestSettings, MetricsSettings, NotifySettings, EmbeddedSettings)
+    for kind in (CoreSettings, IngestSettings, MetricsSettings, NotifySettings, EmbeddedSettings)
     for name, field in kind.model_fields.items()
 }
 UNITS = {"": 1, " KiB": 2**10, " MiB": 2**20, " GiB": 2**30, " days": 86400}
@@ -108,11 +111,14 @@ IN_CODE = {
     "Mutes": [mutes.MAX_MUTES, mutes.MAX_MUTE_DAYS * 86400, mutes.MAX_PATTERN, mutes.MAX_COMMENT],
     "Alerts of a fleet incident": [fleet.MAX_MEMBERS, MAX_AFFECTED],
     "Past fleet incidents": [PAST_INCIDENTS],
-    "History": [incidents.MAX_HISTORY],
+    "Past alerts": [incidents.MAX_HISTORY],
     "Evidence of an alert": [incidents.MAX_CONDITIONS],
     "Actions on an alert": [incidents.MAX_ACTIONS],
     "Input that waits for the disk": [runtime.MAX_WAITING_BYTES],
     "State file": [DEFAULTS["max_state_size"]],
+    "Kept runs": [DEFAULTS["history_retention"], DEFAULTS["max_history_size"]],
+    "Runs that wait to be kept, compressed": [blocks.MAX_UNWRITTEN_BYTES, blocks.MAX_BLOCK_BYTES],
+    "Runs of a captured incident": [MAX_RUNS],
 }
 
 

@@ -17,7 +17,10 @@ from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.pipeline.alerts.mutes import Mute
 from spanwatch.pipeline.assembly import assembler, closed
+from spanwatch.pipeline.history import blocks
+from spanwatch.pipeline.history.paging import Page
 from spanwatch.pipeline.judging import saving, state
+from spanwatch.pipeline.judging.inputs import AgentEvent
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.runtime.embedded import pipeline, store
 from spanwatch.runtime.kafka import control, snapshots, stages
@@ -46,7 +49,12 @@ def stored_types():
         "BASELINES": {"agent": state.Backup} | sentinels,
         "ASSEMBLER": {"snapshot": assembler._Snapshot, "closed runs": list[closed.ClosedRun]},
         "OUTBOX": {"snapshot": outbox._Stored},
-        "STATE_FILE": {"journal record": list[pipeline.Entry], "clock part": pipeline.Clock} | tables(store.Store),
+        "STATE_FILE": {
+            "journal record": list[pipeline.Entry],
+            "clock part": pipeline.Clock,
+            "unwritten part": blocks.Unwritten,
+        }
+        | tables(store.Store),
         "KAFKA": {
             "spans topic": stages.AssemblyStage.decoder.type,
             "runs topic": stages.JudgingStage.decoder.type,
@@ -55,10 +63,12 @@ def stored_types():
             "answer on alerts": list[Alert],
             "answer on mutes": list[Mute],
             "answer on incidents": list[FleetIncident],
+            "answer on unwritten runs": list[blocks.Block],
             "snapshot": snapshots.Snapshot,
             "assembly state": stages._StoredAssembly,
             "judging state": stages._StoredJudging,
         },
+        "HISTORY": {"block": blocks.Block, "events": list[AgentEvent], "page": Page},
         "EXPORT": {"file": export._Backup},
         "RECORDING": {"header": recording._Header, "run": RunFacts},
     }

@@ -6,11 +6,14 @@ import signal
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 from itertools import count
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
+from spanwatch.edges.web.client import ApiClient
+from spanwatch.tools.backtest.source import Source
 from tests.support.cluster import SOURCE_PARTITIONS
 from tests.support.wire import agent_run, as_protobuf, request
 
@@ -96,7 +99,13 @@ class Load(threading.Thread):
                 await producer.stop()
 
 
-def tally(cluster, load, receiver):
+def kept_runs(worker):
+    source = Source(ApiClient(worker.web_url))
+    with closing(source.fetch(None, on_problem=print)) as kept:
+        return Counter(run.agent.name for run in kept.runs(source.rules))
+
+
+def tally(cluster, load, receiver, keeps_runs=True):
     """What became of the load, once all of it has been judged."""
     cluster.settle()
     cluster.wait_until_judged(time.time())
@@ -111,6 +120,7 @@ def tally(cluster, load, receiver):
     published = {(each["agent"], each["id"]) for each in cluster.documents("alerts") if each["rule"] == "no-wiping"}
     agents = Counter(agent for agent, _ in published)
     return {
+        "runs_not_kept": (load.sent - kept_runs(cluster.workers[0])).total() if keeps_runs else 0,
         "runs_lost": (load.sent - counted).total(),
         "runs_doubled": (counted - load.sent).total(),
         "tool_calls_miscounted": abs(cluster.metric("spanwatch_tool_calls_total") - CALLS_PER_RUN * load.sent.total()),

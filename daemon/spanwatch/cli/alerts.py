@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spanwatch.cli import alerts_text
-from spanwatch.cli.output import Format, FormatOption, print_json, say
+from spanwatch.cli.output import Format, FormatOption, note, print_json, say
+from spanwatch.errors import UserError
+from spanwatch.formatting import paragraph
 
 if TYPE_CHECKING:
     from spanwatch.edges.web.client import ApiClient
@@ -97,8 +99,38 @@ def accept(
 
 @command.command("false-alarm")
 def false_alarm(
-    alert_id: Id, comment: Comment = "", by: By = None, url: Url = None, format: FormatOption = Format.TEXT
+    alert_id: Id,
+    comment: Comment = "",
+    by: By = None,
+    search: Annotated[
+        bool, typer.Option(help="Search the kept runs for the change, and do not just estimate it.")
+    ] = True,
+    url: Url = None,
+    format: FormatOption = Format.TEXT,
 ) -> None:
     """Count an alert as a false alarm of its rule, and print the rule change that would have avoided it."""
-    alert = connect(url).act(alert_id, "false-alarm", name_of(by), comment)
-    report(format, [alert], alerts_text.false_alarm(alert))
+    client = connect(url)
+    alert = client.act(alert_id, "false-alarm", name_of(by), comment)
+    report(format, [], alerts_text.false_alarm(alert))
+    if search and alert["suggestion"]:
+        from spanwatch.cli.suggest import searched_suggestion
+
+        try:
+            alert["suggestion"] = searched_suggestion(client, alert)
+        except UserError as error:
+            note(f"this change is only estimated from the alert's figures: {error}")
+    report(format, [alert], alerts_text.suggestion(alert))
+
+
+@command.command()
+def suggest(alert_id: Id, url: Url = None, format: FormatOption = Format.TEXT) -> None:
+    """Print, as a rule file, the smallest change that removes an alert from the kept runs and keeps the others."""
+    from spanwatch.cli.suggest import searched_suggestion
+
+    client = connect(url)
+    alert = client.alert(alert_id)
+    try:
+        found = searched_suggestion(client, alert)
+    except UserError as error:
+        raise UserError(f"no change was found for {alerts_text.title(alert)}: {error}") from None
+    report(format, [found], [*(f"# {line}" for line in paragraph(found["text"], 0)), *found["yaml"].splitlines()])

@@ -45,7 +45,7 @@ def details(alert: Json, incidents: list[Json], url: str) -> Iterator[str]:
         comment = f": {action['comment']}" if action["comment"] else ""
         by = f" by {action['by']}" if action["by"] else ""
         yield from paragraph(f"{_DONE[action['kind']]}{by} at {time_of(action['at'])}{comment}", hanging=2)
-    yield from _suggestion(alert)
+    yield from suggestion(alert)
 
 
 def incident_details(incident: Json) -> Iterator[str]:
@@ -61,7 +61,6 @@ def false_alarm(alert: Json) -> Iterator[str]:
         yield "It keeps firing until it recovers or is accepted."
     if not alert["suggestion"]:
         yield "Its rules are no longer in force, so there is nothing to change."
-    yield from _suggestion(alert)
 
 
 def _agent(fields: Json) -> str:
@@ -121,7 +120,7 @@ def _evidence(evidence: Json, alert: Json) -> Iterator[str]:
         yield from paragraph(f'{name.capitalize()} answer: "{evidence["answers"][name]}"', indent=6, hanging=2)
 
 
-def _suggestion(alert: Json) -> Iterator[str]:
-    if suggestion := alert["suggestion"]:
-        yield from ("", "This rule file would have avoided it:", "", *suggestion["yaml"].splitlines(), "")
-        yield from paragraph(suggestion["text"], indent=0)
+def suggestion(alert: Json) -> Iterator[str]:
+    if change := alert["suggestion"]:
+        yield from ("", "This rule file would have avoided it:", "", *change["yaml"].splitlines(), "")
+        yield from paragraph(change["text"], indent=0)

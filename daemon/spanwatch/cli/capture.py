@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from spanwatch.cli.history import fetch
 from spanwatch.cli.inputs import RulesOption, batches_in, core_settings
-from spanwatch.cli.output import Problems, note
+from spanwatch.cli.output import Problems, note, progress
 from spanwatch.errors import UserError
 from spanwatch.formatting import counted, printable
 
 if TYPE_CHECKING:
     from spanwatch.pipeline.otlp.model import Batch
     from spanwatch.rules.model import RuleSet
-    from spanwatch.tools.rule_tests.capture import CapturedAlert, Window
+    from spanwatch.tools.backtest.reported import ReportedAlert
+    from spanwatch.tools.rule_tests.capture import Window
 
 
 def capture(
@@ -47,7 +53,8 @@ def capture(
         raise UserError(f"--output: the name must end in {TEST_SUFFIXES[0]}, or it would be taken for rules")
     rules_path, problems = rules or core_settings().rules, Problems()
     rule_set = load_rules(rules_path)
-    captured, windows = _from_files(alert, files, rule_set, problems) if files else _from_daemon(alert, url, rule_set)
+    source = partial(_from_files, files) if files else partial(_from_daemon, url)
+    captured, windows = source(alert, rule_set, problems)
     output = output or Path(f"{captured.rule}-{captured.id[:8]}{TEST_SUFFIXES[0]}".replace("/", "_"))
     recording = output.with_name(output.stem.removesuffix(".test") + ".runs.jsonl")
     for file in (output, recording):
@@ -55,32 +62,36 @@ def capture(
             raise UserError(f"{file} exists; remove it or choose another --output")
     built = build_test(captured, windows, rule_set, recording.name, false_alarm)
     if built is None:
-        advice = "" if files else "; give the daemon's own --rules, or span files of that time"
-        note(f"the runs around alert {captured.id} do not make {captured.rule} fire again{advice}")
+        whole = "replay" if files else "backtest"
+        note(
+            f"a test of alert {captured.id} would not make {captured.rule} fire as the {whole} does, so none is written"
+        )
         raise typer.Exit(1)
     case, runs = built
-    origin = "its runs as recorded" if files else "samples of its runs, repeated"
     relative = os.path.relpath(rules_path.absolute(), output.absolute().parent) if rules_path else None
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         recording.write_bytes(encode_recording(runs))
-        output.write_text(as_yaml(case, relative, f"Alert {captured.id}, from {origin}."), encoding="utf-8")
+        output.write_text(as_yaml(case, relative, f"Alert {captured.id}, from its runs as recorded."), encoding="utf-8")
     except OSError as error:
         raise UserError(f"{error.filename or output}: {error.strerror}") from None
     print(
         printable(f"Wrote {output} and {recording} ({counted(len(runs), 'run')}). Run: spanwatch rules test {output}")
     )
+    if captured.resolved_at == math.inf:
+        note("the incident is not over, so the test cannot show that a longer `for` would have avoided it")
     problems.exit_if_any()
 
 
 def _from_files(
-    wanted: str, files: list[Path], rules: RuleSet, problems: Problems
-) -> tuple[CapturedAlert, Iterator[Window]]:
-    from spanwatch.pipeline.alerts.model import alert_as_json
+    files: list[Path], wanted: str, rules: RuleSet, problems: Problems
+) -> tuple[ReportedAlert, Iterator[Window]]:
     from spanwatch.pipeline.extract.reader import SpanReader
     from spanwatch.runtime.replay.runtime import Replay
     from spanwatch.runtime.replay.whole_runs import whole_runs
-    from spanwatch.tools.rule_tests.capture import CapturedAlert, as_recorded, choose
+    from spanwatch.tools.backtest.playing import final_alerts
+    from spanwatch.tools.backtest.reported import ReportedAlert
+    from spanwatch.tools.rule_tests.capture import choose, windows_around
 
     replay = Replay(rules, core_settings())
 
@@ -92,15 +103,39 @@ def _from_files(
     runs = whole_runs(read_once(), SpanReader(rules, excerpts=False), rules)
     # Asking for the first run reads all of the input, which may be a pipe.
     first = list(islice(runs, 1))
-    alerts = {event.alert.id: event.alert for event in replay.play()}
-    captured = choose([CapturedAlert.of(alert_as_json(alert)) for alert in alerts.values()], wanted)
-    return captured, as_recorded(captured, [run for run in chain(first, runs) if run.agent == captured.agent], rules)
+    captured = choose(list(map(ReportedAlert.of, final_alerts(replay.play()))), wanted)
+    own = (run for run in chain(first, runs) if run.agent == captured.agent)
+    return captured, windows_around(captured, own, rules, replay.end)
 
 
-def _from_daemon(wanted: str, url: str | None, rules: RuleSet) -> tuple[CapturedAlert, Iterator[Window]]:
+def _from_daemon(
+    url: str | None, wanted: str, rules: RuleSet, problems: Problems
+) -> tuple[ReportedAlert, Iterator[Window]]:
+    """The alert is that of a backtest. It is not accepted there, so that it lasts as long as its cause."""
     from spanwatch.edges.web.client import ApiClient
-    from spanwatch.tools.rule_tests.capture import CapturedAlert, as_sampled, choose
+    from spanwatch.tools.backtest.playing import play
+    from spanwatch.tools.backtest.reported import ReportedAlert
+    from spanwatch.tools.backtest.source import NoHistory, Source
+    from spanwatch.tools.rule_tests.capture import choose, windows_around
 
-    client = ApiClient(url)
-    captured = choose([CapturedAlert.of(alert) for alert in client.alerts(status="all")], wanted)
-    return captured, as_sampled(captured, client.alert_runs(captured.id), rules)
+    try:
+        source = Source(ApiClient(url))
+    except NoHistory as error:
+        raise UserError(f"{error}; give span files of that time") from None
+    reported = choose(source.alerts, wanted)
+    earlier = [each for each in source.alerts if each.resolved_at < reported.since]
+    with (
+        closing(fetch(source, [reported.agent], problems)) as kept,
+        progress("Judging", kept.counts.total()) as advance,
+    ):
+        alerts = play(kept, rules, kept.counts, earlier, lambda *_: advance(1)).alerts if kept.counts else []
+        alike = [ReportedAlert.of(alert) for alert in alerts if reported.is_like(alert)]
+        if not alike:
+            note(f"a backtest of these rules does not raise alert {reported.id} again, so no test is written")
+            note("give the rules that fired as --rules; if its runs are no longer kept, give span files of that time")
+            raise typer.Exit(1)
+        closest = min(
+            alike, key=lambda each: (each.severity != reported.severity, abs(each.fired_at - reported.fired_at))
+        )
+        captured = replace(closest, id=reported.id)
+        return captured, iter(list(windows_around(captured, kept.runs(rules), rules, kept.end)))

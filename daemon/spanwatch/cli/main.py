@@ -21,6 +21,7 @@ COMMANDS = (
     "demo",
     "serve",
     "replay",
+    "backtest",
     "runs",
     "alerts",
     "mute",

@@ -13,16 +13,21 @@ from spanwatch.errors import UserError
 
 if TYPE_CHECKING:
     from spanwatch.pipeline.alerts.model import AlertEvent
+    from spanwatch.pipeline.judging.judge import Judge
+    from spanwatch.rules.model import RuleSet
+    from spanwatch.runtime.replay.comparison import Comparison
     from spanwatch.runtime.replay.runtime import Replay
+
+ReportOption = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", dir_okay=False, help="Also write the status page as one file.")
+]
 
 
 def command(
     files: SpanFiles,
     rules: RulesOption = None,
     format: FormatOption = Format.TEXT,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", dir_okay=False, help="Also write the status page as one file.")
-    ] = None,
+    report: ReportOption = None,
     against: Annotated[
         Path | None,
         typer.Option(
@@ -32,31 +37,24 @@ def command(
     ] = None,
 ) -> None:
     """Show the alerts that the daemon would have raised on recorded spans."""
-    from spanwatch.rules.loader import load_rules
+    from spanwatch.runtime.replay.comparison import compare
     from spanwatch.runtime.replay.runtime import Replay
-    from spanwatch.settings import load_settings
     from spanwatch.tools.reports.losses import losses
 
-    if report and not report.parent.is_dir():
-        raise UserError(f"--report: the folder {report.parent} does not exist")
+    check_report(report)
     settings, rule_set = settings_and_rules(rules)
-    new, old = Replay(rule_set, settings), None
-    if against:
-        old = Replay(load_rules(None if against == Path("default") and not against.exists() else against), settings)
+    new, old = Replay(rule_set, settings), Replay(rules_against(against), settings) if against else None
     problems = Problems()
     for batch in batches_in(files, problems, None if old else new.reader.selection):
         new.add(batch)
         if old:
             old.add(batch)
     if old:
-        _show_differences(_play(old), _play(new), format)
+        show_differences(compare(_play(old), _play(new)), format)
     else:
-        _show_events(_play(new), new, format)
-    if report:
-        from spanwatch.edges.notify.links import Links, LinkSettings
-        from spanwatch.edges.web.static_report import write_report
-
-        write_report(report, new.judge, rule_set, Links.of(load_settings(LinkSettings)).trace)
+        events = _play(new)
+        show_events(events, new.runs, new.judge, format)
+    save_report(report, new.judge, rule_set)
     for loss in (
         *new.reader.unread.notices(),
         *losses(new.reader.counters, new.assembler.counters, new.judge.counters),
@@ -70,7 +68,27 @@ def _play(replay: Replay) -> list[AlertEvent]:
         return list(replay.play(advance))
 
 
-def _show_events(events: list[AlertEvent], replay: Replay, format: Format) -> None:
+def rules_against(path: Path) -> RuleSet:
+    from spanwatch.rules.loader import load_rules
+
+    return load_rules(None if path == Path("default") and not path.exists() else path)
+
+
+def check_report(report: Path | None) -> None:
+    if report and not report.parent.is_dir():
+        raise UserError(f"--report: the folder {report.parent} does not exist")
+
+
+def save_report(report: Path | None, judge: Judge, rules: RuleSet) -> None:
+    if report:
+        from spanwatch.edges.notify.links import Links, LinkSettings
+        from spanwatch.edges.web.static_report import write_report
+        from spanwatch.settings import load_settings
+
+        write_report(report, judge, rules, Links.of(load_settings(LinkSettings)).trace)
+
+
+def show_events(events: list[AlertEvent], runs: int, judge: Judge, format: Format) -> None:
     from spanwatch.pipeline.alerts.model import event_as_json
     from spanwatch.tools.reports.alerts_text import describe_events
 
@@ -78,14 +96,12 @@ def _show_events(events: list[AlertEvent], replay: Replay, format: Format) -> No
         for event in events:
             print_json(event_as_json(event))
     else:
-        print("\n".join(describe_events(events, replay.runs, replay.judge.agents())))
+        print("\n".join(describe_events(events, runs, judge.agents())))
 
 
-def _show_differences(old: list[AlertEvent], new: list[AlertEvent], format: Format) -> None:
-    from spanwatch.runtime.replay.comparison import compare
+def show_differences(comparison: Comparison, format: Format) -> None:
     from spanwatch.tools.reports.alerts_text import describe_comparison
 
-    comparison = compare(old, new)
     if format is Format.JSON:
         for difference in comparison.differences:
             print_json(difference.as_json())

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SPELT_OUT = {"millis": "ms", "sec": "s", "min": "m", "hour": "h", "hr": "h", "day": "d", "week": "w"}
@@ -114,8 +114,12 @@ _DURATION = {"anyOf": [{"type": "string", "pattern": r"^(\s*[0-9.]+\s*(ms|s|m|h|
 _SHARE = {"anyOf": [{"type": "string", "pattern": r"^[0-9.]+\s*%$"}, {"type": "number", "minimum": 0}]}
 _NUMBER = {"anyOf": [{"type": "string", "pattern": r"^[0-9.]+\s*%$"}, {"type": "number"}]}
 
-Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema(_DURATION)]
-Share = Annotated[float, BeforeValidator(parse_share), WithJsonSchema(_SHARE)]
+# As JSON a model is a rule file again, so that a daemon can tell a backtest its rules.
+_AS_DURATION = PlainSerializer(lambda seconds: f"{seconds:f}".rstrip("0").rstrip(".") + "s", when_used="json")
+_AS_SHARE = PlainSerializer(lambda share: share if share < 1 else f"{share * 100:.15g}%", when_used="json")
+
+Duration = Annotated[float, BeforeValidator(parse_duration), _AS_DURATION, WithJsonSchema(_DURATION)]
+Share = Annotated[float, BeforeValidator(parse_share), _AS_SHARE, WithJsonSchema(_SHARE)]
 Number = Annotated[float, BeforeValidator(_as_number), WithJsonSchema(_NUMBER)]
 """A number in a signal's own unit, which for a share may be written as a percentage."""
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts), WithJsonSchema(_TEXTS)]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
 
 from spanwatch.rules.base import Strict
 from spanwatch.rules.match import Match
@@ -23,7 +23,12 @@ def _parse_time(value: Any) -> float:
     return time.timestamp()
 
 
-Time = Annotated[float, BeforeValidator(_parse_time), WithJsonSchema({"type": "string", "format": "date-time"})]
+Time = Annotated[
+    float,
+    BeforeValidator(_parse_time),
+    PlainSerializer(lambda at: datetime.fromtimestamp(at, UTC).isoformat(), when_used="json"),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]
 
 
 class Maintenance(Strict):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -51,6 +51,10 @@ class RuleSet(Strict):
     overrides: tuple[Override, ...] = ()
     """Laid over every rule, or those in `rules`, for the runs that match. Later ones win."""
     maintenance: tuple[Maintenance, ...] = ()
+
+    def as_file(self) -> dict[str, Any]:
+        """The content of one rule file that holds all of this, and that `model_validate` reads."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"defaults": False}
 
     @property
     def enabled(self) -> list[Rule]:

@@ -30,6 +30,8 @@ from spanwatch.runtime.coverage_log import CoverageLog
 from spanwatch.runtime.embedded.runtime import EmbeddedRuntime
 from spanwatch.runtime.embedded.settings import EmbeddedSettings
 from spanwatch.runtime.embedded.store import Store
+from spanwatch.runtime.history import HistoryKeeper
+from spanwatch.runtime.warm_up import keep_warming_up
 from spanwatch.runtime.wiring import uses_kafka
 from spanwatch.settings import CoreSettings, load_settings
 
@@ -61,7 +63,7 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
         async with AsyncExitStack() as stack:
-            runtime = self._open_runtime(stack)
+            runtime, history = self._open_runtime(stack)
             self._warm_up()
             collector = PipelineCollector(runtime, lambda: self._reader, self._metrics, self._links.alert_page)
             otlp = OtlpServers(self._ingest, lambda: self._reader, runtime, self._registry)
@@ -74,6 +76,7 @@ class Service:
                 scrape=collector.scrape,
                 external_url=self._external_url,
                 arrivals=otlp.arrivals,
+                core=self._core,
             )
             # The web port opens last, as /readyz promises that spans are taken, and closes last, for probes.
             stack.push_async_callback(web.stop)
@@ -82,6 +85,8 @@ class Service:
             self._start(stack, runtime.run(), runtime.stop)
             self._start(stack, self._watcher.run(lambda rules: self._set_rules(runtime, rules)))
             self._start(stack, _observe(collector))
+            self._start(stack, history.run())
+            self._start(stack, keep_warming_up(runtime))
             await otlp.start()
             stack.push_async_callback(otlp.stop)
             self._start(stack, CoverageLog(self._reader.unread, runtime.judges, otlp.arrivals().otlp_url()).run())
@@ -98,19 +103,22 @@ class Service:
             log.info("draining")
         log.info("spanwatch stopped")
 
-    def _open_runtime(self, stack: AsyncExitStack) -> Runtime:
+    def _open_runtime(self, stack: AsyncExitStack) -> tuple[Runtime, HistoryKeeper]:
         rules = self._watcher.rules
         if self._kind == "kafka":
             from spanwatch.runtime.kafka.runtime import KafkaRuntime
 
-            return KafkaRuntime(rules, self._core, self._dispatcher, self._registry, lambda: self._reader)
+            worker = KafkaRuntime(rules, self._core, self._dispatcher, self._registry, lambda: self._reader)
+            stack.push_async_callback(worker.history_topic.close)
+            return worker, worker.history
         settings = load_settings(EmbeddedSettings)
         store = stack.enter_context(closing(Store(settings.data_dir, settings.max_state_size)))
         runtime = EmbeddedRuntime(store, rules, self._core, self._registry)
+        stack.callback(runtime.history_file.close)
         self._dispatcher.attach(runtime.outbox)
         # This runs after the dispatcher has drained, so that what it delivered is not repeated.
         stack.push_async_callback(runtime.checkpoint)
-        return runtime
+        return runtime, runtime.history
 
     def _warm_up(self) -> None:
         self._reader.warm()

@@ -87,6 +87,8 @@ STATE_FILE = Format(
 """The SQLite file. A step takes a record of its journal, which is a list of entries."""
 KAFKA = Format("{name} holds a record of " + _NEWER + "this one reads {number}")
 """The internal topics. A step takes one message of any of them."""
+HISTORY = Format("the kept runs have " + _NEWER + "this one reads up to {number}", "kept runs are damaged: {cause}")
+"""The kept runs. A step takes the list of events in one block."""
 EXPORT = Format("{name} has " + _NEWER + "this one reads up to {number}", "{name} is damaged: {cause}", json)
 RECORDING = Format("{name}: written by a newer spanwatch", codec=json)
 """The runs that a rule test plays. A step takes one run."""

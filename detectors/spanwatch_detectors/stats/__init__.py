@@ -5,6 +5,7 @@ from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.levels import SignalLevel
 from spanwatch_detectors.stats.monitor import Monitor
 from spanwatch_detectors.stats.observing import MonitorResult, Outlier
+from spanwatch_detectors.stats.past_runs import fill_windows, learn_late_signals
 from spanwatch_detectors.stats.rule_group import FixedLimits, GroupedRule, Observation, RuleGroup
 from spanwatch_detectors.stats.shift import Shift
 from spanwatch_detectors.stats.strata import Placement
@@ -24,4 +25,6 @@ __all__ = [
     "Shift",
     "SignalLevel",
     "TimeWindow",
+    "fill_windows",
+    "learn_late_signals",
 ]

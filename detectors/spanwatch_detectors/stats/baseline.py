@@ -227,14 +227,14 @@ class Baseline(Struct):
         if self.updates % min(1 + self.updates // p.warm_up_runs, p.refit_max_interval) == 0:
             self.refit(layout)
 
-    def warm_up_late_signals(self, layout: Layout, sample: PendingSample) -> None:
+    def warm_up_late_signals(self, layout: Layout, sample: PendingSample, runs: int | None = None) -> None:
         """Learn at once, and take out of the sample, what a baseline that was as young as its signal would not queue.
 
         Otherwise the first runs would all be scored against an empty baseline, and those scores would become normal.
         """
-        task = self.task(sample.task_type, sample.topic)
+        task, runs = self.task(sample.task_type, sample.topic), runs or active().warm_up_runs
         is_first, late = task.learnt[0] == 0, layout.signal_mask(self.late)
-        young = late & (sample.columns[0] > 0) & (is_first | (self.moments[_COUNT] < active().warm_up_runs - 0.5))
+        young = late & (sample.columns[0] > 0) & (is_first | (self.moments[_COUNT] < runs - 0.5))
         if young.any():
             # A relative column means nothing until the task type has a level to compare with.
             columns = sample.columns * (young & ~(layout.is_relative & is_first[layout.column_signals]))
@@ -247,7 +247,7 @@ class Baseline(Struct):
         for name in self.late:
             index = layout.index[name]
             owner = layout.owners[index]
-            if owner in sample.traits and (young[index] or self.tally(owner).runs < active().warm_up_runs):
+            if owner in sample.traits and (young[index] or self.tally(owner).runs < runs):
                 traits[owner] = sample.traits.pop(owner)
             if owner in sample.specimens and (young[index] or owner not in task.specimens):
                 specimens[owner] = sample.specimens.pop(owner)

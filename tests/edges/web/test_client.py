@@ -1,11 +1,12 @@
 """The changes of the API, through the client that the commands use."""
 
+import msgspec
 import pytest
 
 from spanwatch.edges.web.client import ApiClient, NotListening
 from spanwatch.errors import UserError
 from spanwatch.pipeline.judging.inputs import Accept, DrillEnded, Reset
-from spanwatch_detectors.facts import AgentKey
+from spanwatch_detectors.facts import AgentKey, RunFacts
 from tests.edges.web.fleet import SUPPORT, healthy_run, run, view
 from tests.support.programs import free_port
 
@@ -43,8 +44,8 @@ def test_a_drill_can_end_for_an_agent_with_no_real_runs(client, runtime):
     assert runtime.told == [DrillEnded(agent=AgentKey("new", "staging"), drill="d1", passed=True)]
 
 
-def test_the_runs_of_an_alert_arrive_with_every_fact(client):
-    assert client.alert_runs("a1") == [run(), healthy_run()]
+def test_the_runs_of_an_alert_arrive_with_every_fact(port):
+    assert msgspec.convert(port.get("/api/v1/alerts/a1/runs").json["runs"], list[RunFacts]) == [run(), healthy_run()]
 
 
 def test_a_state_that_cannot_be_read_is_refused_before_it_is_stored(client, runtime):

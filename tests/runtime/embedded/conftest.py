@@ -7,4 +7,4 @@ from tests.runtime.embedded.harness import Harness
 def harness(tmp_path):
     harness = Harness(tmp_path)
     yield harness
-    harness.store.close()
+    harness.close()

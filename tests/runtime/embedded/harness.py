@@ -46,9 +46,13 @@ class Harness:
         self.runtime = EmbeddedRuntime(self.store, self.rules, SETTINGS, self.registry, clocks)
         self.judge, self.assembler = self.runtime.judges()[0], self.runtime.assemblers()[0]
 
+    def close(self):
+        self.runtime.history_file.close()
+        self.store.close()
+
     def crash(self, down_for=0.0):
         """Start again from what has been committed."""
-        self.store.close()
+        self.close()
         self.wall += down_for
         self.start()
 

@@ -107,7 +107,8 @@ def what_replay_sees(file, env):
     for run in map(json.loads, spanwatch("runs", file, "--format", "json", env=env).splitlines()):
         for name in TOTALS:
             totals[run["agent"], run["task_type"], name] += 1 if name == "runs" else run[name]
-    return totals, incidents(map(json.loads, spanwatch("replay", file, "--format", "json", env=env).splitlines()))
+    printed = spanwatch("replay", file, "--format", "json", env=env)
+    return totals, incidents(map(json.loads, printed.splitlines())), printed
 
 
 def test_replay_embedded_and_a_kafka_backlog_give_the_same_runs_and_incidents(broker, cluster, tmp_path):
@@ -143,6 +144,11 @@ def test_replay_embedded_and_a_kafka_backlog_give_the_same_runs_and_incidents(br
     # The API follows the latest runs, while replay and the topic show each alert as it was last sent.
     assert embedded[0] == replayed[0] and embedded[1].keys() == replayed[1].keys()
     cluster.wait(lambda: incidents(cluster.documents("alerts")) == replayed[1], "the alerts that replay gave")
+
+    cluster.kill(cluster.workers[0])
+    cluster.settle()
+    options = "--rules", cluster.settings["rules"], "--format", "json", "--url", cluster.workers[0].web_url
+    assert spanwatch("backtest", *options) == replayed[2]
 
 
 def test_an_export_carries_baselines_from_embedded_to_kafka(cluster, tmp_path):

@@ -182,7 +182,7 @@ def test_a_rolling_upgrade_and_a_rollback_lose_nothing_and_page_nothing_twice(br
         cluster.settle()
         offend("rolling-back")
         assert cluster.terminate(new) == 0
-    outcome = tally(cluster, load, receiver)
+    outcome = tally(cluster, load, receiver, keeps_runs=False)
 
     assert outcome == dict.fromkeys(outcome, 0)
     assert (baseline(), firing(back)) == (learnt_before, team.keys("trigger") - team.keys("resolve"))

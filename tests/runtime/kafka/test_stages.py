@@ -106,6 +106,8 @@ def test_the_memory_of_runs_empties_again(rules, closed_run):
     def size_after(runs):
         inputs = [(START + 20, closed_run(agent_run(trace, START))) for trace in range(1, runs + 1)]
         stage = fed(JudgingStage(rules, SETTINGS), RunBatch(inputs), Tick(START + 3 * REMEMBER_RUNS))
+        assert len(stage.unwritten.events) == len(inputs)
+        stage.unwritten.events.clear()
         return len(stage.snapshot()) - len(stage.judge.snapshot())
 
     assert size_after(50) < size_after(1) + 50

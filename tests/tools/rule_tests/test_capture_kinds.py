@@ -8,7 +8,8 @@ from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.runtime.replay.runtime import Replay
 from spanwatch.runtime.replay.whole_runs import whole_runs
 from spanwatch.settings import CoreSettings
-from spanwatch.tools.rule_tests.capture import CapturedAlert, as_recorded, as_sampled, build_test
+from spanwatch.tools.backtest.reported import ReportedAlert
+from spanwatch.tools.rule_tests.capture import build_test, windows_around
 from spanwatch.tools.rule_tests.model import Run
 from spanwatch.tools.rule_tests.simulation import START
 from spanwatch.tools.rule_tests.spans import RunSampler
@@ -28,27 +29,28 @@ REFUND = {"calls": [{"tool": "refund", "arguments": {"order": 7}}]}
 
 
 @pytest.mark.parametrize(
-    ("rule", "runs", "windows"),
+    ("rule", "runs"),
     [
-        ("loop", [{}, RUNAWAY, {}], as_recorded),
-        ("quiet", [{"agent": "steady"}] * 200 + [{}] * 60, as_recorded),
-        ("quiet", [{"agent": "steady"}] * 200 + [{}] * 60, as_sampled),
-        ("once", [REFUND, {}, REFUND], as_sampled),
+        ("loop", [{}, RUNAWAY, {}]),
+        ("quiet", [{"agent": "steady"}] * 200 + [{}] * 60),
+        ("once", [REFUND, {}, REFUND]),
     ],
 )
-def test_the_alert_is_expected_in_the_last_step_alone(rule, runs, windows):
+def test_the_alert_is_expected_in_the_last_step_alone(rule, runs):
     sampler, replay = RunSampler(), Replay(RULES, CoreSettings())
     batches = [sampler.sample(Run(**run), START + 60 * number) for number, run in enumerate(runs)]
     for batch in batches:
         replay.add(batch)
     [alert] = [event.alert for event in replay.play() if event.status == "firing"]
-    captured = CapturedAlert.of(alert_as_json(alert))
+    captured = ReportedAlert.of(alert_as_json(alert))
     facts = [run for run in whole_runs(batches, SpanReader(RULES), RULES) if run.agent == alert.agent]
-    test, _ = build_test(captured, windows(captured, facts, RULES), RULES, "x.runs.jsonl", false_alarm=False)
+    test, _ = build_test(
+        captured, windows_around(captured, facts, RULES, replay.end), RULES, "x.runs.jsonl", false_alarm=False
+    )
     assert [[each["rule"] for each in step["expect"]] for step in test["steps"]] == [[], [rule]]
 
 
 def test_an_alert_of_a_plug_in_that_only_the_daemon_has_is_refused():
-    captured = CapturedAlert("1", "mine", "my_plug_in", "warning", AgentKey("agent"), 0.0, 0.0, 0.0, (), "")
+    captured = ReportedAlert("1", "mine", "my_plug_in", "warning", AgentKey("agent"), 0.0, 0.0, 0.0, (), "")
     with pytest.raises(UserError, match="'my_plug_in' is not installed here"):
-        next(as_sampled(captured, [], RULES))
+        next(windows_around(captured, [], RULES, 0.0))

@@ -11,6 +11,7 @@ from spanwatch.edges.web.steps import compare
 from spanwatch.pipeline.alerts.model import Alert, Evidence
 from spanwatch.pipeline.alerts.mutes import muted_rule
 from spanwatch.pipeline.alerts.suggestion import suggest_change
+from spanwatch.pipeline.judging.illustrations import unpacked
 from spanwatch.pipeline.judging.views import AgentView, AlertDetail, AlertPlot, RunPair
 from spanwatch.rules.model import RuleSet
 from spanwatch_detectors.registry import detectors, properties_of
@@ -22,6 +23,8 @@ _PLOTS = 6
 def content(alert: Alert, view: AgentView | None, rules: RuleSet | None = None) -> Content:
     """`view` is None once the agent has been evicted."""
     detail = (view and view.alert_details.get(alert.id)) or AlertDetail()
+    if view and alert.id in view.past_plots:
+        detail = AlertDetail(plots=unpacked(view.past_plots[alert.id]))
     cited = dict.fromkeys([*alert.trace_ids, *(trace for evidence in alert.evidence for trace in evidence.trace_ids)])
     kept = {run.trace_id: run for run in [*(each.run for each in view.findings), *view.examples]} if view else {}
     pairs = detail.runs or [RunPair(bad=kept[trace], healthy=None) for trace in cited if trace in kept]

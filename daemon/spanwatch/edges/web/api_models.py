@@ -24,7 +24,7 @@ def key_as_json(key: AgentKey) -> Json:
 def alert_detail_as_json(alert: Alert, rules: RuleSet, is_false_alarm: bool = False) -> Json:
     """`is_false_alarm` is for an alert that does not yet show that it was marked."""
     change = suggest_change(alert, rules) if is_false_alarm or alert.is_false_alarm else None
-    return alert_as_json(alert) | {"suggestion": change and {"text": change.text, "yaml": change.yaml}}
+    return alert_as_json(alert) | {"suggestion": change and {"text": change.text, "yaml": change.yaml, "proven": False}}
 
 
 def arrivals_as_json(arrivals: Arrivals, host_header: str) -> Json:

@@ -9,13 +9,11 @@ from urllib.error import HTTPError
 from urllib.parse import quote, urlencode
 from urllib.request import Request
 
-import msgspec
-
 from spanwatch.edges.web.http_client import base_url, opener_for, reachable
 from spanwatch.edges.web.settings import WebSettings
 from spanwatch.errors import UserError
 from spanwatch.settings import load_settings
-from spanwatch_detectors.facts import AgentKey, RunFacts
+from spanwatch_detectors.facts import AgentKey
 
 Json = dict[str, Any]
 
@@ -63,9 +61,14 @@ class ApiClient:
     def remove_mute(self, mute_id: str, by: str = "") -> Json:
         return self._json("DELETE", f"mutes/{_escaped(mute_id)}", {"by": by})
 
-    def alert_runs(self, alert_id: str) -> list[RunFacts]:
-        """The runs that the daemon still keeps of the alert's agent."""
-        return msgspec.convert(self._json("GET", f"alerts/{_escaped(alert_id)}/runs")["runs"], list[RunFacts])
+    def history(self) -> Json:
+        """Return how far back the kept runs reach, and the rules and settings in force."""
+        return self._json("GET", "history")
+
+    def history_page(self, key: AgentKey | None, since: str | None, cursor: list[int] | None) -> bytes:
+        query = _agent_query(key.name, key.environment, key.namespace) if key else {}
+        query |= {"since": since, "cursor": cursor and ",".join(map(str, cursor))}
+        return self._call("GET", f"{_API}/history/runs", query)
 
     def agents(self) -> list[AgentKey]:
         return [key_of(agent) for agent in self._json("GET", "agents")["agents"]]

@@ -111,7 +111,7 @@ def filter_alerts(alerts: Iterable[Alert], query: Mapping[str, str]) -> list[Ale
     status = query.get("status", "firing")
     check_names("status", [status], STATUSES)
     check_names("severity", [query.get("severity", "info")], SEVERITY_RANK)
-    since, until = _time(query, "since"), _time(query, "until")
+    since, until = time_in(query, "since"), time_in(query, "until")
     return [
         alert
         for alert in alerts
@@ -133,7 +133,7 @@ def whole_number(query: Mapping[str, str], name: str, default: int) -> int:
     return int(text)
 
 
-def _time(query: Mapping[str, str], name: str) -> float | None:
+def time_in(query: Mapping[str, str], name: str) -> float | None:
     if name not in query:
         return None
     text = query[name]

@@ -136,6 +136,7 @@ def agent(
         "runs": sorted(runs, key=lambda run: -run.ended)[:examples],
         "search": search,
         "task_type": task_type,
+        "period": None,
     }
 
 

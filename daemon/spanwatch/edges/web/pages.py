@@ -15,6 +15,7 @@ from spanwatch.edges.web.access import Access
 from spanwatch.edges.web.api_models import arrivals_as_json
 from spanwatch.edges.web.forms import remembered_name
 from spanwatch.edges.web.links import ServedLinks
+from spanwatch.edges.web.periods import PeriodPlotter
 from spanwatch.edges.web.problem import Problem
 from spanwatch.edges.web.rendering import Renderer, TraceLink, content_security_policy
 from spanwatch.edges.web.runbook import runbook_html
@@ -50,6 +51,7 @@ class Pages:
         self._rules = rules
         self._trace_link = trace_link
         self._clock = clock
+        self._plotter = PeriodPlotter(runtime)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -115,6 +117,7 @@ class Pages:
             "incident": next(iter(_having(incidents, {alert.id})), None),
             "quiet": in_force.of_alert(alert),
             "accept_command": shlex.join(["spanwatch", "alerts", "accept", alert.id, "--url", url]),
+            "suggest_command": shlex.join(["spanwatch", "alerts", "suggest", alert.id, "--url", url]),
         }
         return self._page(request, "alert", f"{alert.rule} on {alert.agent}", shown)
 
@@ -145,7 +148,12 @@ class Pages:
             task_type=request.query.get("task_type"),
         )
         view = await lookup.find_agent(self._runtime, request.query)
-        shown = choose(await lookup.with_levels(self._runtime, view, choose(view)["task_types"].shown))
+        listed = choose(view)["task_types"].shown
+        view, period = await lookup.with_levels(self._runtime, view, listed), None
+        if name := request.query.get("period"):
+            plotted = {each.name for each in listed[:PANELS_PER_PAGE]}
+            period = await self._plotter.replot(view, plotted, name, self._rules(), self._clock())
+        shown = choose(view) | {"period": period}
         shown["filters"] = _filters(request, ("q", "task_type"))
         shown["quiet"] = (await self._quiet()).of_agent(view.agent)
         return self._page(request, "agent", str(view.agent), shown)

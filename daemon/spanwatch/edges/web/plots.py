@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -50,8 +50,10 @@ class Plot:
     onset: float | None
 
 
-def plot(level: Level, changes: Iterable[Change], onset: float | None = None) -> Plot | None:
-    """Runs are spaced evenly, since traffic comes in bursts and a time axis would heap them up."""
+def plot(
+    level: Level, changes: Iterable[Change], onset: float | None = None, span: tuple[float, float] | None = None
+) -> Plot | None:
+    """Without a `span` of time, runs are spaced evenly, since traffic comes in bursts that would heap them up."""
     points = sorted(point for point in level.points if abs(point[1]) < _HUGE)
     # Thinning the points, unlike dropping the oldest, keeps the onset in the plot.
     points = points[:: -math.ceil(len(points) / MAX_POINTS) or -1][::-1]
@@ -60,21 +62,27 @@ def plot(level: Level, changes: Iterable[Change], onset: float | None = None) ->
     times, values = [at for at, _ in points], [value for _, value in points]
     floor, ceiling = _scale(level, values)
     step = 100 / len(points)
+    start, end = span or (times[0], times[-1])
+
+    def x(at: float) -> float:
+        return round(min(100 * (at - start) / (end - start), 100) if span else step * bisect_left(times, at), 2)
+
+    places = list(map(x, times)) if span else [step * (i + 0.5) for i in range(len(times))]
 
     def y(value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * min(1.0, (value - floor) / (ceiling - floor)), 1)
 
     def path(heights: list[float], joint: str) -> str:
-        return "M" + joint.join(f"{step * (i + 0.5):.2f} {y(value):g}" for i, value in enumerate(heights))
+        return "M" + joint.join(f"{place:.2f} {y(value):g}" for place, value in zip(places, heights, strict=True))
 
     window = max(3, len(values) // 10)
     means = [fmean(values[max(0, i + 1 - window) : i + 1]) for i in range(len(values))]
     # The first means would rest on a run or two, and swing.
     means[: window - 1] = [fmean(values[:window])] * min(window - 1, len(values))
-    same_day = moment(times[0], "%F") == moment(times[-1], "%F")
-    pattern = "%b %d %H:%M" if not same_day else "%H:%M" if times[-1] - times[0] > 600 else "%H:%M:%S"
-    first, last = moment(times[0], pattern), moment(times[-1], pattern) + " UTC"
-    began = round(step * bisect_left(times, onset), 2) if onset is not None and times[0] <= onset <= times[-1] else None
+    same_day = moment(start, "%F") == moment(end, "%F")
+    pattern = "%b %d %H:%M" if not same_day else "%H:%M" if end - start > 600 else "%H:%M:%S"
+    first, last = moment(start, pattern), moment(end, pattern) + " UTC"
+    began = x(onset) if onset is not None and start <= onset <= end else None
     return Plot(
         dots=path(values, "h0M") + "h0",
         trend=path(means, " "),
@@ -86,7 +94,7 @@ def plot(level: Level, changes: Iterable[Change], onset: float | None = None) ->
         first=first if began is None or began > _LETTER_WIDTH * len(first) + _ONSET_ROOM else "",
         last=last if began is None or 100 - began > _LETTER_WIDTH * len(last) + _ONSET_ROOM else "",
         onset=began,
-        marks=_marks(changes, times, step),
+        marks=_marks((change for change in changes if start <= change.at <= end), x),
     )
 
 
@@ -103,15 +111,13 @@ def _scale(level: Level, values: list[float]) -> tuple[float, float]:
     return floor, next(decade * k for k in (1, 1.5, 2, 3, 4, 5, 6, 8, 10, 20) if decade * k >= top)
 
 
-def _marks(changes: Iterable[Change], times: list[float], step: float) -> list[Mark]:
-    by_place: dict[int, list[Change]] = {}
+def _marks(changes: Iterable[Change], place_of: Callable[[float], float]) -> list[Mark]:
+    by_place: dict[float, list[Change]] = {}
     for change in changes:
-        if times[0] <= change.at <= times[-1]:
-            by_place.setdefault(bisect_left(times, change.at), []).append(change)
+        by_place.setdefault(place_of(change.at), []).append(change)
     marks = []
     taken_from = math.inf
-    for place, together in sorted(by_place.items(), reverse=True):
-        x = round(step * place, 2)
+    for x, together in sorted(by_place.items(), reverse=True):
         label = " + ".join(dict.fromkeys(_MARK_LABELS.get(change.kind, change.kind) for change in together))
         width = _LETTER_WIDTH * len(label)
         start = max(0.0, min(x - width / 2, 100 - width))

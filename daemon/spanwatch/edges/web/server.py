@@ -22,6 +22,7 @@ from spanwatch.edges.web.actions import Actions
 from spanwatch.edges.web.api import ReadingApi, json_response
 from spanwatch.edges.web.changes import ChangingApi
 from spanwatch.edges.web.forms import Forms
+from spanwatch.edges.web.history_api import HistoryApi
 from spanwatch.edges.web.outcomes import OutcomeApi
 from spanwatch.edges.web.pages import Pages
 from spanwatch.edges.web.problem import Problem
@@ -30,7 +31,7 @@ from spanwatch.errors import UserError
 from spanwatch.interfaces import Overloaded, Runtime
 from spanwatch.pipeline.extract.unread import Arrivals
 from spanwatch.rules.model import RuleSet
-from spanwatch.settings import HostPort
+from spanwatch.settings import CoreSettings, HostPort
 
 MAX_CONNECTIONS = 256
 
@@ -78,6 +79,7 @@ class WebServer:
         scrape: Callable[[], Awaitable[Scraped]] | None = None,
         external_url: str | None = None,
         arrivals: Callable[[], Arrivals] = lambda: Arrivals("http", "127.0.0.1", 4318, 0, []),
+        core: CoreSettings | None = None,
     ) -> None:
         self.address = settings.web_address
         """Once the server has started, this has the real port in place of a 0."""
@@ -102,7 +104,8 @@ class WebServer:
         self._pages = Pages(runtime, rules, trace_link, clock, self._access, external_url, arrivals)
         actions = Actions(runtime, rules, clock, patience=self._timeout / 3)
         api = ReadingApi(runtime, rules, arrivals), ChangingApi(runtime), OutcomeApi(runtime, clock)
-        for part in (self._pages, Forms(actions), ActionApi(actions, runtime, rules, clock), *api):
+        history = HistoryApi(runtime, rules, core or CoreSettings.model_construct(), clock)
+        for part in (self._pages, Forms(actions), ActionApi(actions, runtime, rules, clock), history, *api):
             app.add_routes(part.routes())
         self._runner = web.AppRunner(
             app, access_log=None, keepalive_timeout=self._timeout, auto_decompress=False, shutdown_timeout=2

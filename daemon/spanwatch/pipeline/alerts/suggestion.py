@@ -1,4 +1,4 @@
-"""Work out the smallest change of the rules that would have avoided a false alarm."""
+"""Estimate, from its own figures, the change of the rules that would have avoided a false alarm."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from spanwatch.pipeline.alerts.model import Alert, Evidence
 from spanwatch.rules.base import duration_text
 from spanwatch.rules.model import Rule, RuleSet, Threshold
 from spanwatch_detectors.api import Signal
+from spanwatch_detectors.facts import AgentKey
 from spanwatch_detectors.features.blame import listed
 from spanwatch_detectors.registry import properties_of
 
@@ -42,22 +43,25 @@ class Suggestion:
 def suggest_change(alert: Alert, rules: RuleSet) -> Suggestion | None:
     """One override for each rule in the alert, for its agent alone. None if none of them is in force any more."""
     agent, overrides, clauses = alert.agent, [], []
-    match = {"agent": agent.name, "environment": agent.environment, "service_namespace": agent.namespace}
     for declared in rules.enabled:
         evidence = [item for item in alert.evidence if (item.rule, item.detector) == (declared.name, declared.detector)]
         if evidence:
             rule = rules.rule_for(declared, agent, next(iter(evidence[0].task_types), None))
             if rule.enabled and rule.covers_agent(agent):
-                settings, clause = _change(rule, evidence, alert, rules)
-                own = {key: glob.escape(value) for key, value in match.items() if value or key == "agent"}
-                overrides.append({"match": own, "rules": [rule.name], **settings})
+                settings, clause = estimated_change(rule, evidence, alert, rules)
+                overrides.append({"match": match_of(agent), "rules": [rule.name], **settings})
                 clauses.append(f"{rule.name} {clause}")
     if not overrides:
         return None
-    return Suggestion(_as_yaml(overrides), printable(f"For {agent.name}, {'; '.join(clauses)}."))
+    return Suggestion(as_yaml(overrides), printable(f"For {agent.name}, {'; '.join(clauses)}."))
 
 
-def _change(rule: Rule, evidence: Sequence[Evidence], alert: Alert, rules: RuleSet) -> tuple[Settings, str]:
+def match_of(agent: AgentKey) -> Settings:
+    parts = {"agent": agent.name, "environment": agent.environment, "service_namespace": agent.namespace}
+    return {key: glob.escape(value) for key, value in parts.items() if value or key == "agent"}
+
+
+def estimated_change(rule: Rule, evidence: Sequence[Evidence], alert: Alert, rules: RuleSet) -> tuple[Settings, str]:
     measured = [item for item in evidence if item.current is not None]
     alarms = [item for item in evidence if item.current is None]
     changes = [_for_alarms(rule, alarms, alert, rules)] if alarms else []
@@ -149,11 +153,12 @@ def _rounded(value: float) -> float:
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _as_yaml(overrides: Sequence[Settings]) -> str:
+def as_yaml(overrides: Sequence[Settings]) -> str:
     lines = [CommentedMap(override) for override in overrides]
     for line in lines:
         line.fa.set_flow_style()
     writer, text = YAML(), io.StringIO()
+    writer.representer.ignore_aliases = lambda data: True
     writer.width = 1 << 20
     writer.indent(sequence=4, offset=2)
     writer.dump({"version": 1, "overrides": lines}, text)

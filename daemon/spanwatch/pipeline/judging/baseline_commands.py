@@ -47,6 +47,7 @@ class _Lesson:
 
 def reset(judge: AgentJudge, task_type: str | None, at: float) -> None:
     state, old = judge.state, judge.state.learned
+    _leave_behind(judge, None)
     if task_type is not None:
         judge.clear({each.key for each in state.incidents.conditions() if each.is_only_in(task_type)}, "reset", at)
         old.forget_task_type(task_type)
@@ -188,7 +189,13 @@ def _accept_conditions(
     _end_trials(judge, (shift.subset.deploy for _, shift in shifts))
     onset = _onset(judge, shifts, chosen if rule is None else ())
     if onset is not None or not chosen:
+        _leave_behind(judge, onset)
         _relearn(judge, shifts, rule, task_type, onset, lesson)
+
+
+def _leave_behind(judge: AgentJudge, onset: float | None) -> None:
+    """Keep a rule that is added later from learning the behaviour that has now been replaced."""
+    judge.state.relearnt_at = max(judge.state.relearnt_at, onset or judge.state.event_at or 0.0)
 
 
 def _onset(judge: AgentJudge, shifts: _Shifts, chosen: Sequence[Condition]) -> float | None:

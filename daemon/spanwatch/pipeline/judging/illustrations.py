@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
+
+from msgspec import msgpack
 
 from spanwatch.pipeline.alerts.model import Alert, AnswerPair
 from spanwatch.pipeline.judging.plan import LOW_SCORE, score_name
@@ -15,6 +18,7 @@ MAX_PLOTS = 4
 ONSET_POINTS, MIDDLE_POINTS, LATEST_POINTS = 30, 40, 50
 """A plot keeps this many runs on each side of the onset, of the time between, and of the latest."""
 MAX_PAST_ALERTS = 5
+"""Older alerts keep only their plots."""
 MAX_HEALTHY_TASK_TYPES, MAX_HEALTHY_CALLS = 20, 50
 HEALTHY_SECONDS = 3600.0
 """The two healthy runs kept of a task type are this far apart, so that one precedes a fault which is found later."""
@@ -88,7 +92,17 @@ def illustrate(state: AgentState, alert: Alert, shifts: Sequence[tuple[Stream, S
     examples.details[alert.id] = AlertDetail(plots=_plots(state, alert, shifts, old.plots), runs=runs or old.runs)
     firing = {incident.alert.id for incident in state.incidents.open}
     for alert_id in [each for each in examples.details if each not in firing][:-MAX_PAST_ALERTS]:
-        del examples.details[alert_id]
+        examples.past_plots[alert_id] = _packed(examples.details.pop(alert_id).plots)
+    for alert_id in examples.past_plots.keys() - {each.id for each in state.incidents.history}:
+        del examples.past_plots[alert_id]
+
+
+def _packed(plots: list[AlertPlot]) -> bytes:
+    return zlib.compress(msgpack.encode(plots))
+
+
+def unpacked(plots: bytes) -> list[AlertPlot]:
+    return msgpack.decode(zlib.decompress(plots), type=list[AlertPlot])
 
 
 def _plots(

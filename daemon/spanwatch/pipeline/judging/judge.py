@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from spanwatch.pipeline.judging import (
     coverage,
     expiry,
     rule_reload,
+    warm_up,
 )
 from spanwatch.pipeline.judging.agent import AgentJudge, TaskTypeCount
 from spanwatch.pipeline.judging.events import judge_event
@@ -36,7 +37,7 @@ from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_expo
 from spanwatch.pipeline.judging.state import AgentState, Backup
 from spanwatch.pipeline.judging.usage import Usage
 from spanwatch.pipeline.judging.view_builder import agent_view, totals_view
-from spanwatch.pipeline.judging.views import AgentView
+from spanwatch.pipeline.judging.views import AgentView, RuleState
 from spanwatch.rules.model import RuleSet
 from spanwatch.state import formats
 from spanwatch.state.chunked import in_pieces
@@ -100,6 +101,11 @@ class Judge:
         self._due: deque[tuple[float, Place, float]] = deque()
         self._events: list[AlertEvent] = []
         self._ended_drills: deque[Place] = deque(maxlen=_ENDED_DRILLS_KEPT)
+        self._maybe_cold: list[AgentKey] = []
+
+    @property
+    def rules(self) -> RuleSet:
+        return self._rules
 
     @property
     def pending(self) -> int:
@@ -143,6 +149,21 @@ class Judge:
             judge.plan = plan_for(rules, self._detectors, judge.state.agent)
             judge.state.failures.clear()
             rule_reload.follow_rules(judge, self._clock.now or 0.0)
+            warm_up.follow_rules(judge)
+        self._maybe_cold = self.keys()
+
+    def next_cold_agent(self) -> AgentKey | None:
+        """An agent whose rules have gained something that could learn from its earlier runs."""
+        while self._maybe_cold:
+            if (judge := self._agents.get((self._maybe_cold[-1], ""))) and warm_up.is_cold(judge):
+                return self._maybe_cold[-1]
+            self._maybe_cold.pop()
+        return None
+
+    def warm_up(self, key: AgentKey, events: Sequence[AgentEvent]) -> Iterator[None]:
+        """Teach it those runs, in steps between which the judge may work. No alert comes of them."""
+        if judge := self._agents.get((key, "")):
+            yield from warm_up.warm_up(judge, self._rules, events)
 
     def adopt(self, sent: Iterable[Alert]) -> None:
         """After a journal was judged again, go on with the alerts that receivers know as firing."""
@@ -215,6 +236,10 @@ class Judge:
                 view.examples += [run for runs in scratch.state.examples.cited.values() for run in runs]
         return view
 
+    def rule_states(self, key: AgentKey) -> dict[str, RuleState]:
+        judge = self._agents.get((key, ""))
+        return {each.rule: each.state for each in agent_view(judge, lambda name: False, False).rules} if judge else {}
+
     def usage(self, key: AgentKey) -> Usage:
         judge = self._agents.get((key, ""))
         return judge.state.usage if judge else Usage()
@@ -267,7 +292,9 @@ class Judge:
         if len(self._agents) >= MAX_AGENTS or (drill and sum(bool(d) for _, d in self._agents) >= MAX_DRILLS):
             self.counters["agents_overflow"] += 1
             return None
-        return self._register(AgentState(key, drill or None, last_input_uptime=self._clock.uptime))
+        judge = self._register(AgentState(key, drill or None, last_input_uptime=self._clock.uptime))
+        warm_up.follow_rules(judge)
+        return judge
 
     def _enqueue(self, event: AgentEvent, now: float) -> None:
         at = time_of(event)

@@ -129,6 +129,8 @@ class ExampleRuns(Struct):
     """By task type, up to two runs without errors from times when nothing was firing on it."""
     details: dict[str, AlertDetail] = field(default_factory=dict)
     """By alert id."""
+    past_plots: dict[str, bytes] = field(default_factory=dict)
+    """By id, the plots of the past alerts that have left `details`, packed."""
 
 
 class TimeLimit(Struct):
@@ -176,6 +178,10 @@ class AgentState(Struct):
     refreshed_at: float = 0.0
     refreshed_runs: int = 0
     """The event time, and the count of runs, at which its alerts were last brought up to date."""
+    warmed: list[int] | None = None
+    """The parts of its plan that have no more to learn from kept runs. See `warm_up`."""
+    relearnt_at: float = 0.0
+    """The event time before which its runs no longer show what is normal, since a change was accepted or reset."""
 
 
 class Backup(Struct):

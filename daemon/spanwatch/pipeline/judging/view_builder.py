@@ -60,7 +60,7 @@ def agent_view(judge: AgentJudge, has_levels: Callable[[str], bool], detailed: b
     if detailed:
         cited = [run for runs in reversed(state.examples.cited.values()) for run in runs]
         view.findings = state.examples.findings[::-1]
-        view.alert_details = dict(state.examples.details)
+        view.alert_details, view.past_plots = dict(state.examples.details), dict(state.examples.past_plots)
         view.examples = history.distinct([*cited, *state.examples.recent[: -_RECENT_EXAMPLES - 1 : -1]])
     return view
 

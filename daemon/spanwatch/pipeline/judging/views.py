@@ -155,3 +155,5 @@ class AgentView(Struct, kw_only=True):
     """The main signals of blind detectors, by name. They have no levels, since a zero would be a lie."""
     alert_details: dict[str, AlertDetail] = field(default_factory=dict)
     """By id, for firing alerts and the latest past ones; only in a detailed view."""
+    past_plots: dict[str, bytes] = field(default_factory=dict)
+    """By id, for the older alerts; see `illustrations.unpacked`. Only in a detailed view."""

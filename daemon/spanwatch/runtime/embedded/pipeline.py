@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.history.blocks import Unwritten
 from spanwatch.pipeline.judging.inputs import Act, JudgeInput
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.wiring import new_assembler, new_judge
@@ -60,6 +61,9 @@ class Pipeline:
     def __init__(self, rules: RuleSet, settings: CoreSettings, now: float) -> None:
         self.assembler = new_assembler(rules, settings)
         self.judge = new_judge(rules, settings)
+        self.unwritten = Unwritten()
+        self.unwritten.set_rules(rules, now)
+        self._keeps_runs = settings.history_retention > 0
         self.clock = Clock(now, now)
         self.errors = 0
         self.cpu_seconds = 0.0
@@ -107,7 +111,7 @@ class Pipeline:
             case Arrival():
                 self.assembler.add(entry.spans, self.clock.uptime)
             case Command():
-                self.judge.add(entry.message, self.clock.wall)
+                self._judge(entry.message)
             case Tick():
                 self._close_runs()
                 return self.judge.tick(self.clock.wall)
@@ -115,11 +119,17 @@ class Pipeline:
 
     def _close_runs(self) -> None:
         for closed in self.assembler.tick(self.clock.uptime):
-            self.judge.add(closed, self.clock.wall)
+            self._judge(closed)
+
+    def _judge(self, item: JudgeInput) -> None:
+        self.judge.add(item, self.clock.wall)
+        if self._keeps_runs:
+            self.unwritten.add(item, self.clock.wall)
 
     def set_rules(self, rules: RuleSet) -> None:
         self.assembler.set_rules(rules)
         self.judge.set_rules(rules)
+        self.unwritten.set_rules(rules, self.clock.wall)
 
     def snapshot(self) -> dict[str, Iterable[bytes]]:
         """Each part in pieces, as joining them would hold a second copy of a large state in memory."""
@@ -127,6 +137,7 @@ class Pipeline:
             "clock": [encode_entry(self.clock)],
             "assembler": self.assembler.snapshot_pieces(),
             "judge": self.judge.snapshot_pieces(),
+            "unwritten": [encode_entry(self.unwritten)],
         }
 
     def restore(self, part: Callable[[str], bytes | None]) -> None:
@@ -134,3 +145,5 @@ class Pipeline:
             self.clock = msgspec.msgpack.decode(clock, type=Clock)
             self.assembler.restore(part("assembler") or b"")
             self.judge.restore(part("judge") or b"")
+        if self._keeps_runs and (unwritten := part("unwritten")):
+            self.unwritten = msgspec.msgpack.decode(unwritten, type=Unwritten)

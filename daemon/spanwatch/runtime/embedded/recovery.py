@@ -36,8 +36,12 @@ def recover(store: Store, rules: RuleSet, settings: CoreSettings, now: float) ->
         for entry in entries:
             # A tick was committed together with the outbox that took its events, so they are not queued again.
             pipeline.apply(entry)
+    # The journal's spans were read under the rules of the snapshot.
+    pipeline.unwritten.set_rules(rules, now)
     if replayed:
         pipeline.judge.adopt(outbox.firing())
+        # What a long journal has pushed out was written before the crash.
+        pipeline.unwritten.dropped = 0
     return pipeline, outbox, replayed
 
 

@@ -16,15 +16,19 @@ from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.pipeline.alerts.mutes import Mute, check_room, log_fields
 from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.history.blocks import Block
+from spanwatch.pipeline.history.paging import Wanted
 from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.embedded.clock import Clocks, Stopwatch
+from spanwatch.runtime.embedded.history_file import HistoryFile
 from spanwatch.runtime.embedded.journal import Journal
 from spanwatch.runtime.embedded.pipeline import Arrival, Clock, Entry, Tick, encode_entry
 from spanwatch.runtime.embedded.recovery import corrections, recover
 from spanwatch.runtime.embedded.store import Store, WriteFailed
+from spanwatch.runtime.history import HistoryKeeper, blocks_in
 from spanwatch.settings import CoreSettings
 from spanwatch_detectors.facts import AgentKey
 
@@ -62,6 +66,15 @@ class EmbeddedRuntime:
         self._pipeline, self.outbox, replayed = recover(store, rules, settings, self._clocks.wall())
         self.outbox.muter.windows = rules.maintenance
         self._journal = Journal(store, self._pipeline, self.outbox, registry)
+        self.history_file = HistoryFile(store.path.parent, settings, store.size, self._clocks.wall)
+        self.history = HistoryKeeper(
+            self.history_file,
+            lambda: [self._pipeline.unwritten],
+            self._unwritten,
+            settings,
+            registry,
+            self._clocks.wall,
+        )
         self._stopwatch = Stopwatch(self._pipeline.clock.uptime, self._clocks.monotonic)
         self._waiting: list[_Waiting] = []
         self._waiting_bytes = 0
@@ -217,6 +230,9 @@ class EmbeddedRuntime:
             self._wants_snapshot = True
             self._no_snapshot_before = self._clocks.monotonic() + RETRY_SNAPSHOT
             log.warning("no snapshot could be written", cause=str(error))
+
+    async def _unwritten(self, wanted: Wanted) -> list[Block]:
+        return blocks_in(self._pipeline.unwritten, wanted, self._clocks.wall())
 
     def _now(self) -> Clock:
         return Clock(self._clocks.wall(), self._stopwatch.uptime)

@@ -20,7 +20,7 @@ PUBLIC_VERSION = 1
 PROTOCOL = 1
 """What a worker understands. Release 0.1.0 states none."""
 
-Subject = Literal["agents", "agent", "alerts", "export", "mutes", "incidents", "put_mute", "group"]
+Subject = Literal["agents", "agent", "alerts", "export", "mutes", "incidents", "put_mute", "group", "unwritten"]
 GROUPING_PARTITION = 0
 """The judging partition whose outbox groups the alerts of all partitions into fleet incidents."""
 

@@ -16,7 +16,10 @@ from spanwatch.interfaces import Overloaded
 from spanwatch.pipeline.alerts.fleet import FleetIncident
 from spanwatch.pipeline.alerts.model import Alert
 from spanwatch.pipeline.alerts.mutes import Mute
+from spanwatch.pipeline.history.blocks import Block
+from spanwatch.pipeline.history.paging import Wanted
 from spanwatch.pipeline.judging.views import AgentView
+from spanwatch.runtime.history import blocks_in
 from spanwatch.runtime.kafka.context import Context
 from spanwatch.runtime.kafka.framing import frame
 from spanwatch.runtime.kafka.messages import GROUPING_PARTITION, Query, Reply, Subject, partition_of_agent
@@ -83,6 +86,10 @@ class FleetQueries:
         found = {mute.id: mute for part in await self._ask("mutes", list[Mute]) for mute in part}
         return sorted(found.values(), key=lambda mute: -mute.starts_at)
 
+    async def unwritten(self, wanted: Wanted) -> list[Block]:
+        parts = await self._ask("unwritten", list[Block], agent=wanted.agent)
+        return [block for part in parts for block in part if wanted.covers(block)]
+
     async def put_mute(self, mute: Mute) -> None:
         self._context.older.refuse("a mute")
         await self._ask("put_mute", None, mute=mute)
@@ -138,7 +145,7 @@ class FleetQueries:
         try:
             async with asyncio.timeout(REPLY_SECONDS):
                 while pending.missing:
-                    if about in ("mutes", "incidents"):
+                    if about in ("mutes", "incidents", "unwritten"):
                         pending.missing -= context.older.partitions
                     # A change goes round by the control topic even to this worker, so that it takes one path.
                     for reply in () if query.changes_state else self._replies(query):
@@ -191,6 +198,8 @@ def _look_up(stage: JudgingStage, query: Query, now: float) -> object:
             return muter.active(now)
         case "incidents":
             return stage.outbox.grouping.incidents()
+        case "unwritten":
+            return blocks_in(stage.unwritten, Wanted(query.agent), now)
         case "agent" if query.agent:
             view = judge.agent(query.agent, query.task_types)
             return view and muter.marked_view(view, now)

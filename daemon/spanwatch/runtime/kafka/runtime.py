@@ -20,14 +20,18 @@ from spanwatch.pipeline.alerts.mutes import Mute, check_room, log_fields
 from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.extract.reader import SpanReader
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.history.blocks import Block, Unwritten
+from spanwatch.pipeline.history.paging import Wanted
 from spanwatch.pipeline.judging.inputs import JudgeInput
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.pipeline.judging.views import AgentView
 from spanwatch.rules.model import RuleSet
+from spanwatch.runtime.history import HistoryKeeper
 from spanwatch.runtime.kafka.clients import Reader, Writer
 from spanwatch.runtime.kafka.connection import BROKER_ERRORS, RETRY_SECONDS, Connection, as_user_error, describe
 from spanwatch.runtime.kafka.context import Context, Lease
 from spanwatch.runtime.kafka.health import Health
+from spanwatch.runtime.kafka.history_topic import HistoryTopic
 from spanwatch.runtime.kafka.messages import partition_of_agent
 from spanwatch.runtime.kafka.metrics import KafkaMetrics
 from spanwatch.runtime.kafka.settings import KafkaSettings
@@ -73,6 +77,8 @@ class KafkaRuntime:
         self._metrics.delay.set_function(self._delay)
         self._metrics.partitions.labels("active").set_function(lambda: self._count_partitions(recovered=True))
         self._metrics.partitions.labels("recovering").set_function(lambda: self._count_partitions(recovered=False))
+        self.history_topic = HistoryTopic(self._settings, core)
+        self.history = HistoryKeeper(self.history_topic, self._own_unwritten, self._unwritten, core, registry)
         _quieten_libraries()
 
     async def run(self) -> None:
@@ -161,6 +167,12 @@ class KafkaRuntime:
             await self._ready_worker().queries.put_mute(mute)
             log.info("mute removed", **log_fields(mute))
         return bool(found)
+
+    def _own_unwritten(self) -> list[Unwritten]:
+        return [partition.stage.unwritten for partition in self._ready_worker().ownership.active(JudgingPartition)]
+
+    async def _unwritten(self, wanted: Wanted) -> list[Block]:
+        return await self._ready_worker().queries.unwritten(wanted)
 
     def _ready_worker(self) -> Worker:
         if (reason := self.unready()) or self._worker is None:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from spanwatch.edges.notify.outbox import Outbox
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.extract.reduced_span import ReducedSpan
+from spanwatch.pipeline.history.blocks import Unwritten
 from spanwatch.pipeline.judging.inputs import Act, JudgeInput
 from spanwatch.rules.model import RuleSet
 from spanwatch.runtime.kafka.messages import Arrival, Command, RunBatch, SpanBatch, Tick
@@ -104,6 +105,7 @@ class _StoredJudging(Struct):
     ungrouped: list[AlertEvent] = field(default_factory=list)
     actions: list[tuple[int, float, Act]] = field(default_factory=list)
     """The timeline's actions, each with its index. Release 0.1.0 could not read a timeline that held one."""
+    unwritten: Unwritten = field(default_factory=Unwritten)
 
 
 class JudgingStage:
@@ -122,6 +124,9 @@ class JudgingStage:
         """Alert events wait here for a snapshot, so that no receiver knows an alert that the next owner does not."""
         self.ungrouped: list[AlertEvent] = []
         """The same for what other partitions have forwarded, so that the next owner picks the same pages."""
+        self.unwritten = Unwritten()
+        self.unwritten.set_rules(rules, 0.0)
+        self._keeps_runs = settings.history_retention > 0
         self._seen: dict[int, int] = {}
         self._settle = settings.reorder_window + 1
 
@@ -135,6 +140,7 @@ class JudgingStage:
 
     def set_rules(self, rules: RuleSet) -> None:
         self.judge.set_rules(rules)
+        self.unwritten.set_rules(rules, self.timeline.clock)
         self.outbox.muter.windows = rules.maintenance
 
     def snapshot(self) -> bytes:
@@ -143,7 +149,7 @@ class JudgingStage:
         actions = [(index, at, item) for index, (at, item) in enumerate(held) if isinstance(item, Act)]
         timeline = replace(self.timeline, held=[entry for entry in held if not isinstance(entry[1], Act)])
         return msgspec.msgpack.encode(
-            _StoredJudging(*parts, timeline, self._seen, self.unsent, self.ungrouped, actions)
+            _StoredJudging(*parts, timeline, self._seen, self.unsent, self.ungrouped, actions, self.unwritten)
         )
 
     def restore(self, snapshot: bytes) -> None:
@@ -151,7 +157,8 @@ class JudgingStage:
         self.judge.restore(stored.judge)
         self.outbox.restore(stored.outbox)
         self.timeline, self._seen, self.unsent = stored.timeline, stored.seen, stored.unsent
-        self.ungrouped = stored.ungrouped
+        self.ungrouped, self.unwritten = stored.ungrouped, stored.unwritten if self._keeps_runs else Unwritten()
+        self.unwritten.set_rules(self.judge.rules, self.timeline.clock)
         for index, at, action in stored.actions:
             self.timeline.held.insert(index, (at, action))
 
@@ -167,6 +174,8 @@ class JudgingStage:
                     self.unsent += self.judge.tick(now)
                 else:
                     self.judge.add(item, now)
+                    if self._keeps_runs:
+                        self.unwritten.add(item, now)
             except MemoryError:
                 raise
             except Exception as error:

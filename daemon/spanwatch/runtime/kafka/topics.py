@@ -13,10 +13,13 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from spanwatch.errors import UserError
 from spanwatch.runtime.kafka.connection import Connection, describe
 from spanwatch.runtime.kafka.settings import KafkaSettings
+from spanwatch.settings import CoreSettings
 
 MINUTE = 60_000
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+_SET_ON_TOPIC = 1
+"""The source that a broker gives for a setting of the topic itself."""
 
 log = structlog.get_logger()
 
@@ -34,7 +37,7 @@ _COMPACTED = {
 }
 # Managed services allow only some settings, and some values. A topic cannot do without the last.
 _FEWER_SETTINGS = (
-    ("cleanup.policy", "message.timestamp.type", "retention.ms", "min.insync.replicas"),
+    ("cleanup.policy", "message.timestamp.type", "retention.ms", "retention.bytes", "min.insync.replicas"),
     ("cleanup.policy", "message.timestamp.type", "retention.ms"),
     ("cleanup.policy", "message.timestamp.type"),
     ("cleanup.policy",),
@@ -52,10 +55,11 @@ class Topics:
     control: str
     alerts: str
     dead_letters: str
+    history: str
 
     @classmethod
     def named(cls, prefix: str) -> Topics:
-        names = ("steps", "steps-state", "runs", "runs-state", "control", "alerts", "dead-letters")
+        names = ("steps", "steps-state", "runs", "runs-state", "control", "alerts", "dead-letters", "history")
         return cls(*(f"{prefix}-{name}" for name in names))
 
     @property
@@ -88,7 +92,8 @@ async def prepare_topics(connection: Connection, settings: KafkaSettings, topics
             raise UserError(f"these Kafka topics must have the same number of partitions, but {listed}")
         partitions = next(iter(counts.values()), settings.kafka_partitions)
         if missing := [name for name in topics.configs if name not in found]:
-            await _create(admin, settings, topics, missing, partitions)
+            shapes = {name: (partitions if name in topics.partitioned else 1, topics.configs[name]) for name in missing}
+            await _create(admin, settings, shapes)
             raise NotVisibleYet
         await _check_compaction(admin, topics)
         await _check_sources(admin, settings, found)
@@ -103,13 +108,56 @@ class NotVisibleYet(Exception):
     """Topics were just created, perhaps by another worker and with other partitions, so they are checked afresh."""
 
 
-async def _create(admin: Any, settings: KafkaSettings, topics: Topics, missing: list[str], partitions: int) -> None:
+async def prepare_history_topic(connection: Connection, settings: KafkaSettings, core: CoreSettings) -> int:
+    """Create the topic of kept runs or set its retention, and return its partitions. Call it after `prepare_topics`."""
+    topics = Topics.named(settings.kafka_topic_prefix)
+    admin = AIOKafkaAdminClient(**connection.options("admin"), request_timeout_ms=15_000)
+    try:
+        await admin.start()
+        found = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+        partitions = found.get(topics.history) or found.get(topics.runs) or settings.kafka_partitions
+        configs = _history_configs(core, partitions)
+        if not found.get(topics.history):
+            await _create(admin, settings, {topics.history: (partitions, configs)})
+            raise errors.LeaderNotAvailableError(f"{topics.history} has only just been created")
+        await _follow_retention(admin, topics.history, configs, settings.kafka_create_topics)
+    finally:
+        await admin.close()
+    return partitions
+
+
+def _history_configs(core: CoreSettings, partitions: int) -> dict[str, str]:
+    """A broker deletes whole segments, and so keeps up to one more than it is told."""
+    retention, share = max(int(core.history_retention * 1000), 1), core.max_history_size // partitions
+    segment = min(max(share // 8, 1 << 20), 1 << 30)
+    sizes = {"retention.bytes": str(max(share - segment, segment)), "segment.bytes": str(segment)}
+    return _expiring(retention, min(max(retention // 24, 10 * MINUTE), DAY)) | sizes
+
+
+async def _follow_retention(admin: Any, name: str, wanted: dict[str, str], may_alter: bool) -> None:
+    """Kafka replaces all of a topic's own settings at once, so the others are sent again."""
+    try:
+        [response] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
+        [(code, _message, _kind, _name, entries)] = response.resources
+        found = {entry[0]: entry[1] for entry in entries}
+        differing = {key: wanted[key] for key in ("retention.ms", "retention.bytes") if found.get(key) != wanted[key]}
+        if differing and may_alter and not code:
+            own = {entry[0]: entry[1] for entry in entries if entry[3] == _SET_ON_TOPIC}
+            [response] = await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, name, own | wanted)])
+            differing = differing if response.resources[0][0] else {}
+    except errors.KafkaError as error:
+        if error.retriable:
+            raise
+        differing = wanted
+    if differing:
+        log.warning("cannot set the retention of a Kafka topic; set it yourself", topic=name, to=differing)
+
+
+async def _create(admin: Any, settings: KafkaSettings, shapes: dict[str, tuple[int, dict[str, str]]]) -> None:
+    """`shapes` has the partitions and the settings of each topic."""
     replicas = settings.kafka_replication or min(3, len((await admin.describe_cluster())["brokers"]))
     safety = {"min.insync.replicas": "2" if replicas > 2 else "1"}
-    wanted = [
-        NewTopic(name, partitions if name in topics.partitioned else 1, replicas, None, topics.configs[name] | safety)
-        for name in missing
-    ]
+    wanted = [NewTopic(name, count, replicas, None, configs | safety) for name, (count, configs) in shapes.items()]
     if not settings.kafka_create_topics:
         raise _missing(wanted, "SPANWATCH_KAFKA_CREATE_TOPICS is false")
     for number, topic in enumerate(wanted):

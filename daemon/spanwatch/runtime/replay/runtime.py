@@ -65,6 +65,11 @@ class Replay:
     def spans(self) -> int:
         return self._sorter.count
 
+    @property
+    def end(self) -> float:
+        """The time that play has reached."""
+        return self._now or 0.0
+
     def events(self, paths: Iterable[Path], on_problem: OnProblem) -> Iterator[AlertEvent]:
         for batch in read_batches(paths, on_problem, selection=self.reader.selection):
             self.add(batch)
@@ -125,7 +130,7 @@ class Replay:
 
     def _end_recording(self) -> _Moment:
         """Close what is still open without letting time pass, as the end of a recording is not silence."""
-        return self._now or 0.0, self.assembler.flush(), True
+        return self.end, self.assembler.flush(), True
 
 
 def _in_groups(moments: Iterable[_Moment]) -> Iterator[list[_Moment]]:

@@ -39,9 +39,13 @@ def describe_comparison(comparison: Comparison) -> Iterator[str]:
         yield from paragraph(" ".join(_changes(difference)))
         yield from _details(difference.alert)
         yield ""
+    yield count_changes(comparison)
+
+
+def count_changes(comparison: Comparison) -> str:
     kinds = Counter(difference.kind for difference in comparison.differences)
     counts = ", ".join(f"{kinds[kind]} {kind}" for kind in ("added", "removed", "delayed", "earlier", "changed"))
-    yield f"Alerts under the new rules: {counts}, {comparison.unchanged} the same."
+    return f"Alerts under the new rules: {counts}, {comparison.unchanged} the same."
 
 
 def _heading(at: float, what: str, alert: Alert) -> str:

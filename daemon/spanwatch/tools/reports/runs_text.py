@@ -48,7 +48,6 @@ def describe_runs(runs: Iterable[RunFacts], rules: RuleSet, advice: Callable[[],
         agents[run.agent].add(run)
         yield _row(run)
     if not agents:
-        yield "No agent runs. If these spans use their own attribute names, describe them under `mapping` in the rules."
         return
     for text in advice():
         yield ""
@@ -64,6 +63,7 @@ def _row(run: RunFacts) -> str:
     numbers = (facts["tool_calls"], facts["tool_errors"], facts["retries"], sum(tokens) if tokens else None)
     notes = [
         *facts["resolved_models"][:3],
+        "failed" * run.failed,
         "incomplete" * (not run.complete),
         "paused" * run.paused,
         "answer unreadable" * (run.answer is not None and not run.answer.readable),

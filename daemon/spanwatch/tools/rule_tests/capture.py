@@ -4,69 +4,31 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from itertools import cycle, islice
-from typing import Self
+from itertools import takewhile
 
-from msgspec.structs import replace
 from ruamel.yaml import YAML
 
-from spanwatch.edges.web.client import Json, key_of
+from spanwatch.edges.web.client import Json
 from spanwatch.errors import UserError
 from spanwatch.formatting import printable
 from spanwatch.rules.base import nearest
 from spanwatch.rules.model import RuleSet
+from spanwatch.tools.backtest.reported import ReportedAlert
 from spanwatch.tools.rule_tests.expectations import with_final_alerts
 from spanwatch.tools.rule_tests.model import MAX_RUNS, Case
 from spanwatch.tools.rule_tests.recording import without_text
-from spanwatch.tools.rule_tests.simulation import START, CaseRunner, Transition
-from spanwatch_detectors.facts import AgentKey, RunFacts
-from spanwatch_detectors.registry import properties_of
+from spanwatch.tools.rule_tests.simulation import TICK, CaseRunner, Transition
+from spanwatch_detectors.facts import RunFacts
 
 BASELINE_SIZES = (300, 1500, 10_000, MAX_RUNS)
-"""How many earlier runs to try. The fewest that give the alert again are kept."""
+"""How many earlier runs to try. The fewest with which the alert fires as it did are kept."""
 SPARE_RUNS = 20
-"""Runs kept after the alert fired, so that the test survives a rule that is a little slower."""
-CYCLED_BEFORE, CYCLED_AFTER = 300, (60, 300, 1500)
-CYCLED_TWO_DAYS = 2 * 1440
-"""A detector of missing runs may first have to learn the agent's daily rhythm."""
-
-
-@dataclass(frozen=True)
-class CapturedAlert:
-    """The alert that is to become a test."""
-
-    id: str
-    rule: str
-    detector: str
-    severity: str
-    agent: AgentKey
-    since: float
-    fired_at: float
-    resolved_at: float
-    trace_ids: Sequence[str]
-    headline: str
-
-    @classmethod
-    def of(cls, alert: Json) -> Self:
-        """Reads the public JSON form, which replay and the API share."""
-        times: Json = {
-            key: datetime.fromisoformat(alert[key]).timestamp() if alert[key] else math.inf
-            for key in ("since", "fired_at", "resolved_at")
-        }
-        texts = {key: alert[key] for key in ("id", "rule", "detector", "severity", "headline")}
-        return cls(agent=key_of(alert), trace_ids=alert["trace_ids"], **texts, **times)
-
-    def is_about_idleness(self, rules: RuleSet) -> bool:
-        if self.detector not in rules.detectors:
-            raise UserError(f"the alert's detector {self.detector!r} is not installed here, nor a signal of the rules")
-        return properties_of(rules.detectors[self.detector]).on_idle is not None
-
-    def began_by(self, run: RunFacts) -> bool:
-        # The public form has whole milliseconds.
-        return run.ended >= self.since - 0.001
+"""The runs that are kept after the incident, in which a slower rule may yet fire."""
+TOLERANCE_RUNS, TOLERANCE_SHARE = 3, 0.2
+"""With fewer earlier runs, the alert may take this many runs more or less to fire, or this share if that is more."""
 
 
 @dataclass(frozen=True)
@@ -76,13 +38,15 @@ class Window:
     before: list[RunFacts]
     during: list[RunFacts]
     wait: int = 0
+    delay: int | None = None
+    """How many runs of `during` the alert took. None where the window lacks no run, and so needs no comparing."""
 
     def steps(self, recording: str) -> list[Json]:
         steps = [{"recorded": recording, "runs": len(part)} for part in (self.before, self.during) if part]
         return [*steps, {"wait": f"{self.wait}s"}] if self.wait else steps
 
 
-def choose(alerts: Sequence[CapturedAlert], wanted: str) -> CapturedAlert:
+def choose(alerts: Sequence[ReportedAlert], wanted: str) -> ReportedAlert:
     """Finds an alert by id, by the start of an id, or by a rule that has only one alert."""
     found = [each for each in alerts if each.id == wanted] or [
         each for each in alerts if each.id.startswith(wanted) or each.rule == wanted
@@ -97,79 +61,65 @@ def choose(alerts: Sequence[CapturedAlert], wanted: str) -> CapturedAlert:
     raise UserError("\n".join([problem, *listed]))
 
 
-def as_recorded(captured: CapturedAlert, runs: Sequence[RunFacts], rules: RuleSet) -> Iterator[Window]:
-    """Windows with ever more of the agent's earlier runs. `runs` are in order of their end."""
-    if captured.is_about_idleness(rules):
-        before = [run for run in runs if run.ended <= captured.fired_at]
-        whole = Window(before, [], wait=math.ceil(1.5 * (captured.fired_at - before[-1].ended)) if before else 0)
+def windows_around(captured: ReportedAlert, runs: Iterable[RunFacts], rules: RuleSet, end: float) -> Iterator[Window]:
+    """The whole incident, with ever more earlier runs. `runs` are the agent's, in order of their end, up to `end`."""
+    if captured.detector not in rules.detectors:
+        raise UserError(f"the alert's detector {captured.detector!r} is not installed here, nor a signal of the rules")
+    if captured.is_about_a_pause:
+        before = list(deque(takewhile(lambda run: run.ended <= captured.fired_at, runs), MAX_RUNS))
+        until = max(min(captured.resolved_at, end), captured.fired_at + 2 * TICK)
+        whole = Window(before, [], wait=math.ceil(until - before[-1].ended) if before else 0)
     else:
         whole = _split_at_onset(captured, runs)
     for size in BASELINE_SIZES:
-        yield Window(whole.before[-size:], whole.during, whole.wait)
-        if size >= len(whole.before):
+        is_all = size >= len(whole.before)
+        yield Window(whole.before[-size:], whole.during, whole.wait, None if is_all else whole.delay)
+        if is_all:
             return
 
 
-def _split_at_onset(captured: CapturedAlert, runs: Sequence[RunFacts]) -> Window:
-    before = [run for run in runs if not captured.began_by(run)]
-    later = runs[len(before) :]
-    until_fired = sum(run.ended <= captured.fired_at for run in later)
-    during = [run for run in later[: min(until_fired + SPARE_RUNS, MAX_RUNS)] if run.ended < captured.resolved_at]
-    # A runaway run pages long before it ends.
-    during = during or [run for run in runs if run.trace_id in captured.trace_ids]
-    return Window([run for run in before if not during or run.ended < during[0].ended], during)
-
-
-def as_sampled(captured: CapturedAlert, samples: Sequence[RunFacts], rules: RuleSet) -> Iterator[Window]:
-    """A daemon keeps only samples of its runs, so they are repeated, one a minute."""
-    samples = sorted(samples, key=lambda run: run.ended)
-    if captured.is_about_idleness(rules):
-        healthy = [run for run in samples if run.ended <= captured.fired_at]
-        for count in (CYCLED_BEFORE, CYCLED_TWO_DAYS):
-            yield Window(_cycled(healthy, count, 0), [], wait=3 * 3600)
-        return
-    # What a single run proves needs no baseline, and repeating its predecessors would change what they mean.
-    if not rules.signals_of(captured.detector):
-        yield from as_recorded(captured, samples, rules)
-    before = _cycled([run for run in samples if not captured.began_by(run)], CYCLED_BEFORE, 0)
-    during = [run for run in samples if captured.began_by(run) and run.ended < captured.resolved_at]
-    cited = [run for run in samples if run.trace_id in captured.trace_ids]
-    for faulty in (during, cited):
-        for count in (len(faulty), *CYCLED_AFTER):
-            yield Window(before, _cycled(faulty, count, len(before)))
-
-
-def _cycled(runs: Sequence[RunFacts], count: int, first: int) -> list[RunFacts]:
-    return [
-        # Copies of one conversation would count as one piece of evidence.
-        replace(
-            run,
-            trace_id=f"{number + 1:032x}",
-            conversation=None if run.conversation is None else run.conversation ^ (number - first) // len(runs),
-            started=START + 60 * number - (run.ended - run.started),
-            ended=START + 60 * number,
-        )
-        for number, run in enumerate(islice(cycle(runs), count), first)
-    ]
+def _split_at_onset(captured: ReportedAlert, runs: Iterable[RunFacts]) -> Window:
+    before: deque[RunFacts] = deque(maxlen=MAX_RUNS)
+    during: list[RunFacts] = []
+    spare = 0
+    for run in runs:
+        # The public form has whole milliseconds.
+        (during if run.ended >= captured.since - 0.001 else before).append(run)
+        if len(during) > MAX_RUNS:
+            raise UserError(f"the incident has over {MAX_RUNS:,} runs, too many for a test; use `spanwatch backtest`")
+        if (spare := spare + (run.ended > captured.resolved_at)) >= SPARE_RUNS:
+            break
+    return Window(list(before), during, delay=sum(run.ended <= captured.fired_at for run in during))
 
 
 def build_test(
-    captured: CapturedAlert, windows: Iterator[Window], rules: RuleSet, recording: str, false_alarm: bool
+    captured: ReportedAlert, windows: Iterator[Window], rules: RuleSet, recording: str, false_alarm: bool
 ) -> tuple[Json, list[RunFacts]] | None:
-    """The test and its recording, from the first window that gives the alert again."""
+    """The test and its recording, from the first window that gives the alert again, as soon and as severe."""
     for window in windows:
         if not (window.during or (window.before and window.wait)):
             continue
         runs = [without_text(run) for run in (*window.before, *window.during)]
         steps = window.steps(recording)
         test = {"name": printable(f"{captured.agent}: {captured.headline}"), "steps": steps}
-        seen = _play(Case.model_validate(test), rules, runs)
-        again = {each.event.alert.id for each in seen[-1] if _involves(each, captured.rule)}
-        if any(each.event.alert.id in again and each.event.alert.severity == captured.severity for each in seen[-1]):
+        # A step that expects an alert to resolve is played without holds, which may change what it then sees.
+        for _ in range(2):
+            seen = _play(Case.model_validate(test), rules, runs)
             for step, transitions in zip(steps, seen, strict=True):
-                step["expect"] = _expectations(transitions, captured.rule, omitted=again if false_alarm else set())
+                step["expect"] = _expectations(transitions, captured.rule, omitted=set())
+            if not any(each["status"] == "resolved" for step in steps for each in step["expect"]):
+                break
+        again = [each for each in seen[-1] if _involves(each, captured.rule)]
+        if any(_agrees(each, captured, window.delay) for each in again):
+            if false_alarm:
+                steps[-1]["expect"] = _expectations(seen[-1], captured.rule, {each.event.alert.id for each in again})
             return test, runs
     return None
+
+
+def _agrees(seen: Transition, captured: ReportedAlert, delay: int | None) -> bool:
+    is_as_soon = delay is None or abs(seen.runs - delay) <= max(TOLERANCE_RUNS, TOLERANCE_SHARE * delay)
+    return is_as_soon and seen.event.alert.severity == captured.severity
 
 
 def _play(case: Case, rules: RuleSet, runs: list[RunFacts]) -> list[list[Transition]]:

@@ -51,4 +51,8 @@ def without_text(run: RunFacts) -> RunFacts:
     answer = run.answer and replace(
         run.answer, excerpt=None, admissions=tuple(replace(said, sentence=None) for said in run.answer.admissions)
     )
-    return replace(run, answer=answer, calls=tuple(replace(call, error_excerpt=None) for call in run.calls))
+    calls = tuple(replace(call, error_excerpt=None) for call in run.calls)
+    model_calls = tuple(replace(call, error_excerpt=None) for call in run.model_calls)
+    # JSON has no NaN, which marks an attribute that was not read.
+    attributes = run.attributes and {key: value for key, value in run.attributes.items() if value == value}
+    return replace(run, attributes=attributes, answer=answer, calls=calls, model_calls=model_calls, error_excerpt=None)

@@ -1,0 +1,1 @@
+"""Judge a daemon's kept runs under other rules."""

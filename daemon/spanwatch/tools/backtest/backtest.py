@@ -1,0 +1,90 @@
+"""Judge kept runs under two sets of rules, and say what the new ones would change."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from spanwatch.pipeline.alerts.model import Alert, AlertEvent
+from spanwatch.pipeline.judging.inputs import AgentEvent
+from spanwatch.pipeline.judging.judge import Judge
+from spanwatch.rules.model import RuleSet
+from spanwatch.runtime.replay.comparison import Comparison, compare
+from spanwatch.tools.backtest.changes import judge_alike
+from spanwatch.tools.backtest.kept_runs import KeptRuns
+from spanwatch.tools.backtest.playing import final_alerts, play
+from spanwatch.tools.backtest.reported import ReportedAlert, is_page
+from spanwatch.tools.backtest.untested import Inputs, Untested
+from spanwatch.tools.backtest.warm_up import WarmUp
+from spanwatch_detectors.facts import AgentKey, RunFacts
+
+
+@dataclass(frozen=True)
+class Result:
+    events: list[AlertEvent]
+    """Of the alerts that fire within the period under the new rules."""
+    judge: Judge
+    comparison: Comparison
+    untested: list[Untested]
+    warm_up: WarmUp
+    lost: list[ReportedAlert]
+    """The acknowledged alerts that the old rules raise again, and the new ones do not."""
+    unchecked: list[ReportedAlert]
+    """Those that neither raises again, as when they fell in the warm-up."""
+
+    @property
+    def added_pages(self) -> int:
+        changes = (each for each in self.comparison.differences if each.kind != "removed")
+        return sum(is_page(each.alert) and not (each.old and is_page(each.old)) for each in changes)
+
+
+class Backtest:
+    """One comparison. Alerts count from `since`, and earlier runs are only learnt from."""
+
+    def __init__(
+        self, kept: KeptRuns, old: RuleSet, new: RuleSet, reported: Sequence[ReportedAlert], since: float = -math.inf
+    ) -> None:
+        self._kept, self._old, self._new, self._since = kept, old, new, since
+        self._reported = [alert for alert in reported if alert.agent in kept.counts]
+        self._affected = {agent for agent in kept.counts if not judge_alike(old, new, agent)}
+        self.size = kept.counts.total() + sum(kept.counts[agent] for agent in self._affected)
+        """How many events `run` will report as progress."""
+
+    def run(self, on_progress: Callable[[int], None] = lambda events: None) -> Result:
+        old = self._play_old(self._affected, on_progress) if self._affected else []
+        inputs = Inputs(self._old, self._new, self._kept.counts)
+        warm_up = WarmUp(self._since, inputs.changed)
+
+        def note(judge: Judge, event: AgentEvent) -> None:
+            on_progress(1)
+            if isinstance(event, RunFacts):
+                inputs.note(event)
+                warm_up.note(judge, event)
+
+        played = play(self._kept, self._new, self._kept.counts, self._reported, note)
+        new = self._in_period(played.events)
+        old += [event for event in new if event.alert.agent not in self._affected]
+        comparison = compare(old, new)
+        lost, unchecked = self._check_real_alerts(final_alerts(old), final_alerts(new), comparison)
+        return Result(new, played.judge, comparison, inputs.untested(played.judge), warm_up, lost, unchecked)
+
+    def _play_old(self, agents: Collection[AgentKey], on_progress: Callable[[int], None]) -> list[AlertEvent]:
+        return self._in_period(play(self._kept, self._old, agents, self._reported, lambda *_: on_progress(1)).events)
+
+    def _in_period(self, events: list[AlertEvent]) -> list[AlertEvent]:
+        over = {alert.id for alert in final_alerts(events) if (alert.resolved_at or math.inf) < self._since}
+        return [event for event in events if event.alert.id not in over]
+
+    def _check_real_alerts(
+        self, old: list[Alert], new: list[Alert], comparison: Comparison
+    ) -> tuple[list[ReportedAlert], list[ReportedAlert]]:
+        added = [each.alert for each in comparison.differences if each.kind == "added"]
+        lost, unchecked = list[ReportedAlert](), list[ReportedAlert]()
+        for real in self._reported:
+            if real.is_real and real.is_sent and real.resolved_at >= max(self._since, self._kept.first):
+                # Another detector may now report the same incident.
+                now = [*filter(real.is_like, new), *filter(real.overlaps, added)]
+                if not any(is_page(alert) or (real.severity == "info" and not alert.shadow) for alert in now):
+                    (lost if any(map(real.is_like, old)) else unchecked).append(real)
+        return lost, unchecked
