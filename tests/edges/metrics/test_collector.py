@@ -60,7 +60,7 @@ class Process:
         return self
 
     def text(self, is_openmetrics=False):
-        return asyncio.run(self.collector.scrape()).text(is_openmetrics)
+        return "".join(asyncio.run(self.collector.scrape()).pieces(is_openmetrics))
 
     def collect(self):
         return text_string_to_metric_families(self.text())
@@ -171,7 +171,7 @@ async def test_a_scrape_gives_others_their_turns_and_follows_a_partition_that_mo
 
     process.owned = [Shown(agent("c", {"x": 900, "y": 500}))]
 
-    families = text_string_to_metric_families((await scraping).text(False))
+    families = text_string_to_metric_families("".join((await scraping).pieces(False)))
     [runs] = [family.samples for family in families if family.name == "spanwatch_runs"]
     assert [(s.labels["agent"], s.labels["task_type"], s.value) for s in runs] == [("c", "x", 900), ("c", OVERFLOW, 0)]
 

@@ -45,9 +45,6 @@ class Scrape:
         """`values` are the cumulative counts of the buckets, the last of which has no bound, and then the sum."""
         self._histograms[series][labels] = values
 
-    def text(self, is_openmetrics: bool) -> str:
-        return "".join(self.pieces(is_openmetrics))
-
     def pieces(self, is_openmetrics: bool) -> Iterator[str]:
         """The text, without the line that ends OpenMetrics. This touches no other state, so any thread may take it."""
         for series, values in self._values.items():

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import gzip
 import os
 import time
+import zlib
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, Protocol
 
 import structlog
@@ -50,7 +51,7 @@ _log = structlog.get_logger()
 
 
 class Scraped(Protocol):
-    def text(self, is_openmetrics: bool) -> str: ...
+    def pieces(self, is_openmetrics: bool) -> Iterable[str]: ...
 
 
 @dataclass(frozen=True)
@@ -220,11 +221,17 @@ class WebServer:
             headers["Content-Encoding"] = "gzip"
 
         def write() -> bytes:
-            body = (own.text("openmetrics" in content_type).encode() if own else b"") + encode(collected)
-            # The text repeats itself so much that the fastest level shrinks it twentyfold.
-            return gzip.compress(body, compresslevel=1) if is_compressed else body
+            texts = own.pieces("openmetrics" in content_type) if own else ()
+            pieces = chain(map(str.encode, texts), [encode(collected)])
+            return _gzipped(pieces) if is_compressed else b"".join(pieces)
 
         return web.Response(body=await asyncio.to_thread(write), headers=headers)
+
+
+def _gzipped(pieces: Iterable[bytes]) -> bytes:
+    # The text repeats itself so much that the fastest level shrinks it twentyfold.
+    compressor = zlib.compressobj(level=1, wbits=16 + zlib.MAX_WBITS)
+    return b"".join([*map(compressor.compress, pieces), compressor.flush()])
 
 
 def _probe(trouble: str | None) -> web.Response:
