@@ -102,6 +102,9 @@ class Runtime(Intake, Fleet, Muting, Protocol):
 
     def set_rules(self, rules: RuleSet) -> None: ...
 
+    def snapshot_soon(self) -> None:
+        """A judge has changed in a way that playing its inputs again after a crash would not repeat."""
+
     def unready(self) -> str | None:
         """Why spans cannot be taken now, if so."""
 

@@ -6,7 +6,6 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from typing import Protocol
 
 import structlog
@@ -71,14 +70,22 @@ class HistoryKeeper:
 
     async def write(self) -> None:
         """Write what is due. No failure here may stop the daemon, or hold up its spans."""
-        with suppress(Overloaded):
+        try:
             await self._write(self._own())
             if abs(self._clock() - self._measured_at) >= MEASURE_SECONDS:
                 await self._measure()
+        except Overloaded:
+            pass
+        except Exception as error:
+            if self._trouble != repr(error):
+                log.exception("the history failed, and will be tried again")
+            self._trouble = repr(error)
 
     async def _write(self, sources: Sequence[Unwritten]) -> None:
         for unwritten in sources:
             unwritten.seal_if_due(self._clock())
+            self._dropped.inc(unwritten.dropped)
+            unwritten.dropped = 0
         blocks = [block for unwritten in sources for block in unwritten.blocks]
         try:
             await self._store.write(blocks)
@@ -90,8 +97,6 @@ class HistoryKeeper:
             self._trouble = str(error)
         for unwritten in sources:
             unwritten.remove(blocks)
-            self._dropped.inc(unwritten.dropped)
-            unwritten.dropped = 0
 
     async def extent(self) -> Extent:
         extent = Extent(retention=self._retention, max_bytes=self._max_bytes)

@@ -36,7 +36,7 @@ def segment(name, value, is_named=True):
 
 def test_each_agent_has_its_own_blocks_without_drills_or_commands():
     own, other = runs(3), runs(2, agent=AgentKey("billing"))
-    late = LateOutcome(agent=AGENT, task_type="faq", at=MONDAY + 9, outcome=Outcome(success=False))
+    late = LateOutcome(agent=AGENT, task_type="faq", at=MONDAY + 9, outcome=Outcome(success=False), trace_id="a")
     first, second = sealed([*own, *other, late, *runs(1, drill="d1"), Reset(agent=AGENT)]).blocks
     assert (first.events(), first.runs, first.first, first.last) == ([*own, late], 3, MONDAY + 1, MONDAY + 9)
     assert second.events() == other
@@ -82,10 +82,15 @@ def test_a_share_is_taken_from_a_segment_and_is_unknown_where_nobody_looked_for_
     rules, given = rules_of(signals=ESCALATED), runs(3)
     [attribute] = rules.attributes
     given[0].segments, given[1].segments = segment("app.route", "human", is_named=False), segment("app.route", "bot")
-    human, bot, unread = map(attribute.of, restated(sealed(given).blocks, rules))
-    assert (human, bot) == (1.0, 0.0)
-    assert math.isnan(unread)
-    assert attribute.of(restated(sealed(given, rules).blocks, rules)[2]) is None
+    # The last run lacks what the others show to be a segment, so it counts as it would have if it had been read.
+    assert list(map(attribute.of, restated(sealed(given).blocks, rules))) == [1.0, 0.0, None]
+    assert math.isnan(attribute.of(*restated(sealed(given[2:]).blocks, rules)))
+    assert attribute.of(*restated(sealed(given[2:], rules).blocks, rules)) is None
+
+
+def test_a_batch_of_like_outcomes_is_kept_whole_and_a_crash_does_not_double_it():
+    batch = [LateOutcome(agent=AGENT, task_type="faq", at=MONDAY, outcome=Outcome(success=False))] * 30
+    assert len(restated(sealed(batch[:20]).blocks + sealed(batch).blocks, rules_of())) == 30
 
 
 def test_runs_are_priced_by_the_new_rules():

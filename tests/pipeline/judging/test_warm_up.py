@@ -1,5 +1,6 @@
 """A rule that is added learns from the runs that the agent has already had."""
 
+import pytest
 from msgspec.structs import replace
 
 from spanwatch.pipeline.history.blocks import Unwritten
@@ -77,6 +78,14 @@ def test_new_thresholds_count_the_runs_that_are_already_in_their_windows():
     latest = "name: latest, detector: tool_calls, threshold: {runs: 80, above: 1}"
     world = warm_up(World().play(100).reload(hourly, latest))
     assert {item.rule for alert in world.play(1).firing for item in alert.evidence} == {"hourly", "latest"}
+
+
+@pytest.mark.parametrize("runs_since", [0, 1])
+def test_a_new_lower_limit_does_not_page_for_the_runs_that_a_restart_missed(runs_since):
+    world = World().play(100).restart(after=40 * 60).play(runs_since)
+    warm_up(world.reload("name: floor, detector: token_usage, threshold: {of: sum, over: 1h, below: 100000}"))
+    assert world.play(70).pages == []
+    assert [alert.rule for alert in world.play(6, every=600).pages] == ["floor"]
 
 
 def test_a_new_rule_with_a_sentinel_is_ready_at_once():

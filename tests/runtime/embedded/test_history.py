@@ -13,8 +13,8 @@ from spanwatch.interfaces import blocks_of
 from spanwatch.pipeline.history.blocks import SEAL_SECONDS, Block
 from spanwatch.pipeline.history.paging import Wanted
 from spanwatch.pipeline.history.restating import restated
+from spanwatch.runtime import warm_up
 from spanwatch.runtime.embedded import history_file
-from spanwatch.runtime.warm_up import warm_up_agents
 from spanwatch_detectors.facts import AgentKey
 from tests.runtime.embedded import harness as module
 from tests.support.judging import DAY, rules_of
@@ -43,6 +43,17 @@ async def fill(harness, megabytes):
         follows, harness.wall = harness.wall, harness.wall + 60
         block = Block(1, AgentKey("filler"), harness.wall, follows, follows, harness.wall, 1, random.randbytes(100_000))
         await harness.runtime.history_file.write([block])
+
+
+async def add_rule(harness):
+    harness.rules = rules_of("name: calls, detector: tool_calls, exempt_tools: [get_order]")
+    harness.runtime.set_rules(harness.rules)
+    await harness.wait(1)
+    await warm_up.warm_up_judges(harness.runtime, harness.wall)
+
+
+def state_of_rule(harness):
+    return harness.judge.rule_states(harness.judge.keys()[0])["calls"]
 
 
 def path_of(harness):
@@ -164,6 +175,41 @@ async def test_turning_it_off_deletes_what_was_kept(harness, monkeypatch):
 async def test_a_new_rule_warms_up_from_the_file_if_there_is_one(harness, monkeypatch, retention, state):
     restart_with(harness, monkeypatch, history_retention=retention)
     await harness.judged(harness.spans(60, apart=60))
-    harness.runtime.set_rules(rules_of("name: calls, detector: tool_calls, exempt_tools: [get_order]"))
-    await warm_up_agents(harness.judge, harness.runtime.history, harness.wall)
-    assert harness.judge.rule_states(harness.judge.keys()[0])["calls"] == state
+    await add_rule(harness)
+    assert state_of_rule(harness) == state
+    await harness.wait(1)
+    harness.crash()
+    assert (state_of_rule(harness), harness.judge.next_cold_agent()) == (state, None)
+
+
+async def test_a_warm_up_unpacks_only_so_much(harness, monkeypatch):
+    for _ in range(4):
+        await written(harness, 5)
+    sizes = [len(block.data) async for block in blocks_of(harness.runtime.history, Wanted())]
+    monkeypatch.setattr(warm_up, "MAX_BYTES", sum(sizes[2:]))
+    with capture_logs() as logs:
+        await add_rule(harness)
+    assert [each["runs"] for each in logs] == [10]
+
+
+async def test_a_failure_that_nobody_foresaw_stops_neither_task_and_loses_no_run(harness, monkeypatch):
+    async def fail(*arguments):
+        raise KeyError("odd")
+
+    with monkeypatch.context() as patch, capture_logs() as logs:
+        patch.setattr(harness.runtime.history_file, "_do", fail)
+        await written(harness, 3)
+        await harness.runtime.history.write()
+        await add_rule(harness)
+    assert [each["log_level"] for each in logs] == ["error", "error"]
+    await written(harness, 2)
+    assert len(await kept(harness)) == 5
+
+
+async def test_a_file_that_someone_deletes_is_begun_again(harness):
+    await written(harness, 3)
+    path_of(harness).unlink()
+    await written(harness, 1)
+    await written(harness, 2)
+    assert path_of(harness).exists()
+    assert len(await kept(harness)) + harness.metric(DROPPED) == 3

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import zstandard
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from spanwatch.pipeline.judging.inputs import AgentEvent, JudgeInput, time_of
 from spanwatch.rules.model import RuleSet
 from spanwatch.state import formats
-from spanwatch_detectors.facts import AgentKey, RunFacts
+from spanwatch_detectors.facts import AgentKey, LateOutcome, RunFacts
 from spanwatch_detectors.registry import attributes_of
 
 SEAL_EVENTS, SEAL_SECONDS = 500, 60.0
@@ -62,6 +63,7 @@ class Unwritten(Struct):
     dropped: int = 0
     """Runs dropped for lack of room since the caller last took this count."""
     signals: tuple[str, ...] = ()
+    unnamed_outcomes: int = 0
 
     def set_rules(self, rules: RuleSet, now: float) -> None:
         signals = tuple(attribute.key for signal in rules.signals for attribute in attributes_of(signal.detector))
@@ -71,6 +73,10 @@ class Unwritten(Struct):
 
     def add(self, item: JudgeInput, now: float) -> None:
         if isinstance(item, AgentEvent) and not item.drill:
+            if isinstance(item, LateOutcome) and not item.trace_id:
+                # The outcomes of one batch may be alike in every field, and must not be taken for a crash's copies.
+                self.unnamed_outcomes += 1
+                item = replace(item, span_id=str(self.unnamed_outcomes))
             self.events.append(item)
             if len(self.events) >= SEAL_EVENTS:
                 self.seal(now)

@@ -13,7 +13,7 @@ from spanwatch.rules.model import RuleSet
 from spanwatch.rules.prices import add_costs
 from spanwatch.state import formats
 from spanwatch_detectors.attributes import Attribute
-from spanwatch_detectors.facts import RunFacts, Segment
+from spanwatch_detectors.facts import AgentKey, RunFacts, Segment
 from spanwatch_detectors.registry import attributes_of
 
 _MAX_NAMES = 100_000
@@ -24,10 +24,14 @@ class SegmentNames:
 
     def __init__(self) -> None:
         self._values: dict[int, str] = {}
+        self.attributes: set[tuple[AgentKey, str]] = set()
+        """Those that are a segment in any run of the agent."""
 
     def note(self, event: AgentEvent) -> None:
-        for segment in event.segments if isinstance(event, RunFacts) and len(self._values) < _MAX_NAMES else ():
-            if segment.value is not None:
+        for segment in event.segments if isinstance(event, RunFacts) else ():
+            if len(self.attributes) < _MAX_NAMES:
+                self.attributes.add((event.agent, segment.attribute))
+            if segment.value is not None and len(self._values) < _MAX_NAMES:
                 self._values[segment.key] = segment.value
 
     def of(self, segment: Segment) -> str:
@@ -41,9 +45,7 @@ class Restater:
         self._prices, self._names, self._splits = rules.prices, names, sorted(rules.split_attributes)
         # A segment is a text on the top span or the resource, so it serves no other declaration.
         self._attributes = [each for each in rules.attributes if not (each.span or each.path) and _is_text(each)]
-        self._shares = [
-            each.key for signal in rules.signals if signal.equals for each in attributes_of(signal.detector)
-        ]
+        self._shares = [each for signal in rules.signals if signal.equals for each in attributes_of(signal.detector)]
 
     def restate(self, event: AgentEvent, signals: Container[str]) -> None:
         """`signals` are those of the event's block."""
@@ -60,8 +62,12 @@ class Restater:
         }:
             event.attributes = found | (event.attributes or {})
         # A run without the attribute counts as 0 towards a share, which is wrong if nobody looked for it.
-        if unread := {key: math.nan for key in self._shares if key not in signals}:
-            event.attributes = unread | (event.attributes or {})
+        unread = (each for each in self._shares if each.key not in signals and not self._is_segment(each, event))
+        if unknown := {each.key: math.nan for each in unread}:
+            event.attributes = unknown | (event.attributes or {})
+
+    def _is_segment(self, attribute: Attribute, run: RunFacts) -> bool:
+        return attribute in self._attributes and (run.agent, attribute.name) in self._names.attributes
 
     def _value(self, attribute: Attribute, segment: Segment) -> float | str:
         if attribute.equals is None:

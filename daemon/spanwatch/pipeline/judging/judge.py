@@ -163,7 +163,7 @@ class Judge:
     def warm_up(self, key: AgentKey, events: Sequence[AgentEvent]) -> Iterator[None]:
         """Teach it those runs, in steps between which the judge may work. No alert comes of them."""
         if judge := self._agents.get((key, "")):
-            yield from warm_up.warm_up(judge, self._rules, events)
+            yield from warm_up.warm_up(judge, self._rules, events, self._clock.now or 0.0)
 
     def adopt(self, sent: Iterable[Alert]) -> None:
         """After a journal was judged again, go on with the alerts that receivers know as firing."""

@@ -47,12 +47,11 @@ def follow_rules(judge: AgentJudge) -> None:
     judge.state.warmed = parts if warmed is None else sorted(set(warmed).intersection(parts))
 
 
-def warm_up(judge: AgentJudge, rules: RuleSet, events: Sequence[AgentEvent]) -> Iterator[None]:
+def warm_up(judge: AgentJudge, rules: RuleSet, events: Sequence[AgentEvent], now: float) -> Iterator[None]:
     """It pauses after each event, and the agent may be judged meanwhile. `events` are in order of time."""
     state, plan, relearnt_at = judge.state, judge.plan, judge.state.relearnt_at
-    for _ in _steps(
-        judge, rules, [event for event in events if relearnt_at <= time_of(event) <= (state.event_at or 0)]
-    ):
+    events = [event for event in events if relearnt_at <= time_of(event) <= (state.event_at or 0)]
+    for _ in _steps(judge, rules, events, now):
         yield
         # After new rules or an accepted change, what has been learnt so far no longer holds.
         if judge.plan is not plan or state.relearnt_at != relearnt_at:
@@ -89,7 +88,9 @@ def _other_parts(plan: Plan) -> set[int]:
     }
 
 
-def _steps(judge: AgentJudge, rules: RuleSet, events: Sequence[AgentEvent]) -> Iterator[None]:
+def _steps(judge: AgentJudge, rules: RuleSet, events: Sequence[AgentEvent], now: float) -> Iterator[None]:
+    if not events:
+        return
     warmed, rollouts = set(judge.state.warmed or ()), judge.state.learned.rollouts
     # A version that was accepted with a baseline of its own does not behave like the others.
     events = [
@@ -111,7 +112,7 @@ def _steps(judge: AgentJudge, rules: RuleSet, events: Sequence[AgentEvent]) -> I
             if run.ended > time_of(events[-1]):
                 _play(scratch, run)
         _move_baselines(judge, scratch)
-        _move_windows_and_sentinels(judge, scratch)
+        _move_windows_and_sentinels(judge, scratch, now)
 
 
 def _scratch(judge: AgentJudge, rules: RuleSet) -> AgentJudge:
@@ -162,11 +163,14 @@ def _move_baselines(judge: AgentJudge, scratch: AgentJudge) -> None:
             fill_windows(own, monitor)
 
 
-def _move_windows_and_sentinels(judge: AgentJudge, scratch: AgentJudge) -> None:
+def _move_windows_and_sentinels(judge: AgentJudge, scratch: AgentJudge, now: float) -> None:
     state, warmed = judge.state, judge.state.warmed or ()
     for timed in (each for each in judge.plan.time_rules if _checksum(each.key, each.limits.over) not in warmed):
         own = state.time_limits.setdefault(timed.key, {})
         for split, limit in scratch.state.time_limits.get(timed.key, {}).items():
+            if timed.limits.of in ("sum", "max"):
+                # The kept runs do not show when the daemon was down, so they prove no lower limit.
+                limit.window.began = now
             if split not in own or (not own[split].is_firing and own[split].window.runs < limit.window.runs):
                 own |= {split: TimeLimit(limit.window)} if split != _NO_SPLIT else {}
     firing = {each.evidence.rule for agent in (state, scratch.state) for each in agent.incidents.conditions()}

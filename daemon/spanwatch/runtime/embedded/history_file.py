@@ -85,12 +85,14 @@ class HistoryFile:
         try:
             with self._connected() as db:
                 return work(db)
-        except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
+        except (sqlite3.Error, OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             # On a full disk SQLite cannot even delete rows, and the state needs the room more.
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_FULL) or not code:
                 log.error("the history cannot be used, and starts afresh", file=str(self.path), cause=str(error))
                 self._delete()
+            # Someone may have deleted the file to free the disk, and only a new connection creates it again.
+            self._disconnect()
             raise UserError(f"cannot use {self.path}: {error}") from None
 
     def _connected(self) -> sqlite3.Connection:

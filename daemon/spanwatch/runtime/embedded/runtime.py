@@ -248,6 +248,9 @@ class EmbeddedRuntime:
         self._pipeline.set_rules(rules)
         self.outbox.muter.windows = rules.maintenance
         # Otherwise a crash would replay, under these rules, what was judged under the old ones.
+        self.snapshot_soon()
+
+    def snapshot_soon(self) -> None:
         self._wants_snapshot = True
         self._wake.set()
 

@@ -121,6 +121,9 @@ class KafkaRuntime:
         owned = self._worker.ownership.active(JudgingPartition) if self._worker else []
         return [alert for partition in owned for alert in partition.stage.outbox.just_ended()]
 
+    def snapshot_soon(self) -> None:
+        """Nothing is needed, as each alert waits for a snapshot before it is sent."""
+
     def judges(self) -> Sequence[Judge]:
         owned = self._worker.ownership.active(JudgingPartition) if self._worker else []
         return [partition.stage.judge for partition in owned]
