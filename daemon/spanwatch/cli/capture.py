@@ -87,9 +87,9 @@ def _from_files(
     files: list[Path], wanted: str, rules: RuleSet, problems: Problems
 ) -> tuple[ReportedAlert, Iterator[Window]]:
     from spanwatch.pipeline.extract.reader import SpanReader
+    from spanwatch.runtime.replay.comparison import final_alerts
     from spanwatch.runtime.replay.runtime import Replay
     from spanwatch.runtime.replay.whole_runs import whole_runs
-    from spanwatch.tools.backtest.playing import final_alerts
     from spanwatch.tools.backtest.reported import ReportedAlert
     from spanwatch.tools.rule_tests.capture import choose, windows_around
 
@@ -129,13 +129,9 @@ def _from_daemon(
         progress("Judging", kept.counts.total()) as advance,
     ):
         alerts = play(kept, rules, kept.counts, earlier, lambda *_: advance(1)).alerts if kept.counts else []
-        alike = [ReportedAlert.of(alert) for alert in alerts if reported.is_like(alert)]
-        if not alike:
+        if not (alike := reported.among(alerts)):
             note(f"a backtest of these rules does not raise alert {reported.id} again, so no test is written")
             note("give the rules that fired as --rules; if its runs are no longer kept, give span files of that time")
             raise typer.Exit(1)
-        closest = min(
-            alike, key=lambda each: (each.severity != reported.severity, abs(each.fired_at - reported.fired_at))
-        )
-        captured = replace(closest, id=reported.id)
+        captured = replace(ReportedAlert.of(min(alike, key=reported.distance)), id=reported.id)
         return captured, iter(list(windows_around(captured, kept.runs(rules), rules, kept.end)))

@@ -4,6 +4,11 @@ from spanwatch.pipeline.history.blocks import Unwritten
 from spanwatch.settings import CoreSettings
 from spanwatch.tools.backtest.kept_runs import KeptRuns
 
+TWO_POLICIES = (
+    "name: refunds, detector: policy, labels: {team: money}, policy: {forbidden_tools: [issue_refund]}",
+    "name: searches, detector: policy, labels: {team: web}, policy: {forbidden_tools: [search]}",
+)
+
 
 @pytest.fixture
 def keep():

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from spanwatch.pipeline.history.blocks import Unwritten
 from spanwatch.pipeline.judging.inputs import Accept
 from spanwatch.rules.loader import TEST_SUFFIXES, load_rules
 from spanwatch.rules.model import RuleSet
@@ -16,6 +17,7 @@ from spanwatch.tools.reports.backtest_text import describe_backtest
 from spanwatch_detectors.facts import AgentKey, LateOutcome, Outcome
 from tests.support.judging import AGENT, HOUR, STORM, World, more_tokens, rules_of
 from tests.support.programs import ROOT
+from tests.tools.backtest.conftest import TWO_POLICIES
 
 RULE_FILES = [file for file in (ROOT / "rules").rglob("*.yaml") if not file.name.endswith(TEST_SUFFIXES)]
 ONLY_STORMS = "name: storms, detector: retry_storm"
@@ -33,6 +35,12 @@ def stormy():
 
 def reported(world, **fields):
     return [dataclasses.replace(ReportedAlert.of(alert), **fields) for alert in world.judge.alerts()]
+
+
+@cache
+def brief():
+    """One storm, for tests that need no more."""
+    return World(ONLY_STORMS, defaults="false").play(60).play(10, STORM)
 
 
 @pytest.fixture
@@ -77,16 +85,41 @@ def test_a_longer_for_removes_the_short_storm_and_delays_the_long_one(backtest):
 
 
 def test_an_alert_that_no_longer_pages_is_lost_and_one_that_another_rule_raises_is_not(backtest):
-    assert len(backtest(own_rules(ONLY_STORMS + ", severity: info"), is_real=True)[0].lost) == 2
-    calls = "name: calls, detector: tool_calls, threshold: {runs: 10, above: 3.5}"
-    assert backtest(own_rules(calls), is_real=True)[0].lost == []
-    assert backtest(own_rules(ONLY_STORMS + ", severity: info"))[0].lost == []
+    assert len(backtest(own_rules(ONLY_STORMS + ", severity: info"), brief(), is_real=True)[0].lost) == 1
+    calls = "name: calls, detector: tool_calls, threshold: {runs: 10, above: %s}"
+    assert backtest(own_rules(calls % 3.5), brief(), is_real=True)[0].lost == []
+    # This rule has fired all along, and so tells nobody of the storm.
+    assert len(backtest(own_rules(calls % 1), brief(), is_real=True)[0].lost) == 1
+    assert backtest(own_rules(ONLY_STORMS + ", severity: info"), brief())[0].lost == []
+
+
+def test_the_alert_of_one_policy_does_not_stand_in_for_that_of_another(backtest):
+    world = World(*TWO_POLICIES, defaults="false").play(12)
+    assert [alert.rule for alert in backtest(own_rules(TWO_POLICIES[1]), world, is_real=True)[0].lost] == ["refunds"]
+    assert backtest(own_rules(*TWO_POLICIES), world, is_real=True)[0].lost == []
+
+
+def test_the_gates_follow_maintenance_windows(backtest):
+    window = "[{from: 2026-01-05T00:%s:00Z, until: 2026-01-06T00:00:00Z}]"
+    covered = World(TWO_POLICIES[0], defaults="false", maintenance=window % "00").play(12)
+    assert backtest(own_rules(TWO_POLICIES[0]), covered)[0].added_pages == 1
+    result, _ = backtest(covered.rules, covered, is_real=True)
+    assert (result.lost, len(result.unchecked)) == ([], 1)
+    # This alert has paged by the time that the window opens, although it ends within it.
+    result, _ = backtest(own_rules(*TWO_POLICIES, maintenance=window % "30"), covered, pause=5 * HOUR)
+    assert ({event.alert.muted for event in result.events}, result.added_pages) == ({False, True}, 2)
+
+
+def test_a_changed_rule_that_is_still_learning_at_the_end_is_not_tested(backtest):
+    result, text = backtest(own_rules(ONLY_STORMS + ", for: 5m"), World(ONLY_STORMS, defaults="false").play(8))
+    assert "The rule storms cannot be tested: it is still learning" in text
+    assert [each.is_changed for each in result.untested] == [True]
 
 
 def test_only_alerts_that_would_wake_someone_count_as_added_pages(backtest):
     slow = "name: slow, detector: run_duration, labels: {team: other}, threshold: {above: 1}"
-    assert backtest(own_rules(ONLY_STORMS, slow))[0].added_pages == 1
-    assert backtest(own_rules(ONLY_STORMS, slow + ", mode: shadow"))[0].added_pages == 0
+    assert backtest(own_rules(ONLY_STORMS, slow), brief())[0].added_pages == 1
+    assert backtest(own_rules(ONLY_STORMS, slow + ", mode: shadow"), brief())[0].added_pages == 0
 
 
 def test_runs_before_the_period_are_learnt_from_and_their_alerts_left_out(backtest):
@@ -165,6 +198,19 @@ def test_runs_are_listed_once_and_in_order_with_the_outcomes_that_came_later(kee
     assert listed == [runs[0], replace(runs[1], outcomes=(failure,)), *runs[2:]]
 
 
-def test_a_run_dated_years_ahead_does_not_stretch_the_period(keep):
-    runs = stormy().runs[:5]
-    assert keep([*runs, replace(runs[0], ended=4e9)], runs[4].ended).last == runs[4].ended
+def test_a_late_outcome_that_bears_the_date_of_its_run_is_played_after_it(keep):
+    run = brief().runs[0]
+    late = LateOutcome(
+        agent=AGENT, task_type="faq", at=run.ended, outcome=Outcome(success=False), trace_id=run.trace_id
+    )
+    moments = keep([run, late], run.ended, pause=HOUR).moments(rules_of(), [AGENT])
+    assert [events for _, events in moments] == [[run], [late], []]
+
+
+def test_a_run_dated_years_ahead_does_not_stretch_the_period_and_a_crash_does_not_double_it(keep):
+    *runs, ahead = *brief().runs[:5], replace(brief().runs[0], ended=4e9)
+    kept, again = keep([*runs, ahead], runs[4].ended), Unwritten([ahead])
+    assert kept.last == runs[4].ended
+    again.seal(runs[4].ended + HOUR)
+    kept.add(*again.blocks)
+    assert kept.counts.total() == 6

@@ -7,6 +7,7 @@ from spanwatch.tools.backtest.search import NotRaisedAgain, Search
 from spanwatch.tools.reports.backtest_text import describe_change
 from tests.support.judging import AGENT, STORM, World, more_tokens, on_model, only
 from tests.support.rules import parse_rules
+from tests.tools.backtest.conftest import TWO_POLICIES
 
 TOKENS = "name: tokens, detector: token_usage"
 
@@ -70,6 +71,23 @@ def test_where_every_change_loses_the_other_alert_it_says_so(search):
 def test_a_rule_without_a_size_is_put_in_shadow(search):
     change, left, _ = search(world_with("name: swaps, detector: model_change").play(20, on_model("large-2026-02")))
     assert (change.overrides[0]["mode"], left) == ("shadow", [])
+
+
+def test_a_policy_that_fired_at_the_same_time_is_no_part_of_the_false_alarm(keep):
+    world = World(*TWO_POLICIES, defaults="false").play(12)
+    alerts = {alert.rule: ReportedAlert.of(alert) for alert in world.judge.alerts()}
+    change = Search(keep(world.runs, world.now), world.rules, alerts["refunds"], list(alerts.values())).best()
+    assert ([each["rules"] for each in change.overrides], change.kept, change.harm) == ([["refunds"]], 1, 0)
+
+
+def test_the_critical_alert_that_a_false_alarm_escalated_into_is_kept(keep):
+    limit = "name: %s, detector: token_usage, severity: %s, threshold: {runs: 5, above: %d}"
+    world = World(limit % ("high", "warning", 6000), limit % ("huge", "critical", 20000), defaults="false")
+    world.play(10).play(10, more_tokens(3)).play(10, more_tokens(12))
+    warning, critical = sorted(map(ReportedAlert.of, world.judge.alerts()), key=lambda alert: alert.fired_at)
+    assert world.resolutions == ["escalated"]
+    change = Search(keep(world.runs, world.now), world.rules, warning, [warning, critical]).best()
+    assert ([each["rules"] for each in change.overrides], change.kept, change.harm) == ([["high"]], 1, 0)
 
 
 def test_an_alert_that_the_kept_runs_do_not_give_again_is_refused(search):

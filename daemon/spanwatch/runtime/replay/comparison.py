@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from spanwatch.formatting import rfc3339
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent, alert_as_json
 from spanwatch_detectors.facts import AgentKey
@@ -69,10 +71,18 @@ def compare(old_events: Iterable[AlertEvent], new_events: Iterable[AlertEvent]) 
     return Comparison(sorted(differences, key=lambda difference: difference.alert.fired_at), unchanged)
 
 
+def final_alerts(events: Iterable[AlertEvent]) -> list[Alert]:
+    """Each alert as it last was. It counts as muted only if it was so all along."""
+    alerts: dict[str, Alert] = {}
+    for alert in (event.alert for event in events):
+        was_sent = alert.id in alerts and not alerts[alert.id].muted
+        alerts[alert.id] = replace(alert, muted=False) if was_sent and alert.muted else alert
+    return list(alerts.values())
+
+
 def _by_agent(events: Iterable[AlertEvent]) -> defaultdict[AgentKey, list[Alert]]:
-    """Each alert as it last was."""
     alerts: defaultdict[AgentKey, list[Alert]] = defaultdict(list)
-    for alert in {event.alert.id: event.alert for event in events}.values():
+    for alert in final_alerts(events):
         alerts[alert.agent].append(alert)
     return alerts
 
@@ -98,5 +108,5 @@ def _overlap(one: Alert, other: Alert) -> bool:
 def _kind(old: Alert, new: Alert) -> Kind | None:
     if abs(new.fired_at - old.fired_at) >= 1:
         return "delayed" if new.fired_at > old.fired_at else "earlier"
-    same = (old.labels, old.severity, old.shadow, set(old.detectors))
-    return None if same == (new.labels, new.severity, new.shadow, set(new.detectors)) else "changed"
+    same = (old.labels, old.severity, old.shadow, old.muted, set(old.detectors))
+    return None if same == (new.labels, new.severity, new.shadow, new.muted, set(new.detectors)) else "changed"

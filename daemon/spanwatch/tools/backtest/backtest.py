@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
 from spanwatch.pipeline.judging.inputs import AgentEvent
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
-from spanwatch.runtime.replay.comparison import Comparison, compare
+from spanwatch.runtime.replay.comparison import Comparison, compare, final_alerts
 from spanwatch.tools.backtest.changes import judge_alike
 from spanwatch.tools.backtest.kept_runs import KeptRuns
-from spanwatch.tools.backtest.playing import final_alerts, play
+from spanwatch.tools.backtest.playing import play
 from spanwatch.tools.backtest.reported import ReportedAlert, is_page
 from spanwatch.tools.backtest.untested import Inputs, Untested
 from spanwatch.tools.backtest.warm_up import WarmUp
@@ -79,12 +79,30 @@ class Backtest:
     def _check_real_alerts(
         self, old: list[Alert], new: list[Alert], comparison: Comparison
     ) -> tuple[list[ReportedAlert], list[ReportedAlert]]:
-        added = [each.alert for each in comparison.differences if each.kind == "added"]
         lost, unchecked = list[ReportedAlert](), list[ReportedAlert]()
         for real in self._reported:
             if real.is_real and real.is_sent and real.resolved_at >= max(self._since, self._kept.first):
-                # Another detector may now report the same incident.
-                now = [*filter(real.is_like, new), *filter(real.overlaps, added)]
-                if not any(is_page(alert) or (real.severity == "info" and not alert.shadow) for alert in now):
-                    (lost if any(map(real.is_like, old)) else unchecked).append(real)
+                before = [alert for alert in real.among(old) if _is_as_loud(alert, real)]
+                after = _successors(real, before, new, comparison) if before else real.among(new)
+                if not any(_is_as_loud(alert, real) for alert in after):
+                    (lost if before else unchecked).append(real)
         return lost, unchecked
+
+
+def _is_as_loud(alert: Alert, real: ReportedAlert) -> bool:
+    return is_page(alert) or (real.severity == "info" and not alert.shadow)
+
+
+def _successors(real: ReportedAlert, before: list[Alert], new: list[Alert], comparison: Comparison) -> Iterator[Alert]:
+    """The alerts under the new rules that report a real incident. `before` are those under the old ones."""
+    changed = {each.old.id: each for each in comparison.differences if each.old}
+    for alert in before:
+        if alert.id not in changed:
+            yield alert
+        elif changed[alert.id].kind != "removed":
+            yield changed[alert.id].alert
+    yield from (alert for alert in new if real.overlaps(alert) and real.shares_rule(alert))
+    # Another rule may now report it, but not with an alert that was firing well before it began.
+    earliest = real.since - (real.fired_at - real.since)
+    added = (each.alert for each in comparison.differences if each.kind == "added")
+    yield from (alert for alert in added if real.overlaps(alert) and alert.fired_at >= earliest)

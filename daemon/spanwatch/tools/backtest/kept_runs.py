@@ -22,9 +22,14 @@ from spanwatch_detectors.facts import AgentKey, LateOutcome, RunFacts
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE events (arrival REAL, identity BLOB, at REAL, source INTEGER, is_run INTEGER, outcome_of TEXT, data BLOB);
-CREATE UNIQUE INDEX in_order ON events (arrival, identity);
+CREATE TABLE events (arrival REAL, identity BLOB, at REAL, source INTEGER, run_of TEXT, outcome_of TEXT, data BLOB);
+CREATE UNIQUE INDEX once ON events (identity);
+CREATE INDEX in_order ON events (arrival, identity);
 CREATE INDEX outcomes ON events (outcome_of) WHERE outcome_of IS NOT NULL;
+"""
+_EARLY_OUTCOMES = """
+SELECT run.arrival + 1, late.rowid FROM events AS run CROSS JOIN events AS late ON late.outcome_of = run.run_of
+WHERE run.at <= late.at AND late.arrival <= run.arrival ORDER BY 1
 """
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(AgentEvent).decode
@@ -44,6 +49,7 @@ class KeptRuns:
         self._names = SegmentNames()
         self._sources: dict[tuple[AgentKey, tuple[str, ...]], int] = {}
         """A number for the agent and the signals of each kind of block."""
+        self._is_in_order = True
         self._db = sqlite3.connect("")
         self._db.executescript(_SCHEMA)
 
@@ -64,9 +70,11 @@ class KeptRuns:
             # A date from a clock that is far ahead is corrected by the judge, as it was in the daemon.
             at = time_of(event) if time_of(event) <= block.kept_at + FUTURE_SECONDS else block.kept_at
             self.first, self.last = min(self.first, at), max(self.last, at)
+            run_of = event.trace_id if isinstance(event, RunFacts) else None
             outcome_of = event.trace_id if isinstance(event, LateOutcome) else None
             arrival = at // 1 + 1 + math.ceil(self._wait(event))
-            rows.append((arrival, identity(event), at, number, isinstance(event, RunFacts), outcome_of, _encode(event)))
+            rows.append((arrival, identity(event), at, number, run_of, outcome_of, _encode(event)))
+            self._is_in_order &= outcome_of is None
         self._kept_at = max(self._kept_at, block.kept_at)
         try:
             added = self._db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", rows).rowcount
@@ -80,6 +88,7 @@ class KeptRuns:
         self, rules: RuleSet, agents: Container[AgentKey], since: float = -math.inf, until: float = math.inf
     ) -> Iterator[tuple[float, list[AgentEvent]]]:
         """The events of these agents by the time at which `replay` would hand them to its judge, then the end."""
+        self._put_outcomes_after_runs()
         restater, end = Restater(rules, self._names), self.end
         wanted = {number: signals for (key, signals), number in self._sources.items() if key in agents}
         query = (
@@ -96,7 +105,8 @@ class KeptRuns:
     def runs(self, rules: RuleSet) -> Iterator[RunFacts]:
         """The runs in order of their end, each with the outcomes that came after it."""
         restater, signals = Restater(rules, self._names), [signals for _, signals in self._sources]
-        for row, number in self._db.execute("SELECT rowid, source FROM events WHERE is_run ORDER BY at, identity"):
+        query = "SELECT rowid, source FROM events WHERE run_of IS NOT NULL ORDER BY at, identity"
+        for row, number in self._db.execute(query):
             run = _decode_run(self._db.execute("SELECT data FROM events WHERE rowid = ?", (row,)).fetchone()[0])
             late = self._db.execute("SELECT data FROM events WHERE outcome_of = ? ORDER BY at", (run.trace_id,))
             outcomes = (_decode_outcome(data) for (data,) in late)
@@ -106,8 +116,15 @@ class KeptRuns:
 
     def date_before(self, at: float, runs: int) -> float:
         """The time from which there are this many runs until `at`."""
-        query = "SELECT arrival FROM events WHERE is_run AND arrival < ? ORDER BY arrival DESC LIMIT 1 OFFSET ?"
+        query = "SELECT arrival FROM events WHERE run_of NOTNULL AND arrival < ? ORDER BY arrival DESC LIMIT 1 OFFSET ?"
         return float((self._db.execute(query, (at, runs)).fetchone() or [-math.inf])[0])
+
+    def _put_outcomes_after_runs(self) -> None:
+        """An outcome that came late may bear its run's date, at which the run was still open."""
+        if not self._is_in_order:
+            early = self._db.execute(_EARLY_OUTCOMES).fetchall()
+            self._db.executemany("UPDATE events SET arrival = ? WHERE rowid = ?", early)
+            self._is_in_order = True
 
     def _wait(self, event: AgentEvent) -> float:
         if not isinstance(event, RunFacts):

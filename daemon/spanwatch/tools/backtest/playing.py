@@ -11,6 +11,7 @@ from spanwatch.pipeline.alerts.model import Alert, AlertEvent
 from spanwatch.pipeline.judging.inputs import Act, AgentEvent
 from spanwatch.pipeline.judging.judge import Judge
 from spanwatch.rules.model import RuleSet
+from spanwatch.runtime.replay.comparison import final_alerts
 from spanwatch.runtime.replay.player import Player
 from spanwatch.tools.backtest.kept_runs import KeptRuns
 from spanwatch.tools.backtest.reported import ReportedAlert
@@ -27,11 +28,6 @@ class Played:
     @property
     def alerts(self) -> list[Alert]:
         return final_alerts(self.events)
-
-
-def final_alerts(events: Iterable[AlertEvent]) -> list[Alert]:
-    """Each alert as it last was."""
-    return list({event.alert.id: event.alert for event in events}.values())
 
 
 def play(
@@ -55,7 +51,7 @@ def play(
             at, alert = accepts.popleft()
             if at >= kept.first:
                 events += player.add([], at)
-                for own in filter(alert.is_like, player.judge.firing()):
+                for own in alert.among(player.judge.firing()):
                     player.judge.add(Act(agent=own.agent, alert_id=own.id, kind="accept"), at)
         events += (latest := player.add(arrivals, now))
         for event in arrivals:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -63,6 +63,18 @@ class ReportedAlert:
     def is_like(self, alert: Alert) -> bool:
         """Whether both report the same incident. Their ids differ, as a backtest starts without a baseline."""
         return self.overlaps(alert) and not set(self.detectors).isdisjoint(alert.detectors)
+
+    def among(self, alerts: Iterable[Alert]) -> list[Alert]:
+        """Those that are like it. Those with its rule are preferred, as all policies share one detector."""
+        alike = list(filter(self.is_like, alerts))
+        return list(filter(self.shares_rule, alike)) or alike
+
+    def shares_rule(self, alert: Alert) -> bool:
+        return self.rule in (alert.rule, *(item.rule for item in alert.evidence))
+
+    def distance(self, alert: Alert) -> tuple[bool, bool, float]:
+        """It is least for the same alert, among several of one incident."""
+        return self.rule != alert.rule, self.severity != alert.severity, abs(self.fired_at - alert.fired_at)
 
 
 def seconds_of(time: str | None) -> float:

@@ -60,15 +60,17 @@ class Search:
         on_progress: Callable[[int], None] = lambda events: None,
     ) -> None:
         self._kept, self._rules, self._agent, self._on_progress = kept, rules, false_alarm.agent, on_progress
-        self._unwanted = [false_alarm, *(each for each in reported if each.is_false_alarm)]
-        self._reported = [each for each in reported if each.agent == self._agent]
+        self._reported = [each for each in reported if each.agent == self._agent and each.is_sent]
+        self._unwanted = {false_alarm.id, *(each.id for each in reported if each.is_false_alarm)}
         self._before = self._play([])
-        alike = [alert for alert in self._before.alerts if false_alarm.is_like(alert) and not alert.shadow]
-        if not alike:
+        unwanted = [alert for alert in self._before.alerts if not alert.shadow and self._is_unwanted(alert)]
+        if not (alike := false_alarm.among(unwanted)):
             raise NotRaisedAgain("the rules in force do not raise it again on the kept runs")
-        self._alert = min(alike, key=lambda alert: abs(alert.fired_at - false_alarm.fired_at))
+        self._alert = min(alike, key=false_alarm.distance)
         self._target = ReportedAlert.of(self._alert)
-        self._others = [ReportedAlert.of(alert) for alert in self._before.alerts if not self._is_unwanted(alert)]
+        others = (alert for alert in self._before.alerts if not (alert.shadow or self._is_unwanted(alert)))
+        self._others = list(map(ReportedAlert.of, others))
+        self._concurrent = [other for other in self._others if other.overlaps(self._alert)]
         self._least = min(SEVERITY_RANK[self._alert.severity], SEVERITY_RANK["warning"])
 
     def best(self) -> Change | None:
@@ -135,12 +137,14 @@ class Search:
         return play(self._kept, rules, [self._agent], self._reported, lambda *_: self._on_progress(1), span, is_decided)
 
     def _is_unwanted(self, alert: Alert) -> bool:
-        return any(each.is_like(alert) for each in self._unwanted)
+        closest = _closest(self._reported, alert)
+        return closest is not None and closest.id in self._unwanted
 
     def _firing(self, alerts: list[Alert]) -> Iterator[tuple[Evidence, Alert]]:
         """What is left of the false alarm, or has taken its place."""
         for alert in alerts:
-            is_other = not self._target.is_like(alert) and any(other.is_like(alert) for other in self._others)
+            rivals = self._concurrent if self._target.is_like(alert) else self._others
+            is_other = _closest([self._target, *rivals], alert) not in (None, self._target)
             if self._target.overlaps(alert) and not (alert.shadow or is_other):
                 for item in alert.evidence:
                     declared = next(rule for rule in self._rules.rules if rule.name == item.rule)
@@ -156,8 +160,12 @@ class Search:
         lost = [each.old for each in differences if each.old and _is_lost(each.old, each.kind, each.alert)]
         added = [each.alert for each in differences if each.old is None and is_page(each.alert)]
         delay = max((each.delay or 0.0 for each in differences), default=0.0)
-        others = sum(other.is_sent for other in self._others)
-        return Change(climb.overrides, climb.steps(), others - len(lost), lost, added, max(delay, 0.0))
+        return Change(climb.overrides, climb.steps(), len(self._others) - len(lost), lost, added, max(delay, 0.0))
+
+
+def _closest(reported: Sequence[ReportedAlert], alert: Alert) -> ReportedAlert | None:
+    """A false alarm may overlap a real alert of its detector, as when it escalates into one."""
+    return min((each for each in reported if each.is_like(alert)), key=lambda each: each.distance(alert), default=None)
 
 
 def _is_lost(old: Alert, kind: str, new: Alert) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import partial
 
@@ -60,11 +60,23 @@ class Inputs:
         for agent, rule, what, earlier, at in self._first:
             if rule in self.changed[agent] and earlier > LATE_SHARE * self._runs[agent]:
                 found[rule, f"no kept run before {moment(at, ALERT_TIME)} holds {what}"].append(agent)
+        for rule, reason, agents in self._unjudged(judge, {rule for rule, _ in found}):
+            found[rule, reason] = agents
         sections = (name for name in READING_SECTIONS if getattr(self._old, name) != getattr(self._new, name))
         return [Untested(f"The change to `{name}`", "the kept runs were read without it") for name in sections] + [
             Untested(f"The rule {rule}", reason, tuple(agents), any(rule in self.changed[each] for each in agents))
             for (rule, reason), agents in sorted(found.items())
         ]
+
+    def _unjudged(self, judge: Judge, named: Set[str]) -> Iterator[tuple[str, str, list[AgentKey]]]:
+        """A changed rule that failed, or that no agent had enough runs for, raises nothing whatever it is worth."""
+        states = {agent: judge.rule_states(agent) for agent, names in self.changed.items() if names}
+        for rule in sorted(set().union(*self.changed.values()) - named):
+            own = {agent: each.get(rule) for agent, each in states.items() if rule in self.changed[agent]}
+            if failed := [agent for agent, state in own.items() if state == "failed"]:
+                yield rule, "it failed", failed
+            elif set(own.values()) == {"learning"}:
+                yield rule, "it is still learning at the end of the kept runs", list(own)
 
     def _wanted(self, agent: AgentKey) -> Iterator[tuple[tuple[str, str], Holds]]:
         for name, forms in forms_of(self._new, agent).items():

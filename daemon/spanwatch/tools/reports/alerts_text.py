@@ -68,6 +68,8 @@ def _changes(difference: Difference) -> Iterator[str]:
         yield f"Fires {duration(abs(delay))} {'later' if delay > 0 else 'earlier'}."
     if old.shadow != new.shadow:
         yield "Was in shadow mode." if old.shadow else "Was sent."
+    if old.muted != new.muted:
+        yield "Was in a maintenance window." if old.muted else "Is now in a maintenance window."
     if old.severity != new.severity:
         yield f"Was {old.severity}."
     if old.rule != new.rule:
