@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
 from spanwatch.runtime.replay.comparison import compare
 from spanwatch.tools.reports.alerts_text import describe_comparison
@@ -58,3 +60,9 @@ def test_a_shadow_rule_beside_the_old_one_is_added():
 def test_a_change_of_severity_is_described():
     lines = list(describe_comparison(compare([fired(1000)], [fired(1000, severity="info")])))
     assert lines[:2] == ["1970-01-01 00:16:40Z  CHANGED   info      support  storm", "    Was warning."]
+
+
+def test_an_alert_that_spans_two_earlier_ones_is_paired_with_the_nearer():
+    old = [fired(100), fired(5000)]
+    new = AlertEvent("firing", 5300, replace(fired(5300).alert, since=0))
+    assert changes(old, [new]) == [("removed", None), ("delayed", 300)]

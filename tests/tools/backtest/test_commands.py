@@ -9,6 +9,7 @@ import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from typer.testing import CliRunner
 
+from spanwatch.cli import suggest
 from spanwatch.cli.main import build_app
 from spanwatch.errors import UserError
 from spanwatch.tools.demo.agents import FLEET, Fault
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.real
 
 ROUNDS, NOISY, HEALTHY = 330, FLEET[1], FLEET[5]
 RULES = "version: 1\ndefaults: false\nrules:\n  - {name: storms, detector: retry_storm%s}\n"
+ONE_AGENT = "--agent", NOISY.name
 APP = build_app()
 
 
@@ -100,30 +102,36 @@ def test_it_filters_by_agent_and_time_and_writes_the_report():
         spanwatch("backtest", "--rules", new, "--since", "2100-01-01")
 
 
-def test_a_false_alarm_gives_a_change_that_passes_the_checks_which_a_blunter_one_fails(daemon):
+def test_a_false_alarm_gives_a_change_that_passes_the_checks_which_a_blunter_one_fails(daemon, monkeypatch):
     spanwatch("alerts", "ack", daemon.real)
     [marked] = lines("alerts", "false-alarm", daemon.noise)
     assert marked["suggestion"]["proven"], marked["suggestion"]
+    # Both commands make the same search, which is too slow to repeat.
+    monkeypatch.setattr(suggest, "searched_suggestion", lambda client, alert: marked["suggestion"])
     Path("tuned").mkdir()
     Path("tuned/base.yaml").write_text(RULES % "")
     Path("tuned/quieter.yaml").write_text(spanwatch("alerts", "suggest", daemon.noise).stdout)
-    gates = "--keep-acknowledged", "--max-added-pages", 0, "--strict"
+    gates = "--keep-acknowledged", "--max-added-pages", 0, "--strict", *ONE_AGENT
     proof = spanwatch("backtest", "--rules", "tuned", *gates)
     assert (proof.exit_code, "0 added, 1 removed" in proof.stdout) == (0, True)
 
     blunt = spanwatch("backtest", "--rules", rules(", for: 3h"), *gates)
     assert (blunt.exit_code, f"alert {daemon.real} " in blunt.stdout) == (1, True)
-    loud = rules(more="  - {name: any, detector: tool_calls, threshold: {above: 1}}")
-    assert [spanwatch("backtest", "--rules", loud, "--max-added-pages", most).exit_code for most in (0, 9)] == [1, 0]
-    untested = rules(", split_by: tenant")
-    assert [spanwatch("backtest", "--rules", untested, *more).exit_code for more in ([], ["--strict"])] == [0, 1]
 
 
-@pytest.mark.parametrize(("wait", "still_pages"), [("30m", True), ("2h", False)])
+def test_added_pages_and_an_untested_rule_fail_only_their_own_gates():
+    loud = rules(", split_by: tenant", "  - {name: any, detector: tool_calls, threshold: {above: 0.5}}")
+    backtest = "backtest", "--rules", loud, "--agent", HEALTHY.name, "--max-added-pages"
+    assert spanwatch(*backtest, 1).exit_code == 0
+    failed = spanwatch(*backtest, 0, "--strict")
+    assert (failed.exit_code, re.findall(r"--[a-z-]+:", failed.stderr)) == (1, ["--max-added-pages:", "--strict:"])
+
+
+@pytest.mark.parametrize(("wait", "still_pages"), [("15m", True), ("2h", False)])
 def test_a_captured_test_agrees_with_the_backtest_about_a_longer_for(daemon, wait, still_pages):
     capture = "rules", "capture", daemon.noise, "--false-alarm", "--rules", rules(), "--output", "noise.test.yaml"
     assert spanwatch(*capture).exit_code == 0
-    changes = lines("backtest", "--rules", rules(f", for: {wait}"), "--show", "changes")
+    changes = lines("backtest", "--rules", rules(f", for: {wait}"), "--show", "changes", *ONE_AGENT)
     assert (changes[0]["change"] != "removed") == still_pages
     assert spanwatch("rules", "test", "noise.test.yaml").exit_code == still_pages
 

@@ -89,12 +89,14 @@ def _by_agent(events: Iterable[AlertEvent]) -> defaultdict[AgentKey, list[Alert]
 
 def _take_pairs(olds: list[Alert], news: list[Alert]) -> list[tuple[Alert, Alert]]:
     """Move matching alerts out of both lists, which keep those that have no partner."""
-    pairs = []
+    pairs, old_ids, new_ids = [], set(), set()
     for matches in _MATCH_TESTS:
-        for old in olds[:]:
-            partners = [new for new in news if _overlap(old, new) and matches(old, new)]
-            if partners:
-                new = min(partners, key=lambda new: abs(new.fired_at - old.fired_at))
+        candidates = [(old, new) for old in olds for new in news if _overlap(old, new) and matches(old, new)]
+        # One alert may span two of the other side's, and then belongs with the one that fired nearer to it.
+        for old, new in sorted(candidates, key=lambda pair: abs(pair[1].fired_at - pair[0].fired_at)):
+            if old.id not in old_ids and new.id not in new_ids:
+                old_ids.add(old.id)
+                new_ids.add(new.id)
                 olds.remove(old)
                 news.remove(new)
                 pairs.append((old, new))

@@ -84,7 +84,9 @@ class Backtest:
             if real.is_real and real.is_sent and real.resolved_at >= max(self._since, self._kept.first):
                 before = [alert for alert in real.among(old) if _is_as_loud(alert, real)]
                 after = _successors(real, before, new, comparison) if before else real.among(new)
-                if not any(_is_as_loud(alert, real) for alert in after):
+                # An alert that dates its onset far back may overlap an incident that was over when it fired.
+                end = max([real.resolved_at, *(alert.resolved_at or math.inf for alert in before)])
+                if not any(_is_as_loud(alert, real) and alert.fired_at <= end for alert in after):
                     (lost if before else unchecked).append(real)
         return lost, unchecked
 
