@@ -74,7 +74,7 @@ class Signal:
     seasonal: bool = False
     """It follows the load, so its daily and weekly cycles are learnt and its creep is watched. Needs `log_offset`."""
     inexcusable: bool = False
-    """Marks a `share` that no kind of request makes normal, so a new topic is held to its task type's rate."""
+    """Marks a fault, 0 in a healthy run, that no kind of request makes normal. A new topic is held to its task type."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -116,8 +116,10 @@ class Parameters:
     icc_bounds: tuple[float, float] = (0.02, 0.95)  # The estimate is kept within these.
     refit_max_interval: int = 16  # The interval between fits grows to this many runs.
 
-    # Topics (stats/topics.py).
+    # Topics (stats/topics.py, takeover.py).
     topic_similarity: float = 0.35  # A request joins a topic if the cosine of their TF-IDF vectors is at least this.
+    takeover_runs: float = 100.0  # Requests were reworded if established topics miss this many of their usual runs.
+    takeover_setback: float = 4.0  # Each run that they do have makes up for this many, and no pause counts for more.
 
     # Seasons and creep (stats/seasons.py, creep.py).
     season_standard_errors: float = 2.5  # An earlier day counts if it was this far from the baseline at this hour.

@@ -17,7 +17,7 @@ def find(run: RunFacts, usual: Usual) -> list[Hit] | None:
 
 DETECTOR = incidence(
     "cut_off_output",
-    Signal("cut_off_runs", "runs with a model output that is cut off"),
+    Signal("cut_off_runs", "runs with a model output that is cut off", inexcusable=True),
     find,
     needs=(Need.FINISH_REASONS,),
     properties=Properties(uses_tools=False),

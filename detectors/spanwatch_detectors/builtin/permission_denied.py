@@ -6,6 +6,6 @@ from spanwatch_detectors.facts import ErrorKind
 
 DETECTOR = call_counter(
     "permission_denied",
-    Signal("denials", "denied tool calls per run", unit="", log_offset=1, fault=True),
+    Signal("denials", "denied tool calls per run", unit="", log_offset=1, fault=True, inexcusable=True),
     lambda call: call.error is ErrorKind.PERMISSION,
 )

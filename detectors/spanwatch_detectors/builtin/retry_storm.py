@@ -10,8 +10,10 @@ from spanwatch_detectors.features.frequencies import Usual
 from spanwatch_detectors.needs import Need
 
 RETRIES = Signal("retries", "retries per run", unit="", log_offset=1)
-TRANSIENT = Signal("transient_errors", "transient tool errors per run", unit="", log_offset=1, fault=True)
-MODEL_ERRORS = Signal("model_errors", "failed or retried model calls per run", unit="", log_offset=1)
+TRANSIENT = Signal(
+    "transient_errors", "transient tool errors per run", unit="", log_offset=1, fault=True, inexcusable=True
+)
+MODEL_ERRORS = Signal("model_errors", "failed or retried model calls per run", unit="", log_offset=1, inexcusable=True)
 
 
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:

@@ -59,6 +59,13 @@ class TaskBaseline(Struct):
     """Its topics have learnt enough to take over from it."""
     reference: Array | None = None
     """Counts and sums of its first runs' seasonal levels, against which creep is measured. They never fade."""
+    is_accepted: bool = False
+    """Someone has declared its runs normal."""
+
+    @property
+    def backlog(self) -> float:
+        """The runs that wait to be learnt, and the one at hand."""
+        return float(self.waiting[0].max()) + 1
 
     @property
     def all_runs(self) -> float:
@@ -68,10 +75,11 @@ class TaskBaseline(Struct):
         return sum(max(each.runs - (number > 1), 0) for number, each in self.topics.items())
 
     def whole(self) -> TaskBaseline:
-        """Its topics taken together, for showing to people."""
+        """Its topics taken together."""
         if not (self.by_topic and self.topics):
             return self
-        return TaskBaseline(reduce(np.add, [each.learnt for each in self.topics.values()]), self.waiting, self.all_runs)
+        learnt = reduce(np.add, [each.learnt for each in self.topics.values()])
+        return TaskBaseline(learnt, empty_table(learnt.shape[1]), self.all_runs)
 
     @property
     def is_seldom(self) -> bool:
@@ -145,6 +153,11 @@ class Baseline(Struct):
         task = self.tasks.get(name)
         return task if task is None or topic is None else task.topics.get(topic)
 
+    def is_on_probation(self, task_type: str, topic: int | None) -> bool:
+        """Whether a topic is too young to say how many inexcusable faults are normal. Its task type says so instead."""
+        own = None if topic is None else self.find(task_type, topic)
+        return own is not None and own.runs < active().task_test_runs and not own.is_accepted
+
     def strata(self, task_type: str | None = None) -> Iterator[TaskBaseline]:
         """The task types and their topics, or one task type and its own."""
         for task in self.tasks.values() if task_type is None else filter(None, [self.tasks.get(task_type)]):
@@ -216,7 +229,7 @@ class Baseline(Struct):
         p, task = active(), self.task(sample.task_type, sample.topic)
         if task.is_seldom and not sample.is_copy:
             self._follow_drift(layout, task, sample)
-        if task.runs or not sample.is_copy:
+        if not sample.is_copy or (task.runs and sample.topic is not None):
             self._update_agent(task, sample.columns, sample.at)
         self._update_task(layout, task, sample.columns, sample.at)
         self._update_traits(task, sample.traits, sample.specimens, sample.is_copy)
@@ -335,7 +348,7 @@ class Baseline(Struct):
             task.clear_waiting(mask)
             task.traits = {key: Tally() if key in detectors else tally for key, tally in task.traits.items()}
             task.specimens = {key: kept for key, kept in task.specimens.items() if key not in detectors}
-            task.runs = float(task.learnt[0].max())
+            task.runs, task.is_accepted = float(task.learnt[0].max()), True
             if task.reference is not None:
                 task.reference[:, mask[layout.seasonal_levels]] = 0
         if task_type is None:

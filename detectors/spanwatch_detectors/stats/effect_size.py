@@ -76,6 +76,8 @@ def effect_size(
     for name in dict.fromkeys((row.task_type, row.topic) for row in rows):
         task = baseline.find(*name)
         if task is not None and task.learnt[0, index] > 0:
+            if layout.is_inexcusable[index] and baseline.is_on_probation(*name):
+                task = baseline.task(name[0]).whole()
             means = baseline.expected(task) + (0 if offsets is None else offsets)
             expected[name] = float(means[index]), float(means[level])
     kept = [row for row in rows if (row.task_type, row.topic) in expected and not math.isnan(row.values[index])]

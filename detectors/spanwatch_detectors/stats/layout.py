@@ -100,8 +100,6 @@ class Layout:
         self.score_signals = np.array([score.signal for score in self.scores], np.intp)
         signals = [self.signals[score.signal] for score in self.scores]
         self.is_fault = np.array([signal.fault for signal in signals], bool)
-        self.inexcusable = np.array([each.inexcusable and each.unit == "share" for each in signals], bool).nonzero()[0]
-        """The places of the scores on which a young topic is held to its task type."""
         self.is_rank = np.array([score.kind == "rank" for score in self.scores], bool)
         self.ranks = [(place, self.scores[place]) for place in self.is_rank.nonzero()[0].tolist()]
         self.priorities = np.array([priority(self.signals[score.signal], score.kind) for score in self.scores], FLOAT)
@@ -122,6 +120,8 @@ class Layout:
         self.is_novelty = np.array([signal.novelty for signal in signals], bool)
         self.is_settling = np.array([signal.settling for signal in signals], FLOAT)
         self.is_sparse = np.array([signal.sparse for signal in signals], bool)
+        self.is_inexcusable = np.array([signal.inexcusable for signal in signals], bool)
+        self._inexcusable = self.is_inexcusable[: len(self.signals)].nonzero()[0]
         self.is_relative = np.zeros(len(signals), bool)
         """The columns that depend on the baseline that the run met."""
         self.is_relative[self.spreads] = True
@@ -141,6 +141,9 @@ class Layout:
         lowered, offsets = values.copy(), self._offset[self.seasonal_levels - self.levels.start]
         lowered[self.seasonal] = (values[self.seasonal] + offsets) * np.exp(-rise) - offsets
         return lowered
+
+    def shows_inexcusable(self, values: Array) -> bool:
+        return any(value > 0 for value in values[self._inexcusable].tolist())
 
     def signal(self, name: str) -> Signal:
         return self.signals[self.index[name]]

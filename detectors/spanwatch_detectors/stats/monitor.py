@@ -179,13 +179,11 @@ class Monitor(MonitorState):
         self.windows = {key: window for key, window in self.windows.items() if key.partition(" ")[0] != rule}
 
     def evict(self, task_type: str) -> None:
-        self.pending.drop(task_type)
+        self.drop_topics(task_type)
         self.baseline.tasks.pop(task_type, None)
-        self.baseline.topics.evict(task_type)
         self.task_rows.pop(task_type, None)
         for tests in self.tests.values():
             tests.by_task.pop(task_type, None)
-            tests.by_topic.pop(task_type, None)
 
     def retire(self, deploys_on_trial: Set[str]) -> None:
         """Drop the separate tests of every other deploy."""
@@ -248,6 +246,10 @@ class Monitor(MonitorState):
 
     def topics(self) -> list[Topic]:
         return self.baseline.topics.known
+
+    def is_by_topic(self, task_type: str) -> bool:
+        """Whether the task type's runs are compared with their topics."""
+        return task_type in self.baseline.tasks and self.baseline.tasks[task_type].by_topic
 
     def task_types(self) -> dict[str, float]:
         """The time of each task type's last tested run."""

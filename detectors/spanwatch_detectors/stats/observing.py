@@ -12,7 +12,17 @@ from msgspec import Struct, field
 from spanwatch_detectors.api import Signal
 from spanwatch_detectors.arrays import FLOAT, Array
 from spanwatch_detectors.parameters import active
-from spanwatch_detectors.stats import cusum, long_term, onset, pending, ranks, recovery, segment_tests, thresholds
+from spanwatch_detectors.stats import (
+    cusum,
+    long_term,
+    onset,
+    pending,
+    ranks,
+    recovery,
+    segment_tests,
+    takeover,
+    thresholds,
+)
 from spanwatch_detectors.stats.baseline import Forecast
 from spanwatch_detectors.stats.effect_size import Row
 from spanwatch_detectors.stats.fingerprint import Fingerprint
@@ -52,8 +62,6 @@ def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], 
     columns, scores = long_term.in_season(state, run, forecast, raw)
     scores = ranks.with_ranks(layout, scores, run.values, _peers(state, run))
     means = forecast.means[layout.scored]
-    if run.topic is not None and (scores[layout.inexcusable] > 0.5).any():
-        means = _held_to_task_type(state, run, means)
     is_active = forecast.ready & (scores == scores)
     log_returns = cusum.log_returns(layout.stakes, scores, means, layout.margins, is_active)
     log_returns = state.conversations.discount_repeated_turns(run.conversation, run.at, log_returns)
@@ -103,22 +111,23 @@ def learn_now(state: MonitorState, run: Observation, detectors: Set[str], is_cop
     state.baseline.update(state.layout, pending.sample_of(state.baseline, run, columns, is_copy))
 
 
-def _held_to_task_type(state: MonitorState, run: Observation, means: Array) -> Array:
-    """A topic that crashes from its first run would learn that before it was proved. Only hits need this."""
+def _held_to_task_type(state: MonitorState, task_type: str, own: Forecast) -> Forecast:
+    """A topic that fails from its first run would learn that before it was proved. Only runs that fail need this."""
     baseline, layout = state.baseline, state.layout
-    if baseline.task(run.task_type, run.topic).runs >= active().task_test_runs:
-        return means
-    usual = baseline.expected(baseline.task(run.task_type).whole())[layout.scored]
-    means = means.copy()
-    means[layout.inexcusable] = usual[layout.inexcusable]
-    return means
+    usual, held = baseline.forecast(layout, baseline.task(task_type).whole()), layout.is_inexcusable
+    return Forecast(
+        np.where(held, usual.means, own.means),
+        np.where(held[layout.levels], usual.variance, own.variance),
+        np.where(held, usual.widening, own.widening),
+        own.counts,
+        own.ready,
+    )
 
 
 def _discount_thin_topic(state: MonitorState, run: Observation, log_returns: Array) -> Array:
     """A batch meets the same chance error in a baseline again and again, so it counts as no more runs than that has."""
     topic = state.baseline.task(run.task_type, run.topic)
-    waiting = float(topic.waiting[0].max()) + 1
-    if waiting <= topic.runs:
+    if (waiting := topic.backlog) <= topic.runs:
         return log_returns
     discounted: Array = log_returns * np.where(state.layout.is_fault, FLOAT(1), FLOAT(topic.runs / waiting))
     return discounted
@@ -146,6 +155,8 @@ def _expand(state: MonitorState, run: Observation, is_copy: bool = False) -> tup
     """The forecast for a run, and its columns. This also fills in the values of its fingerprints."""
     layout, baseline = state.layout, state.baseline
     forecast = baseline.forecast(layout, baseline.task(run.task_type, run.topic))
+    if baseline.is_on_probation(run.task_type, run.topic) and layout.shows_inexcusable(run.values):
+        forecast = _held_to_task_type(state, run.task_type, forecast)
     features = layout.no_features if run.features is None else run.features
     residuals = baseline.standardised(layout, forecast, features)
     for signal, part in layout.fingerprints.items() if not is_copy else []:
@@ -171,7 +182,11 @@ def _learn_later(state: MonitorState, run: Observation, columns: Array) -> None:
         pending.hold(baseline, run, columns * ~layout.mask(shift.detector for shift in shifts))
     elif not shifts:
         state.pending.offer(layout, baseline, run, columns, is_copy=False)
-        state.pending.release(layout, baseline, run.at, partial(_is_suspect, state))
+        state.pending.release(layout, baseline, run.at, partial(_must_wait, state))
+
+
+def _must_wait(state: MonitorState, task_type: str) -> bool:
+    return takeover.is_under_way(state, task_type) or _is_suspect(state, task_type)
 
 
 def _is_suspect(state: MonitorState, task_type: str) -> bool:

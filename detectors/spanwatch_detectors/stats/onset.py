@@ -42,6 +42,8 @@ def add_evidence(
     alert_age = _age_of_alert(group, run.at, in_force) if in_force else None
     for subset, cusum in _cusums(state, group, run):
         weighted = log_returns * layout.weights_of(tested)
+        if subset.topic and state.baseline.task(run.task_type, subset.topic).runs < active().task_test_runs:
+            weighted *= layout.is_inexcusable[layout.scored]
         if found := _test(state, group, subset, cusum, weighted, run.at, alert_age):
             opened += found
             tested -= {shift.detector for shift in found}
@@ -118,11 +120,15 @@ def _cusums(state: MonitorState, group: RuleGroup, run: Observation) -> Iterator
             tests.by_task[run.task_type] = Cusum.empty(*shape)
         yield Subset(task_type=run.task_type), tests.by_task[run.task_type]
     topic, task = opening(run.topic or 0), state.baseline.tasks[run.task_type]
-    if topic and topic in task.topics and task.topics[topic].runs >= active().task_test_runs:
+    if topic and topic in task.topics:
         by_topic = tests.by_topic.setdefault(run.task_type, {})
-        if topic not in by_topic:
-            by_topic[topic] = Cusum.empty(*shape)
-        yield Subset(run.task_type, topic=topic), by_topic[topic]
+        # A young topic is tested for inexcusable faults alone, and keeps a test only while there is evidence of one.
+        if task.topics[topic].runs >= active().task_test_runs or state.layout.shows_inexcusable(run.values):
+            by_topic[topic] = by_topic.get(topic) or Cusum.empty(*shape)
+        elif topic in by_topic and not by_topic[topic].peak:
+            del by_topic[topic]
+        if topic in by_topic:
+            yield Subset(run.task_type, topic=topic), by_topic[topic]
 
 
 def _examine(

@@ -91,6 +91,8 @@ class MonitorState(Struct, dict=True):
     seasons: Seasons = field(default_factory=Seasons)
     creep: Creep = field(default_factory=Creep)
     segments: Segments = field(default_factory=Segments)
+    missing_runs: dict[str, float] = field(default_factory=dict)
+    """By task type, the runs that its established topics have missed while new ones took their place."""
 
     def __post_init__(self) -> None:
         # Each monitor shrinks as soon as it is decoded, or restoring would need the memory of them all unpacked.
@@ -214,6 +216,17 @@ class MonitorState(Struct, dict=True):
             self.clear_evidence(self.layout.detectors, subset.task_type)
             for tally in self.baseline.traits.values():
                 tally.newcomers.clear()
+
+    def drop_topics(self, task_type: str) -> None:
+        """Go back to the task type's own baseline. The runs that wait to be learnt are dropped."""
+        self.pending.drop(task_type)
+        self.pending.recount(self.baseline, task_type)
+        self.baseline.topics.evict(task_type)
+        self.missing_runs.pop(task_type, None)
+        if task := self.baseline.tasks.get(task_type):
+            task.topics, task.by_topic = {}, False
+        for tests in self.tests.values():
+            tests.by_topic.pop(task_type, None)
 
     def mark_change(self) -> None:
         self.changed_at = max((row.at for row in self.rows), default=self.changed_at)

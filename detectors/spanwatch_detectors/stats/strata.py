@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from itertools import takewhile
+from zlib import crc32
 
 from msgspec import Struct
 
 from spanwatch_detectors.facts import RunFacts
+from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats import takeover
+from spanwatch_detectors.stats.baseline import TaskBaseline
 from spanwatch_detectors.stats.state import MonitorState
 from spanwatch_detectors.stats.topics import UNCOMMON, Topic, later_turns, opening
 
@@ -16,8 +20,8 @@ class Placement(Struct, frozen=True, gc=False):
 
     topic: int | None = None
     """The run is compared with this one, and learnt by it."""
-    also: tuple[int, ...] = ()
-    """These are not yet in use, and learn it too."""
+    also: tuple[int | None, ...] = ()
+    """These are not in use, and learn it too."""
     own: int | None = None
     """The topic of its request, whether or not that has a baseline."""
 
@@ -28,6 +32,8 @@ _NO_TOPIC = Placement()
 def place(state: MonitorState, run: RunFacts) -> Placement:
     """Find a new run's topic, which may found one."""
     topics = state.baseline.topics
+    if takeover.is_complete(state, run.task_type):
+        _start_afresh(state, run.task_type)
     # What users say later depends on what the agent did, so a chat keeps the topic that it opened with.
     number = state.conversations.topic_of(run.conversation, run.ended)
     topic = None if number is None else topics.find(number)
@@ -42,24 +48,27 @@ def place(state: MonitorState, run: RunFacts) -> Placement:
         topic = number = None
     if topic and not state.shifts:
         topic.note_tools(call.scope for call in run.calls)
-    return _placement(state, run.task_type, number)
+    placement = _placement(state, run, number)
+    if placement.topic is not None:
+        takeover.note(state, run, placement.topic)
+    return placement
 
 
 def recall(state: MonitorState, run: RunFacts) -> Placement:
     """The same of a run that is looked at again. Nothing is learnt of its request."""
     topics = state.baseline.topics
     if not topics.known:
-        return _placement(state, run.task_type, None)
+        return _placement(state, run, None)
     since = takewhile(lambda row: row.at >= run.ended, reversed(state.rows))
     row = next((row for row in since if row.at == run.ended and row.trace_id == run.trace_id), None)
     if row and row.topic and topics.find(row.topic):
-        return _placement(state, run.task_type, row.topic)
+        return _placement(state, run, row.topic)
     topic = topics.nearest(run.task_type, run.request) if run.request else None
-    return _placement(state, run.task_type, topic.number if topic else None)
+    return _placement(state, run, topic.number if topic else None)
 
 
-def _placement(state: MonitorState, task_type: str, number: int | None) -> Placement:
-    task = state.baseline.tasks.get(task_type)
+def _placement(state: MonitorState, run: RunFacts, number: int | None) -> Placement:
+    task = state.baseline.tasks.get(run.task_type)
     if number is None and not (task and task.topics):
         return _NO_TOPIC
     shared = UNCOMMON if number is None or number == opening(number) else later_turns(UNCOMMON)
@@ -67,7 +76,21 @@ def _placement(state: MonitorState, task_type: str, number: int | None) -> Place
     strata = (number,) if number and stratum and stratum.runs else (shared, number) if number else (shared,)
     if task and task.runs and not task.by_topic:
         return Placement(None, strata, number)
-    return Placement(strata[0], strata[1:], number)
+    is_sampled = task and task.by_topic and _is_sampled(task, run)
+    return Placement(strata[0], (*strata[1:], None) if is_sampled else strata[1:], number)
+
+
+def _is_sampled(task: TaskBaseline, run: RunFacts) -> bool:
+    """The task type's own baseline is kept for a takeover. Each run is measured again for it, so it takes a sample."""
+    p = active()
+    return crc32(run.trace_id.encode()) % min(1 + int(task.runs) // p.warm_up_runs, p.refit_max_interval) == 0
+
+
+def _start_afresh(state: MonitorState, task_type: str) -> None:
+    state.drop_topics(task_type)
+    for row in state.all_rows():
+        if row.task_type == task_type:
+            row.topic = None
 
 
 def _drop(state: MonitorState, topic: Topic) -> None:

@@ -6,10 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from spanwatch.pipeline.judging.inputs import Accept, ImportBaseline
-from spanwatch_detectors.facts import ToolCall
+from spanwatch_detectors.facts import ErrorKind, ToolCall
 from spanwatch_detectors.features.request_words import sketch_of
 from spanwatch_detectors.stats.topics import MAX_TOPICS, Topics
-from tests.support.judging import AGENT, STORM, World, changed, more_tokens, only, sometimes
+from tests.support.judging import AGENT, STORM, World, changed, failing, more_tokens, only, sometimes
 
 KINDS = {
     "status": ("where is my parcel, has the courier collected it yet", ["track"]),
@@ -19,9 +19,15 @@ KINDS = {
 }
 USUAL = ("status", "refund", "address")
 NO_REQUEST = changed(request=None)
+TEMPLATE = "Acting as Acme's concierge, obey house style, cite relevant policies, never guess, stay brief. Ticket: {}"
+REWORDINGS = {
+    "template": TEMPLATE.format,
+    "other words": lambda text: text[::-1],
+    "no request": lambda text: "",
+}
 
 
-def asking(*kinds, dearer=None):
+def asking(*kinds, dearer=None, worded=str):
     def change(run, rng):
         kind = rng.choice(kinds)
         text, tools = KINDS[kind]
@@ -29,7 +35,7 @@ def asking(*kinds, dearer=None):
         text = " ".join([rng.choice(["hello", "please", "urgent"]), *words, f"#{rng.randrange(9999)}"])
         calls = tuple(ToolCall(tool, tool, 0.3, rng.getrandbits(40), rng.getrandbits(40)) for tool in tools)
         tokens = round(len(tools) * rng.uniform(900, 1200) * (4 if kind == dearer else 1))
-        return replace(run, request=sketch_of(text), calls=calls, input_tokens=tokens)
+        return replace(run, request=sketch_of(worded(text)), calls=calls, input_tokens=tokens)
 
     return change
 
@@ -142,9 +148,25 @@ def test_requests_are_told_apart_inside_a_template_and_in_other_scripts(texts):
     assert len(set(numbers[-3:])) == 3 and numbers[-3:] == numbers[-6:-3]
 
 
-def test_a_new_kind_of_request_that_always_crashes_pages_although_it_is_a_small_part_of_the_work():
-    crashing = sometimes(0.1, asking("report"), changed(failed=True))
-    assert [alert.rule for alert in unlabelled(runs=300).play(150, asking(*USUAL), crashing).pages] == ["failed_runs"]
+@pytest.mark.parametrize(
+    ("rule", "fault"),
+    [
+        ("failed_runs", changed(failed=True)),
+        ("retry_storm", STORM),
+        ("permission_denied", failing(ErrorKind.PERMISSION)),
+    ],
+)
+def test_a_new_kind_of_request_that_always_fails_pages_although_it_is_rare_and_others_fail_too(rule, fault):
+    usual = asking(*USUAL), sometimes(0.03, fault)
+    world = unlabelled(usual[1]).play(120, *usual, sometimes(0.1, asking("report"), fault))
+    (alert,) = world.pages
+    assert rule in alert.detectors
+
+
+def test_a_young_topic_whose_faults_were_accepted_does_not_page_again():
+    work = asking(*USUAL), sometimes(0.1, asking("report"), changed(failed=True))
+    world = unlabelled().play(80, *work).send(Accept(agent=AGENT))
+    assert len(world.play(150, *work).pages) == 1
 
 
 def test_a_young_topic_may_crash_as_often_as_its_task_type_does():
@@ -152,3 +174,21 @@ def test_a_young_topic_may_crash_as_often_as_its_task_type_does():
     world = World(task_types=("flaky", *["support"] * 4)).play(300, asking(*USUAL), flaky)
     world.task_types = ("flaky",)
     assert world.play(60, asking("report"), flaky).pages == []
+
+
+@pytest.mark.parametrize("worded", REWORDINGS.values(), ids=REWORDINGS)
+def test_a_change_that_comes_with_a_rewording_of_all_requests_pages_and_resolves(worded):
+    reworded = asking(*USUAL, worded=worded)
+    world = unlabelled().play(60, reworded, more_tokens(3)).restart().play(80, reworded, more_tokens(3))
+    assert [alert.rule for alert in world.firing] == ["token_usage"]
+    assert (len(world.play(60, reworded).pages), world.resolutions) == (1, ["recovered"])
+
+
+def test_a_rewording_alone_does_not_page_and_topics_are_learnt_again():
+    world = unlabelled().play(260, asking(*USUAL, worded=REWORDINGS["other words"]))
+    assert world.play(60, asking("address", worded=REWORDINGS["other words"])).pages == []
+    assert len(world.view.task_types[0].topics) == 3
+
+
+def test_a_long_batch_of_a_new_kind_is_no_rewording_while_the_usual_requests_go_on():
+    assert unlabelled().play(300, asking(*USUAL), sometimes(0.9, asking("report")), every=6).pages == []

@@ -28,6 +28,7 @@ _NOTABLE = 0.25
 _LARGEST_RATIO = 1000.0
 _YESTERDAY = "The same happened at this hour yesterday. If it is a daily cycle, it will be learnt by tomorrow."
 _MIX = "The spans do not carry users' requests, so a change in the mix of work cannot be ruled out."
+_NO_TOPICS = "These runs could not be compared by topic, so a change in the mix of work cannot be ruled out."
 
 
 def shift_key(stream: Stream, shift: Shift) -> str:
@@ -169,7 +170,8 @@ def from_shift(
     if shift.was_yesterday:
         condition.caveat = _YESTERDAY
     elif stream.channel == RUNS and not shift.is_fixed_limit and detectors.properties[shift.detector].is_symptom:
-        condition.caveat = mix_caveat(state.examples.recent)
+        is_by_topic = all(map(monitor.is_by_topic, shift.task_types[:1]))
+        condition.caveat = mix_caveat(state.examples.recent) or ("" if is_by_topic else _NO_TOPICS)
     return condition
 
 

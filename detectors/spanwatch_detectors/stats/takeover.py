@@ -1,0 +1,49 @@
+"""Tell a rewording of all requests from a new kind of request.
+
+A new request template, or the loss of requests from the spans, looks like a new topic, and a change that came with it
+would be learnt as that topic's nature. It differs in that the established topics stop. Once they have stopped for
+longer than a batch job would displace them, the task type's own baseline is used again, and topics are learnt afresh.
+"""
+
+from __future__ import annotations
+
+from spanwatch_detectors.facts import RunFacts
+from spanwatch_detectors.parameters import active
+from spanwatch_detectors.stats.sampling import YEAR
+from spanwatch_detectors.stats.state import MonitorState
+
+
+def note(state: MonitorState, run: RunFacts, topic: int) -> None:
+    """Keep count of the runs that established topics would usually have had by now, and have not."""
+    p, baseline = active(), state.baseline
+    task, rows = baseline.task(run.task_type), state.task_rows.get(run.task_type)
+    stratum = task.topics.get(topic)
+    # While an alert holds the baseline, every topic is soon outnumbered.
+    if not (stratum and rows) or task.runs < p.task_test_runs or _is_held(state, run.task_type):
+        return
+    missing = state.missing_runs.pop(run.task_type, 0.0)
+    if stratum.backlog > stratum.runs:
+        # Time is what counts, as a batch that comes on top of the usual traffic stops nothing.
+        rate = state.traffic.runs_per_year / YEAR * min(task.all_runs / max(baseline.runs, 1), 1)
+        missing += min(max(run.ended - rows[-1].at, 0.0) * rate, p.takeover_setback)
+    elif topic:
+        missing -= p.takeover_setback
+    else:
+        # A request like no other may as well be the first of a rewording.
+        missing -= p.takeover_setback * stratum.runs / max(task.all_runs, 1)
+    if missing > 0:
+        state.missing_runs[run.task_type] = missing
+
+
+def is_under_way(state: MonitorState, task_type: str) -> bool:
+    """Whether the task type's runs should wait to be learnt, until it is clear what they are."""
+    return state.missing_runs.get(task_type, 0.0) > active().takeover_setback
+
+
+def is_complete(state: MonitorState, task_type: str) -> bool:
+    return state.missing_runs.get(task_type, 0.0) >= active().takeover_runs
+
+
+def _is_held(state: MonitorState, task_type: str) -> bool:
+    subsets = (shift.subset for shift in state.shifts if shift.holds_baseline)
+    return any(each.task_type in (None, task_type) and not (each.topic or each.segment) for each in subsets)
