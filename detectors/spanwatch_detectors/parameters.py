@@ -40,7 +40,7 @@ class Parameters:
     join_threshold: float = 0.65  # A shift that would join a firing alert needs this fraction of the threshold.
     join_seconds: float = 5 * _HOUR  # That holds this long. Keep it under the 6 hours in which alerts take in others.
     join_min_age: float = 0.33  # It holds for evidence that has been gathering for this fraction of the alert's age.
-    corroboration_start: float = 0.3  # Another aspect's evidence corroborates past this fraction of the threshold.
+    corroboration_start: float = 0.25  # Another aspect's evidence corroborates past this fraction of the threshold.
 
     # The onset of a shift (stats/onset.py, observing.py, ranks.py). A test that is set back keeps part of its evidence.
     task_test_runs: int = 20  # A task type is also tested by itself once its baseline has this many runs.
@@ -58,9 +58,7 @@ class Parameters:
     task_rows: int = 30  # This many are kept of each task type.
     max_standard_errors: float = 3.0  # A size is discounted by one standard error, and a faint shift's by up to this.
     harmless_drift: float = 0.05  # A change of this fraction a week is discounted too.
-    fading_min_runs: int = 6  # It takes this many runs to tell that a shift is fading.
-    fading_parts: int = 3  # The runs are cut into this many parts, and the last is looked at.
-    fading_size: float = 0.25  # The shift is fading if that part shows less than this fraction of it.
+    fading_size: float = 0.25  # The latest runs, or those outside a segment, hardly show a shift below this much of it.
     culprit_net_share: float = 0.9  # A task type or deploy is blamed if it has this share of the net excess.
     culprit_gross_share: float = 0.4  # It must also have this share of the excess of the runs that moved that way.
     culprit_min_runs: int = 3  # It must have at least this many runs.
@@ -83,16 +81,12 @@ class Parameters:
     recovery_remainder: float = 0.4  # A shift is over when less than this fraction of it is left.
     recovery_size: float = 0.5  # What is surely left must also be under this fraction of `min_change`.
     recovery_late_share: float = 2 / 3  # If only this last share of the runs is clean, the test starts again.
-    recovery_bulk_stake: float = 0.6  # This is the stake against a shift of the bulk of the runs.
-    recovery_tail_stake: float = 0.9  # This is the stake against any other.
+    recovery_stake: float = 0.9  # This is the stake against the faulty level.
     recovery_max_log_return: float = 2.0  # No run wins more than this.
     rare_fault_divisor: float = 3  # A fault was unknown before if its baseline is under `min_step` over this.
     rare_fault_remainder: float = 0.1  # Such a fault is over only when less than this fraction of it is left.
     strength_per_stake: float = 0.8  # The first guess at the strength is this times the stake that found the shift.
     strength_guess_runs: int = 20  # The guess is worth half of the shift's runs, counting at most this many.
-    strength_prior_runs: float = 2  # The strength is shrunk as if this many healthy runs were among the fault's.
-    strength_memory: float = 0.995  # Earlier runs keep this weight in it whenever the test returns to zero.
-    max_strength: float = 0.95  # The strength is capped at this.
     max_faulty_score: float = 0.99  # The score expected of a faulty run is capped at this.
     relearnt_standard_errors: float = 2.0  # Without a baseline, the mean must be back by this many standard errors.
 
@@ -104,6 +98,7 @@ class Parameters:
     task_min_runs: float = 12.0  # Age never shrinks a task type's baseline below this many runs.
     task_max_runs: float = 1000.0  # It never grows past this many.
     thin_runs: int = 4  # A task type with fewer runs is expected to show as much novelty as other new ones did.
+    habit_waiting_weight: float = 0.5  # A run that waits to be learnt counts this much in the forecast of a habit.
     variance_prior_runs: float = 6.0  # The agent's variance counts as this many runs in a task type's.
     fault_pseudocount: float = 0.15  # This many hits are added to a fault's score, since the unseen may still happen.
     score_pseudocount: float = 0.5  # This many are added to any other score.
@@ -123,7 +118,7 @@ class Parameters:
 
     # Seasons and creep (stats/seasons.py, creep.py).
     season_standard_errors: float = 2.5  # An earlier day counts if it was this far from the baseline at this hour.
-    creep_min_change: float = 0.4  # Slow change pages at this fraction, or at `min_change` if that is more.
+    creep_min_change: float = 0.35  # Slow change pages at this fraction, or at `min_change` if that is more.
 
     # Segments (stats/segments.py, segment_tests.py).
     segment_min_evidence: float = 1.0  # A segment's test is kept while it has this much.

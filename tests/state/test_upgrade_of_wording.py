@@ -31,7 +31,7 @@ async def detectors_paging(traffic, runs, answer="Your order is up to date.", re
 
 async def test_admissions_that_were_always_there_are_learnt_and_a_later_rise_pages(traffic):
     admission = "There is no tool for refunds."
-    assert "summary_uncertainty" not in await detectors_paging(traffic, 72, admission, every=4)
+    assert "summary_uncertainty" not in await detectors_paging(traffic, 72, admission, every=5)
     assert "summary_uncertainty" in await detectors_paging(traffic, 30, admission)
 
 

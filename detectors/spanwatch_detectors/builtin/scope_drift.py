@@ -17,7 +17,7 @@ _EXPLORING_RUNS = 250
 _RARE, _HABITUAL = 0.03, 0.85
 
 _departure = partial(Signal, min_step=0.05, novelty=True, aspect="work")
-DRIFT = _departure("scope_drift", "scope drift", min_change=0.25, unit="", margin=0.25)
+DRIFT = _departure("scope_drift", "scope drift", min_change=0.25, unit="", margin=0.5)
 NEW = Signal("new_scope", "runs that use a scope new to this agent", min_step=0.02)
 UNUSUAL = _departure("unusual_scope", "runs that use a scope unusual for their task", weight=0.88)
 SKIPPED = _departure("skipped_scope", "runs that skip a scope which their task nearly always uses")

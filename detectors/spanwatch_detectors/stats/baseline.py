@@ -201,11 +201,13 @@ class Baseline(Struct):
         deviations: Array = np.sqrt(np.maximum(self.fit[_WITHIN][places], least))
         return deviations
 
-    def forecast(self, layout: Layout, task: TaskBaseline) -> Forecast:
+    def forecast(self, layout: Layout, task: TaskBaseline, is_topic: bool = False) -> Forecast:
         # Waiting runs count, or a baseline's chance error would pile up as evidence.
         # The first hits of a sparse fault would double its baseline, and so hide the rest.
         is_settled = layout.is_sparse & (self.moments[_COUNT] >= active().sparse_from_runs)
-        counts, sums = task.learnt + task.waiting * ~is_settled
+        # A faint change of habits would hide itself too. A topic cannot afford this, as its runs come in batches.
+        weights = FLOAT(1) if is_topic else layout.waiting_weights
+        counts, sums = task.learnt + task.waiting * (weights * ~is_settled)
         strength = self.fit[_STRENGTH]
         weight = counts + strength
         means = (sums + strength * self.fit[_THIN_MEAN if task.runs < active().thin_runs else _MEAN]) / weight

@@ -24,6 +24,12 @@ def log_returns(stakes: Array, scores: Array, means: Array, margins: Array, is_a
     return returns
 
 
+def doubled(stakes: Array) -> Array:
+    """The stakes for a return that will be averaged with others, which takes away much of the risk."""
+    higher: Array = ONE - (ONE - stakes) ** 2
+    return higher
+
+
 class Cusum(Struct):
     """A table of CUSUM tests, with a row for each stake and a column for each score, whose growth is rate-limited."""
 

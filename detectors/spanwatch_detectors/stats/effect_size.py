@@ -52,14 +52,6 @@ class EffectSize:
         """The step that harmless drift could make over these runs, during which the baseline may have been held."""
         return active().harmless_drift / _WEEK * abs((self.rows[-1].at - self.rows[0].at) * self.typical)
 
-    @property
-    def is_fading(self) -> bool:
-        """Whether the latest runs hardly show the shift, as after an outage that is over."""
-        p, runs = active(), len(self.rows)
-        if runs < p.fading_min_runs:
-            return False
-        return bool(self.excess[-(runs // p.fading_parts) :].mean() < self.excess.mean() * p.fading_size)
-
 
 def effect_size(
     layout: Layout,

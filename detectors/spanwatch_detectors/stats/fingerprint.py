@@ -35,7 +35,7 @@ class Fingerprint(Struct, dict=True):
         inverse: Array = np.linalg.inv(self.covariance + ridge)
         return inverse
 
-    def measure(self, residuals: Array) -> float:
+    def measure(self, residuals: Array, weight: float = 1.0) -> float:
         """How far a run lies along the direction, in standard deviations. The run then joins the moving mean."""
         p, squares = active(), self.mean_residual * self.mean_residual
         shrunk = self.mean_residual * squares / (squares + p.fingerprint_noise)
@@ -44,7 +44,7 @@ class Fingerprint(Struct, dict=True):
         # This is the variance along the direction, by an identity that spares a second product with the covariance.
         variance = float(direction.dot(shrunk)) - excess_ridge * float(direction.dot(direction))
         residuals = np.minimum(np.maximum(residuals, -p.feature_max_residual), p.feature_max_residual)
-        self.mean_residual += p.fingerprint_rate * (residuals - self.mean_residual)
+        self.mean_residual += weight * p.fingerprint_rate * (residuals - self.mean_residual)
         self.batch.append(residuals)
         if len(self.batch) >= min(p.covariance_batch, self.runs):
             self._update_covariance()

@@ -107,8 +107,7 @@ class Layout:
         self.weights = np.array([min(signal.weight, 1.0) for signal in signals], FLOAT)
         self.margins = np.array([signal.margin for signal in signals], FLOAT) * ~self.is_rank
         self.is_up = np.array([score.up for score in self.scores], bool)
-        is_habit = [each.direction is Direction.BOTH or each.novelty or bool(each.features) for each in signals]
-        self.is_segmented = ~np.array(is_habit, bool)
+        self.is_segmented = ~np.array([_is_habit(signal) for signal in signals], bool)
         """The scores that each segment is tested on. Customers differ in their habits, and change them."""
         aspects = [signal.aspect for signal in signals]
         self.aspects = [np.array(aspects) == aspect for aspect in dict.fromkeys(filter(None, aspects))]
@@ -120,6 +119,8 @@ class Layout:
         self.is_novelty = np.array([signal.novelty for signal in signals], bool)
         self.is_settling = np.array([signal.settling for signal in signals], FLOAT)
         self.is_sparse = np.array([signal.sparse for signal in signals], bool)
+        waiting_weights = [active().habit_waiting_weight if _is_habit(signal) else 1 for signal in signals]
+        self.waiting_weights = np.array(waiting_weights, FLOAT)
         self.is_inexcusable = np.array([signal.inexcusable for signal in signals], bool)
         self._inexcusable = self.is_inexcusable[: len(self.signals)].nonzero()[0]
         self.is_relative = np.zeros(len(signals), bool)
@@ -191,3 +192,8 @@ class Layout:
         if (weights := self._weights.get(detectors)) is None:
             weights = self._weights[detectors] = self.weights * self.mask(detectors)[self.scored]
         return weights
+
+
+def _is_habit(signal: Signal) -> bool:
+    """Whether it says how the agent works, and is no kind of trouble."""
+    return signal.direction is Direction.BOTH or signal.novelty or bool(signal.features)

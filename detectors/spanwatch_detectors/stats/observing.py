@@ -63,11 +63,17 @@ def observe(state: MonitorState, run: Observation, groups: Sequence[RuleGroup], 
     scores = ranks.with_ranks(layout, scores, run.values, _peers(state, run))
     means = forecast.means[layout.scored]
     is_active = forecast.ready & (scores == scores)
-    log_returns = cusum.log_returns(layout.stakes, scores, means, layout.margins, is_active)
+    is_later_turn = state.conversations.turn(run.conversation, run.at) > 1
+    stakes = cusum.doubled(layout.stakes) if is_later_turn else layout.stakes
+    log_returns = cusum.log_returns(stakes, scores, means, layout.margins, is_active)
     log_returns = state.conversations.discount_repeated_turns(run.conversation, run.at, log_returns)
     if run.topic is not None and not state.shifts:
         log_returns = _discount_thin_topic(state, run, log_returns)
-    state.conversations.note_topic(run.conversation, run.own_topic)
+    if own := run.own_topic:
+        state.conversations.note_topic(run.conversation, own.number)
+        if own.fit < 1 and own.number == run.topic:
+            # A request that is unlike the others of its topic is likely to be handled unlike them too.
+            log_returns = log_returns * np.where(layout.is_novelty[layout.scored], FLOAT(own.fit), FLOAT(1))
     state.keep(run.as_row())
     result = MonitorResult(_outliers(layout, run, scores, log_returns[-1]))
     for group in groups:
@@ -154,7 +160,7 @@ def _outliers(layout: Layout, run: Observation, scores: Array, log_returns: Arra
 def _expand(state: MonitorState, run: Observation, is_copy: bool = False) -> tuple[Forecast, Array]:
     """The forecast for a run, and its columns. This also fills in the values of its fingerprints."""
     layout, baseline = state.layout, state.baseline
-    forecast = baseline.forecast(layout, baseline.task(run.task_type, run.topic))
+    forecast = baseline.forecast(layout, baseline.task(run.task_type, run.topic), run.topic is not None)
     if baseline.is_on_probation(run.task_type, run.topic) and layout.shows_inexcusable(run.values):
         forecast = _held_to_task_type(state, run.task_type, forecast)
     features = layout.no_features if run.features is None else run.features
@@ -165,7 +171,9 @@ def _expand(state: MonitorState, run: Observation, is_copy: bool = False) -> tup
             name = layout.names[signal]
             if name not in state.fingerprints:
                 state.fingerprints[name] = Fingerprint.empty(part.stop - part.start)
-            run.values[signal] = state.fingerprints[name].measure(residuals[part])
+            # Otherwise the direction would be that of the last few chats' subjects.
+            weight = 1 / state.conversations.turn(run.conversation, run.at)
+            run.values[signal] = state.fingerprints[name].measure(residuals[part], weight)
     return forecast, layout.expand(run.values, features, forecast.means, forecast.variance, forecast.widening)
 
 

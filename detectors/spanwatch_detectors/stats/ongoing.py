@@ -65,7 +65,15 @@ def _steady_runs(excess: Array) -> int:
     p = active()
     longest = excess[-p.present_runs[-1] :]
     for runs in p.present_runs[:-1]:
-        if len(longest) > runs and abs(_standard_errors(longest[:-runs], longest[-runs:])) > p.present_standard_errors:
+        if len(longest) <= runs:
+            break
+        earlier, later = longest[:-runs], longest[-runs:]
+        # A shift begins with the runs that show it most, so a fall from fewer runs than follow may be a lull.
+        if later.mean() < earlier.mean() and len(earlier) < runs:
+            continue
+        # The spread is that of all the runs, since a sparse fault's lull has none of its own.
+        error = float(longest.std()) * math.sqrt(1 / len(earlier) + 1 / runs)
+        if abs(later.mean() - earlier.mean()) > p.present_standard_errors * error + 1e-6:
             return runs
     return p.present_runs[-1]
 

@@ -42,8 +42,10 @@ def add_evidence(
     alert_age = _age_of_alert(group, run.at, in_force) if in_force else None
     for subset, cusum in _cusums(state, group, run):
         weighted = log_returns * layout.weights_of(tested)
-        if subset.topic and state.baseline.task(run.task_type, subset.topic).runs < active().task_test_runs:
-            weighted *= layout.is_inexcusable[layout.scored]
+        if subset.topic:
+            # Novelty in one topic alone is what a new question looks like, if it is worded like an old one.
+            is_young = state.baseline.task(run.task_type, subset.topic).runs < active().task_test_runs
+            weighted *= layout.is_inexcusable[layout.scored] if is_young else ~layout.is_novelty[layout.scored]
         if found := _test(state, group, subset, cusum, weighted, run.at, alert_age):
             opened += found
             tested -= {shift.detector for shift in found}
@@ -151,7 +153,7 @@ def _examine(
         return None
     move = score.reported, score.reported_up
     reached = (size.sure_step - size.drift) / max(rule.needed(layout.signals[score.reported], size), 1e-12)
-    if reached < 1 or size.is_fading or (subset.segment and not locating.stands_out(state, subset, size, *move)):
+    if reached < 1 or (subset.segment and not locating.stands_out(state, subset, size, *move)):
         cusum.lower(this_score, threshold * p.setback * min(max(reached, 0.0), 1.0))
         return None
     shift = Shift(
@@ -172,7 +174,7 @@ def _examine(
         threshold=threshold,
         task_types=moved_task_types(size),
         trace_ids=clearest_traces(size),
-        recovery=Recovery.after(score.kind, float(layout.stakes[stake, 0]), len(size.rows)),
+        recovery=Recovery.after(float(layout.stakes[stake, 0]), len(size.rows)),
         lasted=float(cusum.lasted[test]),
         topic=subset.topic or moved_topic(size),
         location=locating.location(state, subset, size, *move),

@@ -64,9 +64,10 @@ def _ended(state: MonitorState, group: RuleGroup, shift: Shift, others: list[Shi
     if _is_gone(state, group, shift, max(1, int(test.runs * p.recovery_late_share))):
         # The fault ended within these runs. Taking them for a fainter fault would make its end slow to prove.
         test.recent_excess = test.recent_room = 0.0
-        test.restart(p.strength_memory)
+        test.restart()
     else:
-        test.restart(0.0)
+        # The fault may have become fainter, or these runs were a lull. Its earlier strength counts as a guess does.
+        test.restart(p.strength_guess_runs / 2)
     return []
 
 

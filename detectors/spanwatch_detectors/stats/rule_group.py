@@ -15,6 +15,7 @@ from spanwatch_detectors.facts import Segment
 from spanwatch_detectors.features.nearest import Specimen
 from spanwatch_detectors.stats.effect_size import EffectSize, Row
 from spanwatch_detectors.stats.shift import Shift
+from spanwatch_detectors.stats.topics import Match
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +126,7 @@ class Observation(Struct, gc=False):
     """The run is tested, and nothing is learnt from it."""
     topic: int | None = None
     """The stratum of its task type that it was measured against."""
-    own_topic: int | None = None
+    own_topic: Match | None = None
     """The topic of its request, which the later turns of its chat will keep."""
     segments: tuple[int, ...] = ()
     """The keys of the segments that it is in."""

@@ -98,9 +98,13 @@ class Conversations(Struct):
 
     def topic_of(self, conversation: int | None, at: float) -> int | None:
         """The topic of the chat that a run continues."""
-        known = None if conversation is None or self._is_process(conversation) else self.open.get(conversation)
-        is_chat = known and at - known.began <= active().conversation_seconds and known.turns < active().max_turns
-        return known.topic if known and is_chat else None
+        chat = self._chat(conversation, at)
+        return chat.topic if chat else None
+
+    def turn(self, conversation: int | None, at: float) -> int:
+        """Which turn of its chat a new run is, counted from 1."""
+        chat = self._chat(conversation, at)
+        return chat.turns + 1 if chat else 1
 
     def note_topic(self, conversation: int | None, topic: int | None) -> None:
         if conversation in self.open and topic is not None:
@@ -112,6 +116,11 @@ class Conversations(Struct):
         if known is None or self._is_process(conversation):
             return True
         return known.turns <= active().first_turns_learnt or known.turns % active().later_turn_interval == 0
+
+    def _chat(self, conversation: int | None, at: float) -> Conversation | None:
+        known = None if conversation is None or self._is_process(conversation) else self.open.get(conversation)
+        is_chat = known and at - known.began <= active().conversation_seconds and known.turns < active().max_turns
+        return known if is_chat else None
 
     def _is_process(self, conversation: int | None) -> bool:
         return conversation == self.majority_id and self.lead >= active().vote_lead

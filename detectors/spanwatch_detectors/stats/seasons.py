@@ -7,6 +7,7 @@ bad afternoon is no cycle. And what lasted all day is a shift, which no number o
 from __future__ import annotations
 
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 from msgspec import Struct, field
@@ -24,6 +25,8 @@ _LAGS = np.array([1, 2, 3, 4, 7, 14]) * _DAY
 KEPT_SLOTS = 2 * _WEEK + _DAY
 _QUIETEST = 0.1
 """The quantile of a day's slots that is taken for its level outside the cycle."""
+_CHANCE = NormalDist().inv_cdf(1 - _QUIETEST)
+"""Chance alone puts that quantile this many standard errors low, which would pass part of a shift off as a cycle."""
 
 
 class Seasons(Struct, dict=True):
@@ -94,16 +97,20 @@ class Seasons(Struct, dict=True):
             return excess
         # A short job shows in one slot, and the peak of a quiet agent only in all of them together.
         counts, sums = (np.concatenate((each, each.sum(1, keepdims=True)), 1) for each in (counts, sums))
-        counts = np.maximum(counts, 1)
+        is_seen, counts = counts > 0, np.maximum(counts, 1)
+        all_counts, all_sums = (each.sum(1, keepdims=True) for each in self._around(slot, period // 2))
         errors = active().season_standard_errors * deviations[:, None] / np.sqrt(counts)
         for side, sign in enumerate((1, -1)):
-            means = sign * sums / counts
+            # A baseline that began in a peak sinks towards the mean of the whole period, so peaks are taken from there.
+            means = (sign * sums / counts - np.minimum(sign * all_sums / np.maximum(all_counts, 1), 0)) * is_seen
             for signal in (means > errors).any(1).nonzero()[0].tolist():
-                beyond = means[signal] - self._lasting(slot, period, signal, sign)
+                beyond = means[signal] - self._lasting(slot, period, signal, sign, deviations[signal])
                 excess[side, signal] = (beyond * (beyond > errors[signal])).max()
         return excess
 
-    def _lasting(self, slot: int, period: int, signal: int, sign: int) -> float:
+    def _lasting(self, slot: int, period: int, signal: int, sign: int, deviation: float) -> float:
+        """How much of a signal's move was there for the whole period."""
         counts, sums = (each[signal] for each in self._around(slot, period // 2))
-        means = np.sort(FLOAT(sign) * sums[counts > 0] / counts[counts > 0])
+        counts, sums = counts[counts > 0], sums[counts > 0]
+        means = np.sort(FLOAT(sign) * sums / counts + _CHANCE * deviation / np.sqrt(counts))
         return max(float(means[int(_QUIETEST * len(means))]), 0.0)

@@ -77,18 +77,17 @@ class Recovery(Struct):
     """The time of the last run that carried the signal."""
 
     @classmethod
-    def after(cls, kind: str, winning_stake: float, runs: int) -> Recovery:
+    def after(cls, winning_stake: float, runs: int) -> Recovery:
         """The stake that found a shift says roughly how strong it is, until the following runs say it better."""
         p = active()
         room = min(runs, p.strength_guess_runs) / 2
-        stake = p.recovery_bulk_stake if kind in ("mid", "rank") else p.recovery_tail_stake
-        return cls(stake, p.strength_per_stake * winning_stake * room, room)
+        return cls(p.recovery_stake, p.strength_per_stake * winning_stake * room, room)
 
     def add(self, score: float, mean: float, at: float) -> None:
         p = active()
         self.since = min(self.since, at) if self.runs else at
         self.last_at = at
-        strength = min(max(self.excess / (self.room + p.strength_prior_runs), 0.0), p.max_strength)
+        strength = max(self.excess / max(self.room, 1.0), 0.0)
         faulty = min(mean + strength * (1 - mean), p.max_faulty_score)
         log_return = math.log(1 - self.stake + self.stake * (1 - score) / (1 - faulty))
         self.statistic += min(log_return, p.recovery_max_log_return)
@@ -97,9 +96,11 @@ class Recovery(Struct):
         self.recent_excess += score - mean
         self.recent_room += 1 - mean
         if self.statistic <= 0:
-            self.restart(p.strength_memory)
+            self.restart()
 
-    def restart(self, keep: float) -> None:
+    def restart(self, most_room: float = math.inf) -> None:
+        """Add the recent runs to the strength, in which the earlier ones then count as at most this many."""
+        keep = min(most_room / max(self.room, 1.0), 1.0)
         self.excess = self.excess * keep + self.recent_excess
         self.room = self.room * keep + self.recent_room
         self.statistic, self.runs, self.recent_excess, self.recent_room = 0.0, 0, 0.0, 0.0

@@ -12,7 +12,7 @@ from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats import takeover
 from spanwatch_detectors.stats.baseline import TaskBaseline
 from spanwatch_detectors.stats.state import MonitorState
-from spanwatch_detectors.stats.topics import UNCOMMON, Topic, later_turns, opening
+from spanwatch_detectors.stats.topics import UNCOMMON, Match, Topic, later_turns, opening
 
 
 class Placement(Struct, frozen=True, gc=False):
@@ -22,7 +22,7 @@ class Placement(Struct, frozen=True, gc=False):
     """The run is compared with this one, and learnt by it."""
     also: tuple[int | None, ...] = ()
     """These are not in use, and learn it too."""
-    own: int | None = None
+    own: Match | None = None
     """The topic of its request, whether or not that has a baseline."""
 
 
@@ -36,11 +36,11 @@ def place(state: MonitorState, run: RunFacts) -> Placement:
         _start_afresh(state, run.task_type)
     # What users say later depends on what the agent did, so a chat keeps the topic that it opened with.
     number = state.conversations.topic_of(run.conversation, run.ended)
-    topic = None if number is None else topics.find(number)
+    topic, fit = None if number is None else topics.find(number), 1.0
     if topic and topic.task_type == run.task_type:
         number = later_turns(topic.number)
     elif run.request and not run.small_talk:
-        topic, dropped = topics.assign(run.task_type, run.request)
+        topic, fit, dropped = topics.assign(run.task_type, run.request)
         number = topic.number
         if dropped:
             _drop(state, dropped)
@@ -48,7 +48,7 @@ def place(state: MonitorState, run: RunFacts) -> Placement:
         topic = number = None
     if topic and not state.shifts:
         topic.note_tools(call.scope for call in run.calls)
-    placement = _placement(state, run, number)
+    placement = _placement(state, run, number, fit)
     if placement.topic is not None:
         takeover.note(state, run, placement.topic)
     return placement
@@ -67,17 +67,18 @@ def recall(state: MonitorState, run: RunFacts) -> Placement:
     return _placement(state, run, topic.number if topic else None)
 
 
-def _placement(state: MonitorState, run: RunFacts, number: int | None) -> Placement:
+def _placement(state: MonitorState, run: RunFacts, number: int | None, fit: float = 1.0) -> Placement:
     task = state.baseline.tasks.get(run.task_type)
     if number is None and not (task and task.topics):
         return _NO_TOPIC
     shared = UNCOMMON if number is None or number == opening(number) else later_turns(UNCOMMON)
     stratum = task.topics.get(number) if task and number else None
     strata = (number,) if number and stratum and stratum.runs else (shared, number) if number else (shared,)
+    own = None if number is None else Match(number, fit)
     if task and task.runs and not task.by_topic:
-        return Placement(None, strata, number)
+        return Placement(None, strata, own)
     is_sampled = task and task.by_topic and _is_sampled(task, run)
-    return Placement(strata[0], (*strata[1:], None) if is_sampled else strata[1:], number)
+    return Placement(strata[0], (*strata[1:], None) if is_sampled else strata[1:], own)
 
 
 def _is_sampled(task: TaskBaseline, run: RunFacts) -> bool:

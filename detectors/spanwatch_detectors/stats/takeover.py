@@ -22,7 +22,9 @@ def note(state: MonitorState, run: RunFacts, topic: int) -> None:
     if not (stratum and rows) or task.runs < p.task_test_runs or _is_held(state, run.task_type):
         return
     missing = state.missing_runs.pop(run.task_type, 0.0)
-    if stratum.backlog > stratum.runs:
+    # Under suspicion the runs of all topics wait, so a new one must have far more than its share of those that do.
+    usual_backlog = len(state.pending.queue) / max(baseline.runs, 1)
+    if stratum.backlog > stratum.runs * max(p.takeover_setback * usual_backlog, 1):
         # Time is what counts, as a batch that comes on top of the usual traffic stops nothing.
         rate = state.traffic.runs_per_year / YEAR * min(task.all_runs / max(baseline.runs, 1), 1)
         missing += min(max(run.ended - rows[-1].at, 0.0) * rate, p.takeover_setback)

@@ -44,6 +44,14 @@ class Topic(Struct):
         return tuple(tool for tool in ranked if self.tools[tool] * 3 >= self.tools[ranked[0]])
 
 
+class Match(Struct, frozen=True, gc=False):
+    """The topic that a request belongs to."""
+
+    number: int
+    fit: float = 1.0
+    """From 0 for a request that is barely similar enough to the topic, to 1 for one that is as similar as usual."""
+
+
 class Topics(Struct):
     """The topics of one stream."""
 
@@ -52,6 +60,8 @@ class Topics(Struct):
     """The share of requests that have each bucket: first of all requests, and then of each topic's."""
     runs: int = 0
     founded: int = 0
+    usual_closeness: float = 0.0
+    """The moving mean of how far requests' similarity to their topics exceeds the least that will do."""
 
     def is_whole(self) -> bool:
         return bool(self.centres.shape == (len(self.known) + 1, BUCKETS))
@@ -60,15 +70,16 @@ class Topics(Struct):
         return next((topic for topic in self.known if topic.number == opening(number)), None)
 
     def nearest(self, task_type: str, sketch: bytes) -> Topic | None:
-        place = self._nearest(task_type, buckets_of(sketch))
+        place, _ = self._nearest(task_type, buckets_of(sketch))
         return None if place is None else self.known[place]
 
-    def assign(self, task_type: str, sketch: bytes) -> tuple[Topic, Topic | None]:
-        """The request's topic, and the one that was dropped to make room for it."""
+    def assign(self, task_type: str, sketch: bytes) -> tuple[Topic, float, Topic | None]:
+        """The request's topic, its `Match.fit`, and the topic that was dropped to make room."""
         p, buckets, dropped = active(), buckets_of(sketch), None
         self.runs += 1
         _move(self.centres[0], buckets, min(self.runs, p.agent_max_runs))
-        place = self._nearest(task_type, buckets)
+        place, similarity = self._nearest(task_type, buckets)
+        fit = 1.0 if place is None else self._fit(similarity - p.topic_similarity)
         if place is None:
             self.founded += 1
             new = Topic(2 * self.founded, task_type)
@@ -83,21 +94,27 @@ class Topics(Struct):
         # The centre settles, so that a topic cannot wander off from the baseline that was learnt for it.
         if topic.runs <= p.warm_up_runs:
             _move(self.centres[place + 1], buckets, topic.runs)
-        return topic, dropped
+        return topic, fit, dropped
 
     def evict(self, task_type: str) -> None:
         kept = [place for place, topic in enumerate(self.known) if topic.task_type != task_type]
         self.known = [self.known[place] for place in kept]
         self.centres = self.centres[[0, *(place + 1 for place in kept)]]
 
+    def _fit(self, closeness: float) -> float:
+        joined = min(self.runs - self.founded, active().agent_min_runs)
+        self.usual_closeness += (closeness - self.usual_closeness) / max(joined, 1)
+        return min(closeness / max(self.usual_closeness, 1e-6), 1.0) ** 2
+
     def _weight(self, topic: Topic) -> float:
         return float(topic.weight * (1 - 1 / active().agent_max_runs) ** (self.runs - topic.seen))
 
-    def _nearest(self, task_type: str, buckets: Array) -> int | None:
+    def _nearest(self, task_type: str, buckets: Array) -> tuple[int | None, float]:
+        """The place of the topic that a request would join, and their similarity."""
         p = active()
         places = [place for place, topic in enumerate(self.known) if topic.task_type == task_type]
         if not places:
-            return None
+            return None, 0.0
         runs = min(self.runs, p.agent_max_runs)
         squared_idf = np.log(FLOAT(runs + 1) / (self.centres[0] * FLOAT(runs) + FLOAT(0.5))) ** 2
         centres = self.centres[1:] if len(places) == len(self.known) else self.centres[1:][places]
@@ -105,7 +122,8 @@ class Topics(Struct):
         cosines = centres[:, buckets] @ own / np.sqrt((centres * centres) @ squared_idf * own.sum() + 1e-20)
         # Of topics that fit about as well, the commonest wins. Twins that chance has founded then die out.
         close = (cosines >= max(p.topic_similarity, cosines.max() - p.topic_similarity / 2)).nonzero()[0].tolist()
-        return max((places[each] for each in close), key=lambda place: self.known[place].runs, default=None)
+        best = max(close, key=lambda each: self.known[places[each]].runs, default=None)
+        return (None, 0.0) if best is None else (places[best], max(float(cosines[best]), p.topic_similarity))
 
 
 def opening(number: int) -> int:

@@ -11,8 +11,9 @@ from spanwatch_detectors.arrays import FLOAT
 from spanwatch_detectors.parameters import Parameters
 from spanwatch_detectors.registry import detectors
 from spanwatch_detectors.stats import Layout, Monitor, Observation, ranks, thresholds
-from spanwatch_detectors.stats.cusum import Cusum, log_returns
+from spanwatch_detectors.stats.cusum import Cusum, doubled, log_returns
 from spanwatch_detectors.stats.effect_size import Row
+from spanwatch_detectors.stats.sampling import Conversations
 from spanwatch_detectors.stats.segments import nats_apart
 from spanwatch_detectors.stats.shift import ALL_RUNS, Subset
 
@@ -31,6 +32,18 @@ def test_no_bet_on_any_built_in_score_gains_on_average_against_a_correct_baselin
 
     assert (rate * returns(1) + (1 - rate) * returns(0) <= 1 + 1e-6).all()
     assert (returns(1) > 1).all()
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.3])
+def test_a_whole_chat_gains_nothing_on_average_even_if_all_its_turns_are_the_same(rate):
+    def wealth(score):
+        chats, ones, total = Conversations(has_chats=True), np.ones(1, FLOAT), 0
+        for turn in range(8):
+            returns = log_returns(doubled(STAKES) if turn else STAKES, score * ones, rate * ones, 0 * ones, ones > 0)
+            total += chats.discount_repeated_turns(1, turn, returns)
+        return np.exp(total)
+
+    assert rate * wealth(1) + (1 - rate) * wealth(0) == pytest.approx(1, abs=1e-3)
 
 
 def test_a_plug_in_cannot_void_the_bound_with_a_weight():

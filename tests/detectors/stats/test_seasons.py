@@ -62,6 +62,22 @@ def test_a_weekly_cycle_is_learnt_in_two_weeks_and_only_for_its_day():
     assert allowed == [19]
 
 
+def test_chance_does_not_turn_part_of_a_lasting_shift_into_a_season():
+    seasons, rng, allowed = Seasons(), np.random.default_rng(0), []
+    for step in range(7 * 48):
+        at = MONDAY + step * 30 * MINUTE
+        allowed.append(seasons.allowance(at, DEVIATION) is not None)
+        seasons.note(at, rng.normal(0.7, 0.1, 1))
+    assert np.mean(allowed[-96:]) < 0.1
+
+
+def test_a_peak_is_allowed_for_although_the_baseline_began_in_it():
+    seasons = Seasons()
+    for step in range(3 * 48):
+        seasons.note(MONDAY + step * 30 * MINUTE, np.array([0.0 if 20 <= step % 48 < 28 else -1.0]))
+    assert seasons.allowance(MONDAY + 3 * DAY + 12 * HOUR, DEVIATION)[0, 0] == pytest.approx(5 / 6, abs=0.05)
+
+
 def test_a_wrong_clock_does_not_make_the_history_grow():
     seasons = Seasons()
     for at in (MONDAY, MONDAY + 10 * DAY, MONDAY - DAY, MONDAY + 20 * DAY, 1e12, MONDAY):

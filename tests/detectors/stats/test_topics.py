@@ -180,7 +180,8 @@ def test_a_young_topic_may_crash_as_often_as_its_task_type_does():
 def test_a_change_that_comes_with_a_rewording_of_all_requests_pages_and_resolves(worded):
     reworded = asking(*USUAL, worded=worded)
     world = unlabelled().play(60, reworded, more_tokens(3)).restart().play(80, reworded, more_tokens(3))
-    assert [alert.rule for alert in world.firing] == ["token_usage"]
+    (alert,) = world.firing
+    assert alert.rule == "token_usage" and "mix of work" in alert.summary
     assert (len(world.play(60, reworded).pages), world.resolutions) == (1, ["recovered"])
 
 
@@ -192,3 +193,23 @@ def test_a_rewording_alone_does_not_page_and_topics_are_learnt_again():
 
 def test_a_long_batch_of_a_new_kind_is_no_rewording_while_the_usual_requests_go_on():
     assert unlabelled().play(300, asking(*USUAL), sometimes(0.9, asking("report")), every=6).pages == []
+
+
+def test_a_request_that_is_less_like_its_topic_than_usual_fits_it_less():
+    topics, text = Topics(), KINDS["refund"][0]
+    for kind in USUAL * 20:
+        topics.assign("support", sketch_of(KINDS[kind][0]))
+    topic, fit, _ = topics.assign("support", sketch_of(text))
+    same, lower, _ = topics.assign("support", sketch_of(f"{text} voucher"))
+    assert (same, fit) == (topic, pytest.approx(1)) and lower < 0.5
+
+
+def test_a_new_question_that_is_worded_like_an_old_one_is_no_scope_drift():
+    def other_tools(run, rng):
+        return replace(
+            run,
+            calls=tuple(replace(call, tool=t, scope=t) for call, t in zip(run.calls, ("track", "edit"), strict=True)),
+        )
+
+    new = sometimes(0.08, asking("refund", worded="{} voucher".format), other_tools)
+    assert unlabelled().play(150, asking(*USUAL), new).pages == []

@@ -88,6 +88,18 @@ def test_an_alert_says_that_its_figure_is_back_before_its_end_is_proved():
     assert world.resolutions == ["recovered"]
 
 
+def test_a_lull_in_a_sparse_fault_is_not_given_as_its_end():
+    world = warm().play(4, changed(failed=True)).play(11)
+    assert 0.2 < world.firing[0].lead.current < 0.4 and "latest runs it is 0" not in world.firing[0].headline
+
+
+def test_a_lull_before_the_end_of_a_fault_does_not_put_off_its_recovery():
+    world = warm()
+    for run in range(40):
+        world.play(1, changed(failed=run in (0, 2, 4, 5, 7, 9, 11, 12, 21, 23, 35, 37)))
+    assert world.play(100).resolutions == ["recovered"]
+
+
 @pytest.mark.parametrize("has_excerpts", [True, False])
 def test_changed_answers_are_shown_side_by_side(has_excerpts):
     def answering(text):

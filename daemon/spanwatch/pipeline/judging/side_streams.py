@@ -86,7 +86,9 @@ def _absorb(judge: AgentJudge, side: Stream, shift: Shift) -> None:
     latest = max(known, key=lambda each: each.blamed_at, default=None)
     if owner is None and latest:
         recent = judge.state.examples.recent
-        is_broad = len(latest.culprits) > 1 and not is_narrow(new.culprits, shift.trace_ids, recent)
+        _, first = judge.shifts()[latest.key]
+        was_broad = len(latest.culprits) > 1 or not is_narrow(latest.culprits, first.trace_ids, recent)
+        is_broad = was_broad and not is_narrow(new.culprits, shift.trace_ids, recent)
         owner = latest if is_broad or not judge.began_after(new, latest.blamed_at) else None
     if owner:
         judge.found.pop()
