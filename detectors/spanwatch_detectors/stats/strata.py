@@ -77,7 +77,7 @@ def _placement(state: MonitorState, run: RunFacts, number: int | None, fit: floa
     own = None if number is None else Match(number, fit)
     if task and task.runs and not task.by_topic:
         return Placement(None, strata, own)
-    is_sampled = task and task.by_topic and _is_sampled(task, run)
+    is_sampled = task and task.by_topic and _is_sampled(task, run) and not takeover.is_under_way(state, run.task_type)
     return Placement(strata[0], (*strata[1:], None) if is_sampled else strata[1:], own)
 
 

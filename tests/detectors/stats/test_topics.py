@@ -1,6 +1,7 @@
 """Kinds of request that nobody has labelled."""
 
 from itertools import count
+from random import Random
 
 import pytest
 from msgspec.structs import replace
@@ -213,3 +214,19 @@ def test_a_new_question_that_is_worded_like_an_old_one_is_no_scope_drift():
 
     new = sometimes(0.08, asking("refund", worded="{} voucher".format), other_tools)
     assert unlabelled().play(150, asking(*USUAL), new).pages == []
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_change_that_comes_with_a_rewording_pages_when_there_are_many_topics(is_lost):
+    def one_of_many(wording):
+        def change(run, rng):
+            own = Random(kind := rng.randrange(30))
+            words = Random(f"{wording} {kind}").choices("abcdefghijklmnop", k=40)
+            text = " ".join("".join(words[at : at + 5]) for at in range(0, 40, 5))
+            return more_tokens(own.lognormvariate(0, 0.7))(replace(run, request=sketch_of(text)), rng)
+
+        return change
+
+    world = World(task_types=("support",)).play(250, one_of_many("old"))
+    world.play(170, one_of_many("new"), *[NO_REQUEST] * is_lost, more_tokens(3))
+    assert [alert.rule for alert in world.pages] == ["token_usage"]
