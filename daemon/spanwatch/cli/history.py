@@ -39,6 +39,6 @@ def time_in(option: str, text: str | None, now: float, default: float = -math.in
         return now - seconds_in(option, text)
     try:
         time = datetime.fromisoformat(text.strip().upper().replace(" UTC", "Z"))
-    except ValueError:
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).timestamp()
+    except (ValueError, OverflowError):
         raise UserError(f"{option}: {text[:40]!r} is not a time; write it like 6h or 2027-01-09T22:00:00Z") from None
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

@@ -12,6 +12,7 @@ from spanwatch.rules.loader import TEST_SUFFIXES, load_rules
 from spanwatch.rules.model import RuleSet
 from spanwatch.tools.backtest.backtest import Backtest
 from spanwatch.tools.backtest.changes import changed_rules, judge_alike
+from spanwatch.tools.backtest.playing import play
 from spanwatch.tools.backtest.reported import ReportedAlert
 from spanwatch.tools.reports.backtest_text import describe_backtest
 from spanwatch_detectors.facts import AgentKey, LateOutcome, Outcome
@@ -91,6 +92,20 @@ def test_an_alert_that_no_longer_pages_is_lost_and_one_that_another_rule_raises_
     # This rule has fired all along, and so tells nobody of the storm.
     assert len(backtest(own_rules(calls % 1), brief(), is_real=True)[0].lost) == 1
     assert backtest(own_rules(ONLY_STORMS + ", severity: info"), brief())[0].lost == []
+
+
+def test_an_alert_that_fires_after_an_incident_is_over_does_not_keep_it(backtest, monkeypatch):
+    def backdated(*arguments):
+        played = play(*arguments)
+        played.events[:] = [replace(event, alert=replace(event.alert, since=0.0)) for event in played.events]
+        return played
+
+    monkeypatch.setattr("spanwatch.tools.backtest.backtest.play", backdated)
+    world = World(TWO_POLICIES[0], defaults="false", task_types=("refund",)).play(1).wait(3 * HOUR)
+    world.task_types = ("faq",)
+    world.play(1)
+    later = "name: refunds, detector: policy, labels: {team: money}, policy: {forbidden_tools: [search]}"
+    assert len(backtest(own_rules(later), world, is_real=True)[0].lost) == 1
 
 
 def test_the_alert_of_one_policy_does_not_stand_in_for_that_of_another(backtest):

@@ -158,6 +158,13 @@ def test_runs_are_chosen_by_time_and_task_type_and_a_wrong_flag_is_named(daemon)
     assert ({run["agent"] for run in listed}, len(listed)) == ({HEALTHY.name}, 60)
     with pytest.raises(UserError, match="did you mean 'retries'"):
         spanwatch("runs", "--url", daemon.web_url, "--flag", "retry")
+    with pytest.raises(UserError, match="is not a time"):
+        spanwatch("runs", "--url", daemon.web_url, "--since", "9999-12-31T23:59:59-12:00")
+
+
+def test_a_daemon_without_the_routes_is_said_to_be_older(daemon):
+    with pytest.raises(UserError, match="keeps no runs, as it is an older spanwatch"):
+        spanwatch("backtest", "--rules", rules(), "--url", daemon.otlp_url)
 
 
 @pytest.mark.parametrize(("period", "hours"), [("day", 24), ("week", 168)])

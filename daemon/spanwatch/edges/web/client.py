@@ -24,6 +24,10 @@ class NotListening(UserError):
     """Nothing listens at the address."""
 
 
+class NotFound(UserError):
+    """The answer was 404."""
+
+
 class ApiClient:
     """A client of the JSON API, which raises `UserError`. An environment or namespace of None matches any."""
 
@@ -125,7 +129,7 @@ class ApiClient:
                 return bytes(response.read())
         except HTTPError as error:
             with error:
-                raise UserError(self._reason(error)) from None
+                raise (NotFound if error.code == 404 else UserError)(self._reason(error)) from None
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
             failure = NotListening if isinstance(cause, ConnectionRefusedError) else UserError

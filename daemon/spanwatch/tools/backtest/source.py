@@ -9,7 +9,7 @@ from functools import cached_property
 import msgspec
 from pydantic import ValidationError
 
-from spanwatch.edges.web.client import ApiClient
+from spanwatch.edges.web.client import ApiClient, NotFound
 from spanwatch.errors import UserError
 from spanwatch.formatting import rfc3339
 from spanwatch.pipeline.history.paging import Page
@@ -33,7 +33,11 @@ class Source:
     """A running daemon, as a backtest reads it."""
 
     def __init__(self, client: ApiClient) -> None:
-        self._client, self._about = client, client.history()
+        try:
+            self._client, self._about = client, client.history()
+        except NotFound:
+            cause = "it is an older spanwatch, or not spanwatch's web port"
+            raise NoHistory(f"{client.url} keeps no runs, as {cause}") from None
         if self._about["unavailable"]:
             raise NoHistory(self._about["unavailable"])
         self.now = seconds_of(self._about["now"])
