@@ -23,7 +23,10 @@ from tests.support.daemon import serving
 WEEK, WEEK_RUNS, DISTINCT_RUNS = 7 * 86400, 100_000, 4000
 FLEET = traffic.Fleet(agents=10, task_types=10, runs_per_second=1 / 60)
 CHANGE = "{version: 1, rules: [{name: token_usage, min_change: 60%}]}"
-"""It concerns every agent, so that each run is judged under both sets of rules."""
+"""It concerns every agent."""
+FAULTY_RUNS = range(60_000, 60_500)
+"""Among these, some agents use three times the tokens. The daemon has no such alert, so they are judged twice."""
+FAULTY_AGENTS = 2
 
 
 def cost_of_keeping(start, load, on_folder, off_folder):
@@ -52,9 +55,13 @@ def _blocks_of_a_week(folder):
     batch.write_spans(folder / "spans.pb", traffic.requests(islice(traffic.runs(FLEET, 0), DISTINCT_RUNS)))
     pool = list(read_runs([folder / "spans.pb"], load_rules(), CoreSettings(), print))
     chance, unwritten, start = random.Random(1), Unwritten(), time.time() - WEEK + 10 * SEAL_SECONDS
+    faulty = sorted({run.agent for run in pool})[:FAULTY_AGENTS]
+    unwritten.set_rules(load_rules(), start)
     for number in range(WEEK_RUNS):
         run, at = chance.choice(pool), start + number * (WEEK - 10 * SEAL_SECONDS) / WEEK_RUNS
         ids = {"trace_id": chance.randbytes(16).hex(), "conversation": run.conversation and chance.getrandbits(48)}
+        if number in FAULTY_RUNS and run.agent in faulty:
+            run = replace(run, input_tokens=3 * run.input_tokens)
         unwritten.add(replace(run, started=at - run.seconds, ended=at, **ids), at)
         unwritten.seal(at) if number == WEEK_RUNS - 1 else unwritten.seal_if_due(at)
         yield from unwritten.blocks

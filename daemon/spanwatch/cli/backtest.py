@@ -65,9 +65,7 @@ def command(
         if kept.last < start or not kept.counts:
             latest = f"; the last is from {moment(kept.last, ALERT_TIME)}" if kept.counts else ""
             raise UserError(f"the daemon has kept no run to judge{latest}")
-        backtest = Backtest(kept, old, new, source.alerts, start)
-        with progress("Judging", backtest.size) as advance:
-            result = backtest.run(advance)
+        result = Backtest(kept, old, new, source.alerts, start).run(progress)
         remarks = list(describe_backtest(result, kept, start))
     if show is Show.ALERTS or (show is None and format is Format.JSON):
         show_events(result.events, result.warm_up.all_runs, result.judge, format)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from typing import Annotated, Any, Literal
+from zlib import crc32
 
 from pydantic import Field
 
@@ -55,6 +57,9 @@ class RuleSet(Strict):
     def as_file(self) -> dict[str, Any]:
         """The content of one rule file that holds all of this, and that `model_validate` reads."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"defaults": False}
+
+    def checksum(self) -> int:
+        return crc32(json.dumps(self.as_file(), sort_keys=True).encode())
 
     @property
     def enabled(self) -> list[Rule]:

@@ -15,8 +15,8 @@ def keep():
     """A copy of these events, as a backtest would fetch it `pause` seconds after the last."""
     made = []
 
-    def keep(events, now, pause=0.0):
-        unwritten = Unwritten(list(events))
+    def keep(events, now, pause=0.0, judged_under=None):
+        unwritten = Unwritten(list(events), rules=judged_under.checksum() if judged_under else 0)
         unwritten.seal(now)
         made.append(KeptRuns(CoreSettings.model_construct(), now + pause))
         for block in unwritten.blocks:

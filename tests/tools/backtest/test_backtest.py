@@ -1,5 +1,7 @@
 import dataclasses
+import json
 import math
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -55,6 +57,12 @@ def backtest(keep):
     return run
 
 
+def counting(backtest):
+    """Its result, and how many events it judged."""
+    judged = []
+    return backtest.run(lambda task, events: nullcontext(judged.append)), sum(judged)
+
+
 def kinds(result):
     return [each.kind for each in result.comparison.differences]
 
@@ -63,6 +71,7 @@ def kinds(result):
 def test_rules_survive_being_told_to_a_backtest(file: Path):
     rules = load_rules(file)
     assert RuleSet.model_validate(rules.as_file()).model_dump() == rules.model_dump() | {"defaults": False}
+    assert RuleSet.model_validate(json.loads(json.dumps(rules.as_file()))).checksum() == rules.checksum()
 
 
 def test_every_kind_of_value_survives_it_and_so_does_what_an_override_leaves_unset():
@@ -200,10 +209,27 @@ def test_only_the_agents_that_a_change_concerns_are_judged_twice(keep):
     kept = keep([*world.runs, *(replace(run, agent=other) for run in world.runs)], world.now)
     new = own_rules(ONLY_STORMS, overrides="[{match: {agent: billing}, for: 50m}]")
     assert [changed_rules(world.rules, new, agent) for agent in (AGENT, other)] == [set(), {"storms"}]
-    judged = []
-    result = Backtest(kept, world.rules, new, []).run(judged.append)
-    assert sum(judged) == 3 * len(world.runs)
+    result, judged = counting(Backtest(kept, world.rules, new, []))
+    assert judged == 3 * len(world.runs)
     assert (result.comparison.unchanged, kinds(result)) == (2, ["removed", "delayed"])
+
+
+@pytest.mark.parametrize(
+    ("change", "judged_under", "passes", "changes"),
+    [
+        ("min_step: 0.05", ONLY_STORMS, 1, []),
+        ("min_step: 0.05", ONLY_STORMS + ", advice: older", 2, []),
+        ("severity: critical", ONLY_STORMS, 2, ["changed", "changed"]),
+        ("enabled: false", ONLY_STORMS, 2, ["removed", "removed"]),
+    ],
+)
+def test_the_old_rules_are_spared_only_where_the_daemon_raised_the_same_alerts_under_them(
+    keep, change, judged_under, passes, changes
+):
+    world = stormy()
+    kept = keep(world.runs, world.now, judged_under=own_rules(judged_under))
+    result, judged = counting(Backtest(kept, world.rules, own_rules(f"{ONLY_STORMS}, {change}"), reported(world)))
+    assert (judged, kinds(result)) == (passes * len(world.runs), changes)
 
 
 def test_runs_are_listed_once_and_in_order_with_the_outcomes_that_came_later(keep):

@@ -40,6 +40,8 @@ class Block(Struct, array_like=True, gc=False):
     data: bytes
     signals: tuple[str, ...] = ()
     """The keys of the signals' attributes that were read. A run that lacks another one may yet have had it."""
+    rules: int = 0
+    """The checksum of the rules that its runs were judged under."""
 
     def events(self) -> list[AgentEvent]:
         """Raises `formats.Damaged` or `formats.NewerFormat`."""
@@ -64,12 +66,13 @@ class Unwritten(Struct):
     """Runs dropped for lack of room since the caller last took this count."""
     signals: tuple[str, ...] = ()
     unnamed_outcomes: int = 0
+    rules: int = 0
 
     def set_rules(self, rules: RuleSet, now: float) -> None:
-        signals = tuple(attribute.key for signal in rules.signals for attribute in attributes_of(signal.detector))
-        if signals != self.signals:
+        if (checksum := rules.checksum()) != self.rules:
             self.seal(now)
-            self.signals = signals
+            self.signals = tuple(each.key for signal in rules.signals for each in attributes_of(signal.detector))
+            self.rules = checksum
 
     def add(self, item: JudgeInput, now: float) -> None:
         if isinstance(item, AgentEvent) and not item.drill:
@@ -110,7 +113,7 @@ class Unwritten(Struct):
         if len(data) <= MAX_BLOCK_BYTES:
             follows, self.sealed_at = self.sealed_at, now
             agent, first, last = events[0].agent, min(times), max(times)
-            yield Block(formats.HISTORY.number, agent, now, follows, first, last, runs, data, self.signals)
+            yield Block(formats.HISTORY.number, agent, now, follows, first, last, runs, data, self.signals, self.rules)
         elif len(events) == 1:
             self.dropped += runs
         else:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from spanwatch.pipeline.alerts.model import Alert, AlertEvent
@@ -18,6 +19,9 @@ from spanwatch.tools.backtest.reported import ReportedAlert, is_page
 from spanwatch.tools.backtest.untested import Inputs, Untested
 from spanwatch.tools.backtest.warm_up import WarmUp
 from spanwatch_detectors.facts import AgentKey, RunFacts
+
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+"""Takes a task and its number of events, and gives a function that counts them off."""
 
 
 @dataclass(frozen=True)
@@ -47,30 +51,41 @@ class Backtest:
     ) -> None:
         self._kept, self._old, self._new, self._since = kept, old, new, since
         self._reported = [alert for alert in reported if alert.agent in kept.counts]
-        self._affected = {agent for agent in kept.counts if not judge_alike(old, new, agent)}
-        self.size = kept.counts.total() + sum(kept.counts[agent] for agent in self._affected)
-        """How many events `run` will report as progress."""
 
-    def run(self, on_progress: Callable[[int], None] = lambda events: None) -> Result:
-        old = self._play_old(self._affected, on_progress) if self._affected else []
+    def run(self, progress: Progress = lambda task, events: nullcontext(lambda events: None)) -> Result:
         inputs = Inputs(self._old, self._new, self._kept.counts)
         warm_up = WarmUp(self._since, inputs.changed)
 
         def note(judge: Judge, event: AgentEvent) -> None:
-            on_progress(1)
+            advance(1)
             if isinstance(event, RunFacts):
                 inputs.note(event)
                 warm_up.note(judge, event)
 
-        played = play(self._kept, self._new, self._kept.counts, self._reported, note)
+        with progress("Judging", self._kept.counts.total()) as advance:
+            played = play(self._kept, self._new, self._kept.counts, self._reported, note)
         new = self._in_period(played.events)
-        old += [event for event in new if event.alert.agent not in self._affected]
+        old = self._old_events(new, progress)
         comparison = compare(old, new)
         lost, unchecked = self._check_real_alerts(final_alerts(old), final_alerts(new), comparison)
         return Result(new, played.judge, comparison, inputs.untested(played.judge), warm_up, lost, unchecked)
 
-    def _play_old(self, agents: Collection[AgentKey], on_progress: Callable[[int], None]) -> list[AlertEvent]:
-        return self._in_period(play(self._kept, self._old, agents, self._reported, lambda *_: on_progress(1)).events)
+    def _old_events(self, new: list[AlertEvent], progress: Progress) -> list[AlertEvent]:
+        """Judging is slow, so only the agents for which the old rules may give other alerts are judged again."""
+        kept, again = self._kept, self._may_differ(final_alerts(new))
+        old = [event for event in new if event.alert.agent not in again]
+        if again:
+            with progress("Judging under the old rules", sum(kept.counts[agent] for agent in again)) as advance:
+                old += self._in_period(play(kept, self._old, again, self._reported, lambda *_: advance(1)).events)
+        return old
+
+    def _may_differ(self, new: list[Alert]) -> set[AgentKey]:
+        """Nothing changes for an agent if the new rules give just what the daemon raised under the old ones."""
+        kept, checksum, start = self._kept, self._old.checksum(), max(self._since, self._kept.first)
+        raised = {(alert.agent, alert.essence) for alert in self._reported if alert.resolved_at >= start}
+        differing = {agent for agent, _ in raised ^ {(alert.agent, ReportedAlert.of(alert).essence) for alert in new}}
+        unknown = {agent for agent in kept.counts if kept.judged_under[agent] != {checksum}}
+        return {agent for agent in differing | unknown if not judge_alike(self._old, self._new, agent)}
 
     def _in_period(self, events: list[AlertEvent]) -> list[AlertEvent]:
         over = {alert.id for alert in final_alerts(events) if (alert.resolved_at or math.inf) < self._since}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from itertools import groupby
 from operator import itemgetter
@@ -44,6 +44,8 @@ class KeptRuns:
         self.settings, self.now = settings, now
         self.counts: Counter[AgentKey] = Counter()
         """The events of each agent."""
+        self.judged_under: defaultdict[AgentKey, set[int]] = defaultdict(set)
+        """The checksums of the rules that the daemon has judged each agent under."""
         self.first, self.last = math.inf, -math.inf
         self._kept_at = -math.inf
         self._names = SegmentNames()
@@ -83,6 +85,7 @@ class KeptRuns:
                 f"cannot hold the runs in a scratch file: {error}. Set TMPDIR to a folder with room"
             ) from None
         self.counts[block.agent] += added
+        self.judged_under[block.agent].add(block.rules)
 
     def moments(
         self, rules: RuleSet, agents: Container[AgentKey], since: float = -math.inf, until: float = math.inf

@@ -34,6 +34,8 @@ class ReportedAlert:
     """Someone acknowledged it, and nobody called it a false alarm."""
     is_false_alarm: bool = False
     accepted_at: float | None = None
+    essence: tuple[object, ...] = ()
+    """All that a comparison looks at."""
 
     @classmethod
     def of(cls, alert: Json | Alert) -> Self:
@@ -50,6 +52,12 @@ class ReportedAlert:
             resolved_at=resolved_at,
             is_sent=not (alert["shadow"] or alert["drill"]),
             is_about_a_pause=any(item["idle_seconds"] and item["rule"] == alert["rule"] for item in alert["evidence"]),
+            essence=(
+                *(alert[key] for key in ("severity", "shadow", "muted")),
+                round(fired_at),
+                frozenset(alert["detectors"]),
+                frozenset(alert["labels"].items()),
+            ),
             is_real=alert["acknowledged"] and "false_alarm" not in actions,
             is_false_alarm="false_alarm" in actions,
             accepted_at=seconds_of(actions["accept"]) if "accept" in actions else None,
