@@ -16,14 +16,17 @@ import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.arrays import FLOAT, Array, zeros
-from spanwatch_detectors.features.frequencies import NOTHING, Tally, Usual
+from spanwatch_detectors.features.frequencies import Tally
 from spanwatch_detectors.features.nearest import Specimen, Specimens
+from spanwatch_detectors.packing import Packable, PackedField, pack
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.sharing import empty_table, unless_empty, writable
 from spanwatch_detectors.stats.drift import Drift
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.topics import Topics
 
+MAX_UNPACKED_TASK_TYPES = 32
+"""A stream with more task types packs each between its runs, which halves their memory and costs some speed."""
 # These name the rows of `Baseline.moments` and of `Baseline.fit`.
 _COUNT, _SUM, _SQUARES, _PAIRS, _PRODUCTS, _THIN_COUNT, _THIN_SUM = range(7)
 _MEAN, _THIN_MEAN, _STRENGTH, _WITHIN, _WARM, _LEAST = range(6)
@@ -34,13 +37,19 @@ class PendingSample(Struct, array_like=True):
 
     at: float
     task_type: str
-    columns: Array
+    _columns: Packable[Array] = field(name="columns")
     """A row of counts, each 0 or 1, and a row of values."""
-    traits: dict[str, dict[str, float]]
+    _traits: Packable[dict[str, dict[str, float]]] = field(name="traits")
     specimens: dict[str, Specimen]
     topic: int | None = None
     is_copy: bool = False
     """Another stratum learns the same run."""
+
+    columns = PackedField(Array)
+    traits = PackedField(dict[str, dict[str, float]])
+
+    def pack(self) -> None:
+        pack(self, "_columns", "_traits")
 
 
 class TaskBaseline(Struct):
@@ -52,8 +61,8 @@ class TaskBaseline(Struct):
     """The same of the runs that wait to be learnt. Either may be the shared `empty_table`, as most are empty."""
     runs: float = 0.0
     learnt_at: float = 0.0
-    traits: dict[str, Tally] = field(default_factory=dict)
-    specimens: dict[str, Specimens] = field(default_factory=dict)
+    _traits: Packable[dict[str, Tally]] = field(default_factory=dict, name="traits")
+    _specimens: Packable[dict[str, Specimens]] = field(default_factory=dict, name="specimens")
     topics: dict[int, TaskBaseline] = field(default_factory=dict)
     by_topic: bool = False
     """Its topics have learnt enough to take over from it."""
@@ -61,6 +70,12 @@ class TaskBaseline(Struct):
     """Counts and sums of its first runs' seasonal levels, against which creep is measured. They never fade."""
     is_accepted: bool = False
     """Someone has declared its runs normal."""
+
+    traits = PackedField(dict[str, Tally])
+    specimens = PackedField(dict[str, Specimens])
+
+    def pack(self) -> None:
+        pack(self, "_traits", "_specimens")
 
     @property
     def backlog(self) -> float:
@@ -94,9 +109,10 @@ class TaskBaseline(Struct):
         self.waiting = unless_empty(np.where(mask, FLOAT(0), self.waiting))
 
     def keep_traits_of(self, detectors: Iterable[str]) -> None:
+        traits = self.traits
         for detector in detectors:
-            if detector not in self.traits:
-                self.traits[detector] = Tally()
+            if detector not in traits:
+                traits[detector] = Tally()
 
 
 class Forecast(Struct, gc=False):
@@ -139,6 +155,10 @@ class Baseline(Struct):
     def has_width(self, columns: int) -> bool:
         return (self.moments.shape, self.fit.shape) == ((7, columns), (6, columns)) and self.topics.is_whole()
 
+    @property
+    def is_packed(self) -> bool:
+        return len(self.tasks) > MAX_UNPACKED_TASK_TYPES
+
     def task(self, name: str, topic: int | None = None) -> TaskBaseline:
         """A stratum, which is made on first use."""
         if (task := self.find(name, topic)) is None:
@@ -163,12 +183,6 @@ class Baseline(Struct):
         for task in self.tasks.values() if task_type is None else filter(None, [self.tasks.get(task_type)]):
             yield task
             yield from task.topics.values()
-
-    def usual(self, detector: str, task_type: str, topic: int | None) -> Usual:
-        agent, task = self.traits.get(detector, NOTHING), self.find(task_type, topic)
-        if task is None:
-            return Usual(agent, NOTHING)
-        return Usual(agent, task.traits.get(detector, NOTHING), task.specimens.get(detector))
 
     def tally(self, detector: str) -> Tally:
         return self.traits.get(detector) or self.traits.setdefault(detector, Tally())
@@ -271,15 +285,16 @@ class Baseline(Struct):
     def _update_traits(
         self, task: TaskBaseline, traits: dict[str, dict[str, float]], specimens: dict[str, Specimen], is_copy: bool
     ) -> None:
+        tallies, samples = task.traits, task.specimens
         for detector, shown in traits.items():
             if not is_copy:
                 self.pruned += self.tally(detector).learn(shown, task.runs > 1)
-            if detector in task.traits:
-                self.pruned += task.traits[detector].learn(shown)
+            if detector in tallies:
+                self.pruned += tallies[detector].learn(shown)
         for detector, specimen in specimens.items():
-            if detector not in task.specimens:
-                task.specimens[detector] = Specimens()
-            task.specimens[detector].learn(specimen, task.runs)
+            if detector not in samples:
+                samples[detector] = Specimens()
+            samples[detector].learn(specimen, task.runs)
 
     def _follow_drift(self, layout: Layout, task: TaskBaseline, sample: PendingSample) -> None:
         self.drift = self.drift or Drift(sample.at, np.zeros_like(task.learnt))

@@ -38,6 +38,8 @@ class PendingQueue(Struct):
             baseline.warm_up_late_signals(layout, sample)
         task.add_waiting(sample.columns)
         self.queue.append(sample)
+        if baseline.is_packed:
+            sample.pack()
 
     def release(self, layout: Layout, baseline: Baseline, now: float, is_suspect: Callable[[str], bool]) -> None:
         """Learn the runs that have waited long enough. `is_suspect("")` asks about the agent as a whole."""
@@ -100,3 +102,5 @@ def _learn(layout: Layout, baseline: Baseline, sample: PendingSample) -> None:
     waiting *= waiting[0] > 0.01
     task.waiting = unless_empty(waiting)
     baseline.update(layout, sample)
+    if baseline.is_packed:
+        task.pack()

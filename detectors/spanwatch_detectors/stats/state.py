@@ -28,9 +28,6 @@ from spanwatch_detectors.stats.segments import Segments
 from spanwatch_detectors.stats.shift import ALL_RUNS, Shift, Subset
 from spanwatch_detectors.stats.static_thresholds import Window
 
-MAX_UNPACKED_TASK_TYPES = 32
-"""A stream with more task types packs each between its runs, which halves their memory and costs some speed."""
-
 if TYPE_CHECKING:
     TaskRows = list[Row] | PackedRows
 else:
@@ -128,22 +125,18 @@ class MonitorState(Struct, dict=True):
         for task in self.baseline.strata():
             task.learnt = task.learnt if task.runs else unless_empty(task.learnt)
             task.waiting = unless_empty(task.waiting)
-            tallies += task.traits.values()
+            tallies += () if self.baseline.is_packed else task.traits.values()
         for tally in tallies:
             tally.counts, tally.sums, tally.entered = map(_with_shared_keys, (tally.counts, tally.sums, tally.entered))
         for sample in self.pending.queue:
             sample.traits = {detector: _with_shared_keys(shown) for detector, shown in sample.traits.items()}
-        for row in self.rows if self.is_packed else self.all_rows():
+        for row in self.rows if self.baseline.is_packed else self.all_rows():
             row.task_type, row.segments = shared(row.task_type), shared(row.segments)
         self.pack()
 
-    @property
-    def is_packed(self) -> bool:
-        return len(self.baseline.tasks) > MAX_UNPACKED_TASK_TYPES
-
     def pack(self, task_type: str | None = None) -> None:
         """In a stream with many task types, compress what only their runs need, of one task type or of all."""
-        if not self.is_packed:
+        if not self.baseline.is_packed:
             return
         for name in self.task_rows if task_type is None else [task_type]:
             if isinstance(rows := self.task_rows.get(name), list):
@@ -151,6 +144,10 @@ class MonitorState(Struct, dict=True):
             for tests in self.tests.values():
                 for cusum in tests.within(name):
                     cusum.pack()
+        for task in self.baseline.strata(task_type):
+            task.pack()
+        for sample in self.pending.queue if task_type is None else ():
+            sample.pack()
 
     def keep(self, row: Row) -> None:
         p, own = active(), self.task_rows.setdefault(row.task_type, [])

@@ -7,7 +7,7 @@ import tracemalloc
 from spanwatch.pipeline.judging.inputs import Accept, Reset
 from spanwatch_detectors import packing
 from spanwatch_detectors.features.request_words import sketch_of
-from spanwatch_detectors.stats import state
+from spanwatch_detectors.stats import baseline
 from tests.support.judging import AGENT, HOUR, STORM, World, changed, more_tokens, only, sometimes
 
 ASKED = changed(request=sketch_of("where is my parcel")), sometimes(0.3, changed(request=sketch_of("refund the order")))
@@ -29,7 +29,7 @@ def test_the_example_holds():
 def test_packing_changes_no_alert_no_view_and_no_stored_byte(monkeypatch):
     plain = eventful()
     assert len(plain[0]) >= 3
-    monkeypatch.setattr(state, "MAX_UNPACKED_TASK_TYPES", 0)
+    monkeypatch.setattr(baseline, "MAX_UNPACKED_TASK_TYPES", 0)
     assert eventful() == plain
 
 
@@ -46,5 +46,5 @@ def test_packed_task_types_take_less_memory_from_the_moment_that_they_are_restor
             tracemalloc.stop()
 
     plain = restored_bytes()
-    monkeypatch.setattr(state, "MAX_UNPACKED_TASK_TYPES", 0)
-    assert (plain - restored_bytes()) / len(world.task_types) > 8000
+    monkeypatch.setattr(baseline, "MAX_UNPACKED_TASK_TYPES", 0)
+    assert (plain - restored_bytes()) / len(world.task_types) > 12_000
