@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from functools import lru_cache
 from statistics import fmean
 
 from spanwatch_detectors.api import Examples, Explanation, Properties, ShiftDetector, Signal
@@ -16,6 +17,7 @@ _PAD_SECONDS = 0.05
 _PAD_TOKENS = 10
 _CALL, _UNSIZED, _FIRST = "t", "u", "f"
 """A trait is one of these letters, or `x`, `xx` or `xt`, and then a model's name."""
+_MOMENTS = _CALL, "x", "xx", "xt"
 
 CALLS = Signal(
     "model_latency", "model latency against the usual", min_change=0.75, unit="x", log_offset=0, seasonal=True
@@ -30,26 +32,34 @@ def traits(run: RunFacts) -> dict[str, float]:
 
     Failed and cancelled calls are left out: they return early or time out.
     """
-    values: dict[str, list[float]] = defaultdict(list)
+    samples: dict[tuple[tuple[str, ...], str], list[tuple[float, ...]]] = defaultdict(list)
     for call in () if run.cancelled else run.model_calls:
         if call.error or not call.seconds:
             continue
         model, t = call.model or "", math.log(call.seconds + _PAD_SECONDS)
         if call.output_tokens is None:
-            values[f"{_UNSIZED} {model}"].append(t)
+            samples[(_UNSIZED,), model].append((t,))
         else:
             x = math.log(call.output_tokens + _PAD_TOKENS)
-            for kind, value in ((_CALL, t), ("x", x), ("xx", x * x), ("xt", x * t)):
-                values[f"{kind} {model}"].append(value)
+            samples[_MOMENTS, model].append((t, x, x * x, x * t))
         if call.first_token_seconds is not None:
-            values[f"{_FIRST} {model}"].append(math.log(call.first_token_seconds + _PAD_SECONDS))
-    return {trait: sum(seen) / len(seen) for trait, seen in values.items()}
+            samples[(_FIRST,), model].append((math.log(call.first_token_seconds + _PAD_SECONDS),))
+    return {
+        trait: total / len(rows)
+        for key, rows in samples.items()
+        for trait, total in zip(_names(*key), map(sum, zip(*rows, strict=True)), strict=True)
+    }
+
+
+@lru_cache(1024)
+def _names(kinds: tuple[str, ...], model: str) -> tuple[str, ...]:
+    return tuple(f"{kind} {model}" for kind in kinds)
 
 
 def _for_length(tally: Tally, model: str, x: float) -> float:
     """The log time that an output of this length adds to the model's mean."""
     p = active()
-    t, mean, xx, xt = (tally.mean(f"{kind} {model}") or 0.0 for kind in (_CALL, "x", "xx", "xt"))
+    t, mean, xx, xt = [tally.mean(trait) or 0.0 for trait in _names(_MOMENTS, model)]
     variance = max(xx - mean * mean, 0.0)
     slope = min(max((xt - mean * t) / (variance + 1e-3), 0.0), 1.0)
     # Beyond the lengths that were seen, assume the most that length can explain: time in proportion to it.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import partial
+from functools import lru_cache, partial
 
 from spanwatch_detectors.api import Examples, Explanation, Properties, ShiftDetector, Signal
 from spanwatch_detectors.facts import RunFacts
@@ -37,12 +37,18 @@ def traits(run: RunFacts) -> dict[str, float]:
             stage = min(stage, scope)
         elif scope != stage:
             if before is not None:
-                shown[f"{before}{_THEN}{stage}"] = 0
+                shown[_step(before, stage)] = 0
             before, stage = stage, scope
     if before is not None:
-        shown[f"{before}{_THEN}{stage}"] = 0
-    shown[f"{stage}{_THEN}{_END}"] = 0
+        shown[_step(before, stage)] = 0
+    shown[_step(stage, _END)] = 0
     return shown
+
+
+@lru_cache(4096)
+def _step(before: str, after: str) -> str:
+    """The cache lets all the runs that wait to be learnt share one copy."""
+    return f"{before}{_THEN}{after}"
 
 
 def measure(run: RunFacts, usual: Usual) -> tuple[float | None, ...]:

@@ -15,7 +15,7 @@ from functools import reduce
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.arrays import FLOAT, ONE, Array, zeros
 from spanwatch_detectors.features.frequencies import Tally
 from spanwatch_detectors.features.nearest import Specimen, Specimens
 from spanwatch_detectors.packing import Packable, PackedField, pack
@@ -80,14 +80,14 @@ class TaskBaseline(Struct):
     @property
     def backlog(self) -> float:
         """The runs that wait to be learnt, and the one at hand."""
-        return float(self.waiting[0].max()) + 1
+        return float(self.waiting.item(self.waiting[0].argmax())) + 1
 
     @property
     def all_runs(self) -> float:
         """The runs that it has learnt, itself or in its topics. A topic's first run is also among the uncommon ones."""
         if not self.by_topic:
             return self.runs
-        return sum(max(each.runs - (number > 1), 0) for number, each in self.topics.items())
+        return sum([runs for number, each in self.topics.items() if (runs := each.runs - (number > 1)) > 0])
 
     def whole(self) -> TaskBaseline:
         """Its topics taken together."""
@@ -102,8 +102,7 @@ class TaskBaseline(Struct):
         return 0 < self.runs <= active().task_min_runs + active().seldom_margin_runs
 
     def add_waiting(self, columns: Array, fade: float = 1.0) -> None:
-        self.waiting = self.waiting * FLOAT(fade)
-        self.waiting += columns
+        self.waiting = (self.waiting if fade == 1 else self.waiting * FLOAT(fade)) + columns
 
     def clear_waiting(self, mask: Array) -> None:
         self.waiting = unless_empty(np.where(mask, FLOAT(0), self.waiting))
@@ -229,7 +228,7 @@ class Baseline(Struct):
         return Forecast(
             means,
             np.maximum(self.variance(layout, counts, sums), layout.min_variance),
-            1 + 1 / weight,
+            ONE + ONE / weight,
             counts,
             counts[layout.score_signals] > self.fit[_WARM, layout.scored],
         )
@@ -328,12 +327,12 @@ class Baseline(Struct):
     def _add_moments(self, task: TaskBaseline, columns: Array) -> None:
         seen, values, moments = columns[0], columns[1], self.moments
         moments[:_SQUARES] += columns
-        mean = moments[_SUM] / np.maximum(moments[_COUNT], 1)
+        mean = moments[_SUM] / np.maximum(moments[_COUNT], ONE)
         departure = (values - mean) * seen
         moments[_SQUARES] += departure * departure
         if task.runs:
-            counts, sums = task.learnt
-            paired = seen * (counts > 0)
+            counts, sums = task.learnt[0], task.learnt[1]
+            paired = seen * np.sign(counts)
             moments[_PAIRS] += paired
             moments[_PRODUCTS] += departure * paired * (sums / np.maximum(counts, 1e-3) - mean)
 

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from spanwatch_detectors.api import Direction, Signal
-from spanwatch_detectors.arrays import Array, zeros
+from spanwatch_detectors.arrays import ONE, ZERO, Array, zeros
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats.rule_group import GroupedRule
 
@@ -82,16 +82,16 @@ class Creep(Struct):
         if has_ended:
             self._end_period(self.began, at)
         self.runs += 1
-        seen = levels == levels
-        levels, (counts, sums) = np.where(seen, levels, 0), reference
-        paired = seen & (counts > 0)
-        self.totals[:3] += np.array((paired, levels - sums / np.maximum(counts, 1), levels)) * paired
+        seen, counts, sums = levels == levels, reference[0], reference[1]
+        levels, paired = np.where(seen, levels, ZERO), np.sign(counts) * seen
+        self.totals[:3] += np.array((paired, (levels - sums / np.maximum(counts, ONE)) * paired, levels * paired))
         if is_shifted is not None:
-            self.totals[3] += paired & is_shifted
+            self.totals[3] += paired * is_shifted
             seen &= ~is_shifted
         seen &= counts < p.agent_min_runs
-        counts += seen
-        sums += (levels - self.effects) * seen
+        if np.count_nonzero(seen):
+            counts += seen
+            sums += (levels - self.effects) * seen
         return has_ended
 
     def forget(self, signals: Array | int) -> None:

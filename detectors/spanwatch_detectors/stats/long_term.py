@@ -20,6 +20,8 @@ def in_season(state: MonitorState, run: Observation, forecast: Forecast, columns
     run.season[:, layout.seasonal] = allowance
 
     def without(rise: Array) -> Array:
+        if not np.count_nonzero(rise):
+            return columns
         values, features = layout.lowered(run.values, rise), columns[layout.featured]
         return layout.expand(values, features, forecast.means, forecast.variance, forecast.widening)
 

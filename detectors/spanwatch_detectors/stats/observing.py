@@ -164,7 +164,6 @@ def _expand(state: MonitorState, run: Observation, is_copy: bool = False) -> tup
     if baseline.is_on_probation(run.task_type, run.topic) and layout.shows_inexcusable(run.values):
         forecast = _held_to_task_type(state, run.task_type, forecast)
     features = layout.no_features if run.features is None else run.features
-    residuals = baseline.standardised(layout, forecast, features)
     for signal, part in layout.fingerprints.items() if not is_copy else []:
         is_known = forecast.counts[layout.featured.start + part.start] > 0
         if is_known and baseline.runs >= active().fingerprint_from_runs and not math.isnan(features[part.start]):
@@ -173,6 +172,7 @@ def _expand(state: MonitorState, run: Observation, is_copy: bool = False) -> tup
                 state.fingerprints[name] = Fingerprint.empty(part.stop - part.start)
             # Otherwise the direction would be that of the last few chats' subjects.
             weight = 1 / state.conversations.turn(run.conversation, run.at)
+            residuals = baseline.standardised(layout, forecast, features)
             run.values[signal] = state.fingerprints[name].measure(residuals[part], weight)
     return forecast, layout.expand(run.values, features, forecast.means, forecast.variance, forecast.widening)
 

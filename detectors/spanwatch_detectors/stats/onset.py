@@ -199,9 +199,10 @@ def _sized(
 def _reset_small_shifts(state: MonitorState, group: RuleGroup, subset: Subset, cusum: Cusum) -> None:
     """Drop old evidence of a shift too small to page. It could hover for good, and keep the baseline from learning."""
     p, layout = active(), state.layout
-    is_due = (cusum.age >= p.small_shift_runs) & (cusum.age % p.small_shift_min_runs == 0)
-    is_high = cusum.statistic > p.corroboration_start * state.base_threshold
-    for place in (is_due & is_high).any(0).nonzero()[0].tolist():
+    high = (cusum.statistic.ravel() > p.corroboration_start * state.base_threshold).nonzero()[0]
+    ages = zip(high.tolist(), cusum.age.take(high).tolist(), strict=True)
+    due = [test for test, age in ages if age >= p.small_shift_runs and age % p.small_shift_min_runs == 0]
+    for place in sorted({test % len(layout.scores) for test in due}):
         score = layout.scores[place]
         rule = group.rules.get(layout.owners[score.signal])
         _, size = _sized(state, group, subset, p.small_shift_runs, score)

@@ -87,7 +87,7 @@ def as_table(columns: Array) -> Array:
 
 def sample_of(baseline: Baseline, run: Observation, columns: Array, is_copy: bool) -> PendingSample:
     baseline.task(run.task_type, run.topic).keep_traits_of(run.traits_by_task)
-    return PendingSample(run.at, run.task_type, columns, run.traits, run.specimens, run.topic, is_copy)
+    return PendingSample(run.at, run.task_type, columns, {**run.traits}, {**run.specimens}, run.topic, is_copy)
 
 
 def hold(baseline: Baseline, run: Observation, columns: Array) -> None:

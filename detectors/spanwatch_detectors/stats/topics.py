@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.arrays import FLOAT, Array, zeros
+from spanwatch_detectors.arrays import Array, zeros
 from spanwatch_detectors.features.request_words import BUCKETS, buckets_of
 from spanwatch_detectors.parameters import active
 
@@ -116,12 +116,14 @@ class Topics(Struct):
         if not places:
             return None, 0.0
         runs = min(self.runs, p.agent_max_runs)
-        squared_idf = np.log(FLOAT(runs + 1) / (self.centres[0] * FLOAT(runs) + FLOAT(0.5))) ** 2
-        centres = self.centres[1:] if len(places) == len(self.known) else self.centres[1:][places]
-        own = squared_idf[buckets]
-        cosines = centres[:, buckets] @ own / np.sqrt((centres * centres) @ squared_idf * own.sum() + 1e-20)
+        squared_idf = np.square(np.log(self.centres[0] * (runs / (runs + 1)) + 0.5 / (runs + 1)))
+        centres, own = self.centres[1:].take(places, 0), squared_idf[buckets]
+        products = centres.take(buckets, 1).dot(own)
+        squares = np.square(centres, out=centres).dot(squared_idf)
+        cosines = (products / np.sqrt(squares * sum(own.tolist()) + 1e-20)).tolist()
         # Of topics that fit about as well, the commonest wins. Twins that chance has founded then die out.
-        close = (cosines >= max(p.topic_similarity, cosines.max() - p.topic_similarity / 2)).nonzero()[0].tolist()
+        least = max(p.topic_similarity, max(cosines) - p.topic_similarity / 2)
+        close = [each for each, cosine in enumerate(cosines) if cosine >= least]
         best = max(close, key=lambda each: self.known[places[each]].runs, default=None)
         return (None, 0.0) if best is None else (places[best], max(float(cosines[best]), p.topic_similarity))
 
@@ -135,5 +137,5 @@ def later_turns(number: int) -> int:
 
 
 def _move(centre: Array, buckets: Array, runs: float) -> None:
-    centre *= FLOAT(1 - 1 / runs)
-    centre[buckets] += FLOAT(1 / runs)
+    centre *= 1 - 1 / runs
+    centre[buckets] += 1 / runs

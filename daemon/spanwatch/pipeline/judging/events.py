@@ -20,7 +20,7 @@ from spanwatch.pipeline.judging import (
 )
 from spanwatch.pipeline.judging.agent import AgentJudge
 from spanwatch.pipeline.judging.plan import PLAIN
-from spanwatch.pipeline.judging.run_detectors import measure, measure_limited, without_tools
+from spanwatch.pipeline.judging.run_detectors import measure, measure_again, measure_limited, without_tools
 from spanwatch_detectors.facts import LateOutcome, OpenRun, RunFacts
 from spanwatch_detectors.features import deploys
 from spanwatch_detectors.stats import Outlier
@@ -95,7 +95,9 @@ def _compare(judge: AgentJudge, run: RunFacts, deploy: str | None) -> None:
         result = judge.observe(stream, observation, groups, deploy, run.ended)
         if placement.also and monitor.may_copy(observation):
             for topic in placement.also:
-                monitor.learn_copy(measure(judge.plan.detectors, seen, monitor, state.failures, topic))
+                monitor.learn_copy(
+                    measure_again(judge.plan.detectors, seen, monitor, state.failures, topic, observation)
+                )
         if result.is_creep_due:
             creep.review(judge, stream, run.ended)
         if state.incidents.open:

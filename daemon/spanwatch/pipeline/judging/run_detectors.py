@@ -117,6 +117,28 @@ def measure(
     )
 
 
+def measure_again(
+    detectors: DetectorSet,
+    run: RunFacts,
+    monitor: Monitor,
+    failures: dict[str, str],
+    topic: int | None,
+    first: Observation,
+) -> Observation:
+    """An observed run against another stratum. Only the values that can depend on the baseline are measured anew."""
+    values, usual_for, place = first.values.tolist(), monitor.usuals(run.task_type, topic), 0
+    for name, detector in detectors.of_runs.items():
+        if (detector.traits or detector.specimen or detector.features) and name not in failures:
+            usual = usual_for(name)
+            usual.own = first.traits.get(name, {}) if detector.traits else None
+            try:
+                values[place : place + len(detector.signals)] = detector.measure(run, usual)
+            except Exception as error:
+                failures[name] = failure(error)
+        place += len(detector.signals)
+    return replace(first, values=_checked_vector(detectors, values, failures), topic=topic, season=None)
+
+
 def _checked_vector(detectors: DetectorSet, values: list[float | None], failures: dict[str, str]) -> Array:
     layout = detectors.layout(RUNS)
     try:
