@@ -11,11 +11,12 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct, field
 
-from spanwatch_detectors.arrays import Array, zeros
+from spanwatch_detectors.arrays import FLOAT, Array, zeros
 from spanwatch_detectors.features.request_words import BUCKETS, buckets_of
 from spanwatch_detectors.parameters import active
 
 MAX_TOPICS = 128
+_MAX_COUNT = 255
 _MAX_TOOLS, _TOOLS_SHOWN = 12, 3
 UNCOMMON = 0
 """Stands for the requests of a task type whose topics have no baseline yet. They share one."""
@@ -32,6 +33,8 @@ class Topic(Struct):
     seen: int = 0
     tools: dict[str, int] = field(default_factory=dict)
     """How many of its runs called each tool. This only describes it."""
+    counts: bytearray = field(default_factory=bytearray)
+    """How many of its first requests had each bucket. The direction of this vector is its centre."""
 
     def note_tools(self, tools: Iterable[str]) -> None:
         for tool in dict.fromkeys(tools):
@@ -56,15 +59,21 @@ class Topics(Struct):
     """The topics of one stream."""
 
     known: list[Topic] = field(default_factory=list)
-    centres: Array = field(default_factory=lambda: zeros(1, BUCKETS))
-    """The share of requests that have each bucket: first of all requests, and then of each topic's."""
+    shares: Array = field(default_factory=lambda: zeros(1, BUCKETS), name="centres")
+    """One row, with the share of all requests that have each bucket."""
     runs: int = 0
     founded: int = 0
     usual_closeness: float = 0.0
     """The moving mean of how far requests' similarity to their topics exceeds the least that will do."""
 
+    def __post_init__(self) -> None:
+        # Stored state may have each topic's centre as a further row of shares, which takes four times the memory.
+        for topic, centre in zip(self.known, self.shares[1:], strict=False):
+            topic.counts = bytearray(np.rint(centre * min(topic.runs, _settling_runs())).astype(np.uint8).data)
+        self.shares = self.shares[:1].copy()
+
     def is_whole(self) -> bool:
-        return bool(self.centres.shape == (len(self.known) + 1, BUCKETS))
+        return self.shares.shape == (1, BUCKETS) and all(len(topic.counts) == BUCKETS for topic in self.known)
 
     def find(self, number: int) -> Topic | None:
         return next((topic for topic in self.known if topic.number == opening(number)), None)
@@ -77,14 +86,14 @@ class Topics(Struct):
         """The request's topic, its `Match.fit`, and the topic that was dropped to make room."""
         p, buckets, dropped = active(), buckets_of(sketch), None
         self.runs += 1
-        _move(self.centres[0], buckets, min(self.runs, p.agent_max_runs))
+        _move(self.shares[0], buckets, min(self.runs, p.agent_max_runs))
         place, similarity = self._nearest(task_type, buckets)
         fit = 1.0 if place is None else self._fit(similarity - p.topic_similarity)
         if place is None:
             self.founded += 1
-            new = Topic(2 * self.founded, task_type)
+            new = Topic(2 * self.founded, task_type, counts=bytearray(BUCKETS))
             if len(self.known) < MAX_TOPICS:
-                place, self.centres = len(self.known), np.vstack((self.centres, zeros(BUCKETS)))
+                place = len(self.known)
                 self.known.append(new)
             else:
                 place = min(range(len(self.known)), key=lambda place: self._weight(self.known[place]))
@@ -92,14 +101,12 @@ class Topics(Struct):
         topic = self.known[place]
         topic.runs, topic.weight, topic.seen = topic.runs + 1, self._weight(topic) + 1, self.runs
         # The centre settles, so that a topic cannot wander off from the baseline that was learnt for it.
-        if topic.runs <= p.warm_up_runs:
-            _move(self.centres[place + 1], buckets, topic.runs)
+        if topic.runs <= _settling_runs():
+            np.frombuffer(topic.counts, np.uint8)[buckets] += 1
         return topic, fit, dropped
 
     def evict(self, task_type: str) -> None:
-        kept = [place for place, topic in enumerate(self.known) if topic.task_type != task_type]
-        self.known = [self.known[place] for place in kept]
-        self.centres = self.centres[[0, *(place + 1 for place in kept)]]
+        self.known = [topic for topic in self.known if topic.task_type != task_type]
 
     def _fit(self, closeness: float) -> float:
         joined = min(self.runs - self.founded, active().agent_min_runs)
@@ -116,8 +123,9 @@ class Topics(Struct):
         if not places:
             return None, 0.0
         runs = min(self.runs, p.agent_max_runs)
-        squared_idf = np.square(np.log(self.centres[0] * (runs / (runs + 1)) + 0.5 / (runs + 1)))
-        centres, own = self.centres[1:].take(places, 0), squared_idf[buckets]
+        squared_idf = np.square(np.log(self.shares[0] * (runs / (runs + 1)) + 0.5 / (runs + 1)))
+        counts = np.frombuffer(b"".join([self.known[place].counts for place in places]), np.uint8)
+        centres, own = counts.reshape(-1, BUCKETS).astype(FLOAT), squared_idf[buckets]
         products = centres.take(buckets, 1).dot(own)
         squares = np.square(centres, out=centres).dot(squared_idf)
         cosines = (products / np.sqrt(squares * sum(own.tolist()) + 1e-20)).tolist()
@@ -134,6 +142,10 @@ def opening(number: int) -> int:
 
 def later_turns(number: int) -> int:
     return opening(number) + 1
+
+
+def _settling_runs() -> int:
+    return min(active().warm_up_runs, _MAX_COUNT)
 
 
 def _move(centre: Array, buckets: Array, runs: float) -> None:

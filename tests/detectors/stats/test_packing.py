@@ -4,10 +4,14 @@ import doctest
 import gc
 import tracemalloc
 
+import numpy as np
+from msgspec.structs import asdict, replace
+
 from spanwatch.pipeline.judging.inputs import Accept, Reset
-from spanwatch_detectors import packing
+from spanwatch_detectors import arrays, packing
 from spanwatch_detectors.features.request_words import sketch_of
 from spanwatch_detectors.stats import baseline
+from spanwatch_detectors.stats.topics import Topics
 from tests.support.judging import AGENT, HOUR, STORM, World, changed, more_tokens, only, sometimes
 
 ASKED = changed(request=sketch_of("where is my parcel")), sometimes(0.3, changed(request=sketch_of("refund the order")))
@@ -48,3 +52,15 @@ def test_packed_task_types_take_less_memory_from_the_moment_that_they_are_restor
     plain = restored_bytes()
     monkeypatch.setattr(baseline, "MAX_UNPACKED_TASK_TYPES", 0)
     assert (plain - restored_bytes()) / len(world.task_types) > 12_000
+
+
+def test_topics_whose_centres_were_stored_as_shares_open_as_counts():
+    topics, texts = Topics(), ["where is my parcel", "where is my parcel now", "refund the order"] * 15
+    for text in texts:
+        topics.assign("task", sketch_of(text))
+    stored = asdict(topics) | {"known": [replace(topic, counts=bytearray()) for topic in topics.known]}
+    counts = [np.frombuffer(topic.counts, np.uint8) for topic in topics.known]
+    stored["centres"] = np.vstack([stored.pop("shares"), *(each / each.max() for each in counts)])
+    opened = arrays.decode(arrays.encode(stored), Topics)
+    assert len(topics.known) == 2 and opened.is_whole()
+    assert arrays.encode(opened) == arrays.encode(topics)
