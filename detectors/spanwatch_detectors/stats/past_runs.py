@@ -20,6 +20,7 @@ def learn_late_signals(state: MonitorState, run: Observation, most_runs: int) ->
     columns = layout.expand(run.values, features, forecast.means, forecast.variance, forecast.widening)
     sample = pending.sample_of(baseline, run, pending.as_table(columns), is_copy=False)
     baseline.warm_up_late_signals(layout, sample, most_runs)
+    state.pack(run.task_type)
 
 
 def fill_windows(state: MonitorState, other: MonitorState) -> None:
