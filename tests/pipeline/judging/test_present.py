@@ -6,6 +6,8 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
+from spanwatch.edges.web import alert_page
+from spanwatch.pipeline.judging import illustrations
 from spanwatch_detectors.facts import Answer, ErrorKind, ModelCall, ModelError, ModelUse, OpenRun
 from spanwatch_detectors.features.answer_style import form_of
 from tests.support.faults import breaks, delays, on_tool
@@ -204,3 +206,13 @@ def test_a_run_that_is_stuck_on_a_host_names_it():
         agent=AGENT, trace_id="a" * 32, started=world.now, at=world.now, tool="get_order", repeats=30, tool_calls=30
     )
     assert [alert.dependency for alert in world.send(stuck).pages] == ["orders.internal"]
+
+
+def test_a_past_alert_keeps_its_plots_on_its_page_after_its_example_runs_are_gone(monkeypatch):
+    monkeypatch.setattr(illustrations, "MAX_PAST_ALERTS", 1)
+    world = warm(task_types=("refund",)).play(10, FLAKY).play(60)
+    [first] = world.judge.alerts()
+    plots = alert_page.content(first, world.view)["moved"]
+    world.play(10, FLAKY).play(60).play(10, FLAKY).restart()
+    assert first.id not in world.view.alert_details
+    assert alert_page.content(first, world.view)["moved"] == plots != []
