@@ -26,7 +26,8 @@ def _against(costs, show):
 
 
 def _rate(cost):
-    return f"{1 / cost.seconds:,.0f} spans/CPU-s, peak {cost.peak_mb:.0f} MB"
+    restart = f", {cost.restart_mb:.0f} MB at a restart" if cost.restart_mb else ""
+    return f"{1 / cost.seconds:,.0f} spans/CPU-s, peak {cost.peak_mb:.0f} MB{restart}"
 
 
 def print_fleet(compared):
@@ -54,7 +55,7 @@ def print_fleet(compared):
 def print_scale(costs):
     print()
     for (task_types, open_runs), both in costs.items():
-        verdict = _verdict(f"under {MOST_MB} MB", both[0].peak_mb < MOST_MB)
+        verdict = _verdict(f"under {MOST_MB} MB", max(both[0].peak_mb, both[0].restart_mb) < MOST_MB)
         size = f"{task_types:,} task types and {open_runs:,} open runs"
         print(f"{size}: {_rate(both[0])}; {verdict}{_against(both, _rate)}")
     small, large = (both[0] for both in costs.values())

@@ -56,7 +56,10 @@ def cost(task_types, open_runs, python, folder):
         assert live.metric("spanwatch_task_types") == task_types
         assert live.metric("spanwatch_open_traces") == open_runs
         _take_snapshot(live.daemons[0])
-        return Cost(seconds_per_span, live.peak_mb())
+        peak = live.peak_mb()
+        live.daemons[0].kill()
+    with embedded(python, folder, rules=rules) as live:
+        return Cost(seconds_per_span, peak, restart_mb=live.peak_mb())
 
 
 def _take_snapshot(daemon):

@@ -29,6 +29,7 @@ class Cost(NamedTuple):
     """Of CPU time, for a span unless the measurement says otherwise."""
     peak_mb: float | None = None
     notifications: object = None
+    restart_mb: float | None = None
 
 
 def fleet(name):

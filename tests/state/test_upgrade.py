@@ -12,7 +12,7 @@ from msgspec import convert, msgpack
 from spanwatch.edges.notify.outbox import Outbox
 from spanwatch.pipeline.assembly.assembler import Assembler
 from spanwatch.pipeline.judging.judge import Judge
-from spanwatch.pipeline.judging.saving import check_export, load_snapshot
+from spanwatch.pipeline.judging.saving import check_export
 from spanwatch.rules.loader import load_rules
 from spanwatch.runtime.embedded.pipeline import decode_record
 from spanwatch.runtime.embedded.recovery import corrections
@@ -24,6 +24,7 @@ from spanwatch_detectors.registry import GIVE_WAY, detectors, sentinel_of
 from tests.runtime.embedded.harness import SETTINGS
 from tests.state.make_release_fixture import FIXTURES, Traffic, refund, summary
 from tests.support.daemon import Daemon
+from tests.support.judging import load_snapshot
 from tests.support.programs import wait_for
 
 SENTINELS = {"config_change", "model_change", "policy", "silence", "tool_loop", "trap"}

@@ -7,6 +7,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from spanwatch.pipeline.judging.judge import Judge
+from spanwatch.pipeline.judging.saving import open_snapshot
 from spanwatch_detectors.facts import AgentKey, Answer, ErrorKind, ModelUse, RunFacts, ToolCall
 from spanwatch_detectors.features.answer_style import form_of
 from tests.support.rules import parse_rules
@@ -27,6 +28,11 @@ def rules_of(*rules, **sections):
     """Each rule and section is a line of YAML, laid over the default pack."""
     lines = ["version: 1", *(f"{key}: {value}" for key, value in sections.items()), "rules:"]
     return parse_rules("\n".join([*lines, *(f"  - {{{rule}}}" for rule in rules)]))
+
+
+def load_snapshot(data):
+    snapshot, agents = open_snapshot(data)
+    return replace(snapshot, agents=list(agents))
 
 
 def changed(**fields):

@@ -7,14 +7,13 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from spanwatch.pipeline.judging.saving import load_snapshot
 from spanwatch_detectors import ShiftDetector, Signal, arrays
 from spanwatch_detectors.facts import AnswerForm
 from spanwatch_detectors.features import answer_style
 from spanwatch_detectors.parameters import Parameters, using
 from spanwatch_detectors.registry import detectors
 from spanwatch_detectors.stats import Layout, Monitor, definitions
-from tests.support.judging import STORM, World, more_tokens, slower, warm
+from tests.support.judging import STORM, World, load_snapshot, more_tokens, slower, warm
 
 
 @pytest.fixture

@@ -1,9 +1,8 @@
 import pytest
 
 from spanwatch.pipeline.extract.revisions import READING
-from spanwatch.pipeline.judging.saving import load_snapshot
 from spanwatch_detectors import arrays
-from tests.support.judging import AGENT, HOUR, STORM, World, changed, more_tokens, on_model, slower
+from tests.support.judging import AGENT, HOUR, STORM, World, changed, load_snapshot, more_tokens, on_model, slower
 
 MARKED = changed(reading=READING)
 

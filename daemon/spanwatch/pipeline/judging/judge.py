@@ -33,7 +33,7 @@ from spanwatch.pipeline.judging.inputs import (
     time_of,
 )
 from spanwatch.pipeline.judging.plan import DetectorSet, plan_for
-from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_export, encoded, load_snapshot
+from spanwatch.pipeline.judging.saving import Clock, Place, Snapshot, check_export, encoded, open_snapshot
 from spanwatch.pipeline.judging.state import AgentState, Backup
 from spanwatch.pipeline.judging.usage import Usage
 from spanwatch.pipeline.judging.view_builder import agent_view, totals_view
@@ -147,9 +147,7 @@ class Judge:
         self._rules, self._detectors = rules, DetectorSet(rules.detectors)
         for judge in self._agents.values():
             judge.plan = plan_for(rules, self._detectors, judge.state.agent)
-            judge.state.failures.clear()
-            rule_reload.follow_rules(judge, self._clock.now or 0.0)
-            warm_up.follow_rules(judge)
+            self._follow_rules(judge)
         self._maybe_cold = self.keys()
 
     def next_cold_agent(self) -> AgentKey | None:
@@ -197,15 +195,16 @@ class Judge:
 
     def restore(self, data: bytes) -> None:
         """Keeps this judge's rules. Raises ValueError for what it cannot read."""
-        saved = load_snapshot(data)
+        saved, agents = open_snapshot(data)
+        del data
         self._clock, self._due, self._agents = saved.clock, deque(saved.due), {}
         self._events[:] = saved.events
         self._ended_drills = deque(saved.ended_drills, _ENDED_DRILLS_KEPT)
         dict.update(self.counters, saved.counters)
-        for state in saved.agents:
-            self._register(state)
+        for state in agents:
+            self._follow_rules(self._register(state))
         self._recount()
-        self.set_rules(self._rules)
+        self._maybe_cold = self.keys()
 
     def keys(self) -> list[AgentKey]:
         return [key for key, drill in self._agents if not drill]
@@ -277,6 +276,11 @@ class Judge:
                 clock_jumps.skip_time(judge, elapsed, now)
         elif elapsed > 0 or clock.now is None:
             clock.now, clock.uptime = now, clock.uptime + elapsed
+
+    def _follow_rules(self, judge: AgentJudge) -> None:
+        judge.state.failures.clear()
+        rule_reload.follow_rules(judge, self._clock.now or 0.0)
+        warm_up.follow_rules(judge)
 
     def _register(self, state: AgentState) -> AgentJudge:
         plan = plan_for(self._rules, self._detectors, state.agent)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -149,12 +149,6 @@ class Plan:
         if rule is bound.rule:
             return bound
         return replace(bound, rule=rule, options=replace(bound.options, max_repeats=rule.max_repeats))
-
-    def groups_of(self, rule: Rule) -> Iterator[tuple[BaselineKey, RuleGroup]]:
-        for key, groups in (*self.run_groups.items(), *self.outcome_groups.items()):
-            for group in groups:
-                if rule.detector in group.rules and group.rules[rule.detector].name == rule.name:
-                    yield key, group
 
     def score_channel(self, name: str) -> str:
         return (LOW_SCORE if matches(name, self.lower_is_better) else SCORE) + name

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from msgspec import Struct, ValidationError, field
+from collections import deque
+from collections.abc import Iterator
+
+from msgspec import Raw, Struct, ValidationError, field
+from msgspec.structs import replace
 
 from spanwatch.pipeline.alerts.model import AlertEvent
 from spanwatch.pipeline.judging import run_sentinels
@@ -52,9 +56,18 @@ def encoded(whole: AgentState | Backup, state: AgentState) -> bytes:
         state.learned.monitors = monitors
 
 
-def load_snapshot(data: bytes) -> Snapshot:
-    """Raises ValueError unless a judge could have written this."""
-    return formats.JUDGE.load(data, _decode_snapshot)
+def open_snapshot(data: bytes) -> tuple[Snapshot, Iterator[AgentState]]:
+    """A snapshot without its agents, and then those. Either raises ValueError unless a judge could have written it.
+
+    The agents wait compressed, so that the caller can let go of `data` before it holds them all.
+    """
+    snapshot, waiting = formats.JUDGE.load(data, _split)
+
+    def agents() -> Iterator[AgentState]:
+        while waiting:
+            yield formats.JUDGE.load(waiting.popleft().stored(), _decode_agent, formats.JUDGE.number)
+
+    return snapshot, agents()
 
 
 def check_export(state: bytes) -> LearnedState:
@@ -62,11 +75,19 @@ def check_export(state: bytes) -> LearnedState:
     return formats.BASELINES.load(state, lambda data: _checked(arrays.decode(data, Backup).learned))
 
 
-def _decode_snapshot(data: bytes) -> Snapshot:
-    snapshot = arrays.decode(data, Snapshot)
-    for state in snapshot.agents:
-        _checked(state.learned)
-    return snapshot
+class _Outline(Snapshot):
+    agents: list[Raw] = field(default_factory=list)  # type: ignore[assignment]
+
+
+def _split(data: bytes) -> tuple[Snapshot, deque[arrays.Packed]]:
+    outline = arrays.decode(data, _Outline)
+    return replace(outline, agents=[]), deque(map(arrays.Packed, outline.agents))
+
+
+def _decode_agent(data: bytes) -> AgentState:
+    state = arrays.decode(data, AgentState)
+    _checked(state.learned)
+    return state
 
 
 def _checked(learned: LearnedState) -> LearnedState:

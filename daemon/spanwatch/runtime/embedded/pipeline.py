@@ -143,7 +143,8 @@ class Pipeline:
     def restore(self, part: Callable[[str], bytes | None]) -> None:
         if (clock := part("clock")) is not None:
             self.clock = msgspec.msgpack.decode(clock, type=Clock)
-            self.assembler.restore(part("assembler") or b"")
+            # The judge comes first, as its part is the largest and is in memory whole for a moment.
             self.judge.restore(part("judge") or b"")
+            self.assembler.restore(part("assembler") or b"")
         if self._keeps_runs and (unwritten := part("unwritten")):
             self.unwritten = msgspec.msgpack.decode(unwritten, type=Unwritten)

@@ -5,6 +5,7 @@ Every value is a zstd frame with a checksum, as SQLite does not notice changed b
 
 from __future__ import annotations
 
+import io
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -87,10 +88,12 @@ class Store:
 
     def part(self, name: str) -> bytes | None:
         with self._reading():
-            found: list[bytes] = []
-            while row := self._db.execute(_SELECT_PART, (_row_name(name, len(found)),)).fetchone():
-                found.append(zstandard.decompress(row[0]))
-            return b"".join(found) if found else None
+            # Joining the rows would hold a large part twice, whereas this buffer is handed over without a copy.
+            found, rows = io.BytesIO(), 0
+            while row := self._db.execute(_SELECT_PART, (_row_name(name, rows),)).fetchone():
+                found.write(zstandard.decompress(row[0]))
+                rows += 1
+            return found.getvalue() if rows else None
 
     def journal(self) -> Iterator[bytes]:
         with self._reading():
