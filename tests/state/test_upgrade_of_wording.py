@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from spanwatch.rules.model import Override
 from tests.state.make_release_fixture import FIXTURES, Traffic, altered, summary
 from tests.support.agent_spans import Run
 
@@ -30,8 +31,11 @@ async def detectors_paging(traffic, runs, answer="Your order is up to date.", re
 
 
 async def test_admissions_that_were_always_there_are_learnt_and_a_later_rise_pages(traffic):
+    # These answers also differ in form, and nothing is learnt while that alert fires.
+    quiet = Override(rules=("answer_drift",), enabled=False)
+    traffic.judge.set_rules(traffic.rules.model_copy(update={"overrides": (quiet,)}))
     admission = "There is no tool for refunds."
-    assert "summary_uncertainty" not in await detectors_paging(traffic, 72, admission, every=5)
+    assert "summary_uncertainty" not in await detectors_paging(traffic, 72, admission, every=4)
     assert "summary_uncertainty" in await detectors_paging(traffic, 30, admission)
 
 
