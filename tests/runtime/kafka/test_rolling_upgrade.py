@@ -31,7 +31,7 @@ KEPT_FROM_THE_RELEASE = {
     # An action is refused while an older worker runs, and a snapshot holds it apart from the timeline.
     "a record by name, type 'act'",
     # An older worker skips these queries, and nobody waits for its reply.
-    *(f"'{subject}'" for subject in ("group", "incidents", "mutes", "put_mute")),
+    *(f"'{subject}'" for subject in ("group", "incidents", "mutes", "put_mute", "unwritten")),
 }
 
 
