@@ -4,6 +4,7 @@ import asyncio
 import random
 import sys
 import time
+from collections import defaultdict
 from contextlib import closing
 from itertools import islice
 
@@ -55,6 +56,9 @@ def _blocks_of_a_week(folder):
     batch.write_spans(folder / "spans.pb", traffic.requests(islice(traffic.runs(FLEET, 0), DISTINCT_RUNS)))
     pool = list(read_runs([folder / "spans.pb"], load_rules(), CoreSettings(), print))
     chance, unwritten, start = random.Random(1), Unwritten(), time.time() - WEEK + 10 * SEAL_SECONDS
+    requests = defaultdict(list)
+    for run in pool:
+        requests[run.task_type].append(run.request)
     faulty = sorted({run.agent for run in pool})[:FAULTY_AGENTS]
     unwritten.set_rules(load_rules(), start)
     for number in range(WEEK_RUNS):
@@ -62,6 +66,8 @@ def _blocks_of_a_week(folder):
         ids = {"trace_id": chance.randbytes(16).hex(), "conversation": run.conversation and chance.getrandbits(48)}
         if number in FAULTY_RUNS and run.agent in faulty:
             run = replace(run, input_tokens=3 * run.input_tokens)
+        # A request that came again and again with the same errors would be a topic that always fails.
+        run = replace(run, request=chance.choice(requests[run.task_type]))
         unwritten.add(replace(run, started=at - run.seconds, ended=at, **ids), at)
         unwritten.seal(at) if number == WEEK_RUNS - 1 else unwritten.seal_if_due(at)
         yield from unwritten.blocks
