@@ -6,7 +6,7 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import closing
-from itertools import islice
+from itertools import cycle, islice
 
 from msgspec.structs import replace
 
@@ -33,7 +33,8 @@ FAULTY_AGENTS = 2
 def cost_of_keeping(start, load, on_folder, off_folder):
     """The share that it adds. Both daemons get each request in turn, and so meet the machine in the same moods."""
     with start(sys.executable, on_folder) as on, start(sys.executable, off_folder, history_retention=0) as off:
-        pair = Live([*on.daemons, *off.daemons], lambda body: (on.send(body), off.send(body)), copies=2)
+        orders = cycle([(on, off), (off, on)])
+        pair = Live([*on.daemons, *off.daemons], lambda body: [each.send(body) for each in next(orders)], copies=2)
         pair.feed(load.warm_up)
         before = on.cpu_seconds(), off.cpu_seconds()
         pair.feed(load.measured)
