@@ -62,7 +62,7 @@ async def test_open_runs_do_not_age_while_spans_are_refused(harness, monkeypatch
 
 
 async def test_snapshots_keep_the_journal_short(harness, monkeypatch):
-    monkeypatch.setattr(journal, "SMALLEST_JOURNAL", 20_000)
+    monkeypatch.setattr(journal, "SMALLEST_JOURNAL", 10_000)
     for _ in range(40):
         await harness.judged(harness.spans(5))
     assert 2 <= harness.metric("spanwatch_state_snapshots_total") < 20
@@ -70,6 +70,14 @@ async def test_snapshots_keep_the_journal_short(harness, monkeypatch):
     assert sum(map(len, harness.store.journal())) <= snapshot
     harness.crash()
     assert harness.total("runs") == 200
+
+
+async def test_a_state_that_compresses_well_does_not_let_the_journal_outgrow_it(harness, monkeypatch):
+    monkeypatch.setattr(journal, "SMALLEST_JOURNAL", 0)
+    monkeypatch.setattr(journal.Pipeline, "snapshot", lambda _: {"zeros": [bytes(5_000_000)]})
+    await harness.runtime.checkpoint()
+    await harness.submit(harness.spans(20))
+    assert harness.metric("spanwatch_state_snapshots_total") == 2
 
 
 async def test_a_small_journal_that_would_be_slow_to_replay_brings_on_a_snapshot(harness, monkeypatch):

@@ -44,7 +44,7 @@ def test_a_part_of_many_megabytes_comes_back_whole_and_leaves_nothing_behind(tmp
     pieces = [bytes([number]) * 400_000 for number in range(12)]
     with opened(tmp_path) as store:
         store.checkpoint({"snapshot": (packed := store.pack(pieces))})
-        assert (len(packed.frames), packed.size) == (4, 4_800_000)
+        assert len(packed) == 4
         assert store.part("snapshot") == b"".join(pieces)
         store.checkpoint({"snapshot": b"small"})
         assert store.part("snapshot") == b"small"
@@ -55,7 +55,7 @@ def test_one_large_piece_takes_several_rows_but_a_large_outbox_is_replaced_whole
     with opened(tmp_path) as store:
         store.checkpoint({"snapshot": (packed := store.pack([large])), "outbox": large})
         store.append(b"record", b"small")
-    assert (len(packed.frames), read_all(tmp_path)) == (3, (large, b"small", [b"record"]))
+    assert (len(packed), read_all(tmp_path)) == (3, (large, b"small", [b"record"]))
 
 
 def test_a_snapshot_gives_back_the_room_that_a_flood_took(tmp_path, monkeypatch):
@@ -65,6 +65,14 @@ def test_a_snapshot_gives_back_the_room_that_a_flood_took(tmp_path, monkeypatch)
         store.checkpoint({"snapshot": NOISE})
         assert store.path.stat().st_size < 3 * len(NOISE)
     assert read_all(tmp_path)[0] == NOISE
+
+
+def test_the_log_needs_room_for_a_snapshot_alone(tmp_path):
+    with opened(tmp_path) as store:
+        for _ in range(10):
+            store.append(NOISE, None)
+        store.checkpoint({"snapshot": random.Random(2).randbytes(2_000_000)})
+        assert store.size() - store.path.stat().st_size < 2_200_000
 
 
 def test_a_reopened_journal_goes_on_at_its_end(file):

@@ -12,8 +12,8 @@ from spanwatch.edges.notify.outbox import Outbox
 from spanwatch.runtime.embedded.pipeline import Entry, Pipeline, encode_entry, encode_record
 from spanwatch.runtime.embedded.store import OUTBOX, Store
 
-SMALLEST_JOURNAL = 16 * 2**20
-"""A snapshot is due at this many bytes of journal, or at half the last snapshot's size if that is more."""
+SMALLEST_JOURNAL = 2 * 2**20
+"""A snapshot is due at this many stored bytes of journal, or at a quarter of the last snapshot's if that is more."""
 SHORTEST_REPLAY = 10.0
 """A snapshot is also due at this many CPU seconds to replay, or at ten times the last one's cost if that is more."""
 
@@ -57,8 +57,9 @@ class Journal:
         """Both limits grow with the snapshot, which keeps its cost per span flat.
 
         The byte limit should usually come first: it gives the file a steady size, whereas CPU time varies with load.
+        It counts compressed bytes, since a state of many young task types is mostly zeros.
         """
-        too_large = self._bytes > max(SMALLEST_JOURNAL, self._snapshot_bytes / 2)
+        too_large = self._bytes > max(SMALLEST_JOURNAL, self._snapshot_bytes / 4)
         replay = self._pipeline.cpu_seconds - self._cpu_at_snapshot
         return too_large or replay > max(SHORTEST_REPLAY, 10 * self._snapshot_cpu)
 
@@ -73,7 +74,7 @@ class Journal:
         outbox = self._outbox.snapshot() if self.outbox_changed else None
         with self._commit_seconds.time():
             await asyncio.to_thread(self._store.append, record, outbox)
-        self._bytes += len(record)
+        self._bytes += self._store.last_record_bytes
         self._unwritten.clear()
         self._stored_revision = revision
 
@@ -83,7 +84,7 @@ class Journal:
         outbox = self._outbox.snapshot()
         self._snapshot_cpu = time.thread_time() - started_cpu
         await asyncio.to_thread(self._store.checkpoint, {**parts, OUTBOX: outbox})
-        self._bytes, self._snapshot_bytes = 0, len(outbox) + sum(part.size for part in parts.values())
+        self._bytes, self._snapshot_bytes = 0, sum(len(frame) for frames in parts.values() for frame in frames)
         self._cpu_at_snapshot = self._pipeline.cpu_seconds
         self._unwritten.clear()
         self._stored_revision = revision

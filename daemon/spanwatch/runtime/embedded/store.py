@@ -10,7 +10,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import zstandard
 
@@ -40,12 +39,8 @@ COMMIT;
 """
 
 
-class Packed(NamedTuple):
-    """A compressed part. A large one takes several rows, as SQLite makes copies of each value."""
-
-    frames: list[bytes]
-    size: int
-    """The bytes before compression."""
+Packed = list[bytes]
+"""A compressed part. A large one takes several rows, as SQLite makes copies of each value."""
 
 
 def _row_name(part: str, number: int) -> str:
@@ -129,18 +124,20 @@ class Store:
 
     def pack(self, pieces: Iterable[bytes]) -> Packed:
         """One agent's piece can be most of the state, so it is taken in slices and never copied whole."""
-        frames, size, held = [], 0, bytearray()
+        frames, held = [], bytearray()
         for piece in pieces:
             for start in range(0, len(piece), _ROW_BYTES):
                 if len(held) >= _ROW_BYTES:
                     frames.append(self._frame(held))
                     held.clear()
                 held += memoryview(piece)[start : start + _ROW_BYTES]
-            size += len(piece)
-        return Packed([*frames, self._frame(held)], size)
+        return [*frames, self._frame(held)]
 
     def checkpoint(self, parts: Mapping[str, bytes | Packed]) -> None:
         """Replace the stored snapshot with these parts, and empty the journal."""
+        # SQLite's log then starts afresh, and needs room for the snapshot alone.
+        with suppress(sqlite3.Error):
+            self._db.execute("PRAGMA wal_checkpoint")
         with self._writing():
             # Deleting first lets the new snapshot reuse the pages, so it fits even at the size limit.
             self._db.execute("DELETE FROM journal")
@@ -207,7 +204,7 @@ class Store:
 
     def _put(self, name: str, part: bytes | Packed) -> None:
         """Plain bytes take one row, so that writing them again replaces them whole."""
-        for number, frame in enumerate(part.frames if isinstance(part, Packed) else [self._frame(part)]):
+        for number, frame in enumerate(part if isinstance(part, list) else [self._frame(part)]):
             self._db.execute("REPLACE INTO parts VALUES (?, ?)", (_row_name(name, number), frame))
 
     @contextmanager
