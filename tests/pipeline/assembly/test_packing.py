@@ -5,7 +5,8 @@ import tracemalloc
 import pytest
 
 from spanwatch.pipeline.assembly.assembler import QUIET_SECONDS, Limits
-from tests.pipeline.extract.spans import IDLE, Stream, agent, chat, tool
+from spanwatch.pipeline.assembly.trace import PackedTrace
+from tests.pipeline.extract.spans import GRACE, IDLE, Stream, agent, chat, span, tool
 
 TRACES = [f"{number:032x}" for number in range(1, 41)]
 
@@ -57,6 +58,24 @@ def test_packed_traces_go_on_as_the_others_do(goes_on):
     packed, unpacked = begun(0, open_spans=220), begun(1000, open_spans=220)
     assert (outputs := goes_on(packed)) == goes_on(unpacked) and outputs
     assert packed.counters == unpacked.counters
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        [[span("query", "root")], [chat()]],
+        [[chat(), tool("delegate", id="call"), agent("inner", "call"), chat(parent="inner")]],
+        [[chat(), span("served", "root", kind=2)]],
+    ],
+    ids=["a plain span first", "a sub-agent", "a server's span"],
+)
+def test_a_trace_that_was_examined_and_still_waits_is_packed(batches):
+    stream = Stream(limits=Limits(unpacked_traces=0))
+    for batch in batches:
+        stream.send(*batch).wait(1)
+    assert stream.wait(GRACE) + stream.wait(QUIET_SECONDS) == []
+    assert [type(trace) for trace in stream.assembler._open.items.values()] == [PackedTrace]
+    assert len(stream.send(agent()).wait()) == 1
 
 
 @pytest.mark.parametrize("then", [lambda stream: stream, restarted], ids=["running", "restarted"])

@@ -137,8 +137,7 @@ class Assembler:
             self._hold(trace, arrived, now)
             if trace.wake is None and (trace.due or reopens or not trace.active or not trace.spans):
                 self._wake(trace, now + self._grace)
-            if trace.wake is None and len(items) > limits.unpacked_traces:
-                self._to_pack.append((now, trace_id))
+            self._pack_later(trace, now)
             if trace.size > limits.spans_with_calls:
                 self._close_early(trace, now, may_prune=True)
             if len(items) > limits.open_traces or self._open_spans > limits.open_spans:
@@ -219,11 +218,15 @@ class Assembler:
             trace = self._open.items[trace.trace_id] = trace.unpacked()
         return trace
 
+    def _pack_later(self, trace: OpenTrace, now: float) -> None:
+        if trace.wake is None and len(self._open.items) > self._limits.unpacked_traces:
+            self._to_pack.append((now, trace.trace_id))
+
     def _pack_quiet(self, now: float) -> None:
         items, waiting = self._open.items, self._to_pack
         while waiting and waiting[0][0] + QUIET_SECONDS <= now:
-            arrival, trace_id = waiting.popleft()
-            if isinstance(trace := items.get(trace_id), OpenTrace) and trace.last_arrival == arrival:
+            since, trace_id = waiting.popleft()
+            if isinstance(trace := items.get(trace_id), OpenTrace) and trace.last_arrival <= since:
                 items[trace_id] = trace.packed()
 
     def _take_ready(self) -> list[Output]:
@@ -333,6 +336,7 @@ class Assembler:
             trace.count_plain()
             trace.due = {span_id: due for span_id, due in trace.due.items() if span_id in trace.spans}
         self._wake_when_due(trace, plain_until, now)
+        self._pack_later(trace, now)
 
     def _split_finished(
         self, trace: OpenTrace, now: float, final: bool
