@@ -292,6 +292,13 @@ def test_half_a_character_in_protobuf_is_replaced():
     assert decode(body).spans[0].attributes == {"text": "cut\ufffd"}
 
 
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_failed_span_outlasts_half_a_character_in_its_status(count):
+    spans = [span(number=1 + n, status={"code": 2, "message": "cut?"}) for n in range(count)]
+    batch = decode(as_protobuf(request(*spans)).replace(b"cut?", b"cut\xc3"))
+    assert [(each.error, each.status_message) for each in batch.spans] == [(True, "cut\ufffd")] * count
+
+
 @both
 @pytest.mark.parametrize(("levels", "rejected"), [(limits.MAX_DEPTH, 0), (limits.MAX_DEPTH + 1, 1)])
 def test_nesting_is_limited(encode, levels, rejected):

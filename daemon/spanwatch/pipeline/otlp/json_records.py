@@ -70,4 +70,4 @@ def _first_link(links: Any) -> tuple[str, str] | None:
     return str(link.get("traceId", link.get("trace_id"))), str(link.get("spanId", link.get("span_id")))
 
 
-_build = RecordBuilder(_id, _attributes, lambda span: [pair.key for pair in span.attributes], _value, _first_link)
+_build = RecordBuilder(_id, _attributes, lambda span: [pair.key for pair in span.attributes], _value, str, _first_link)

@@ -15,7 +15,7 @@ from spanwatch.pipeline.otlp import protobuf_views as views
 from spanwatch.pipeline.otlp.limits import MAX_RECORD_BYTES, MAX_RECORDS, MAX_SCOPE_NAME
 from spanwatch.pipeline.otlp.model import Attributes, Batch, DecodeError, Signal, Span, TooLarge
 from spanwatch.pipeline.otlp.protobuf_columns import Range, spans_in
-from spanwatch.pipeline.otlp.protobuf_values import attributes_of, value_of
+from spanwatch.pipeline.otlp.protobuf_values import attributes_of, text_of, value_of
 from spanwatch.pipeline.otlp.records import RecordBuilder, hex_id
 from spanwatch.pipeline.otlp.selection import EVERYTHING, Selection
 
@@ -175,4 +175,4 @@ def _first_link(links: Sequence[bytes]) -> tuple[bytes, bytes] | None:
     return link.trace_id, link.span_id
 
 
-_build = RecordBuilder(hex_id, attributes_of, _keys, value_of, _first_link)
+_build = RecordBuilder(hex_id, attributes_of, _keys, value_of, text_of, _first_link)

@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError as ProtobufError
 
 from spanwatch.pipeline.otlp import protobuf_views as views
 from spanwatch.pipeline.otlp.model import Attributes, DecodeError, Span
-from spanwatch.pipeline.otlp.protobuf_values import values_of
+from spanwatch.pipeline.otlp.protobuf_values import text_of, values_of
 from spanwatch.pipeline.otlp.records import REMOTE_PARENT
 from spanwatch.pipeline.otlp.selection import LONG_HISTORY, Selection
 
@@ -80,7 +80,7 @@ def _spans(joined: bytes, count: int, resource: Attributes, library: str, select
         repeat(resource),
         repeat(library),
         [status.code == 2 if status else False for status in statuses],
-        [status.message if status else "" for status in statuses],
+        [text_of(status.message) if status else "" for status in statuses],
         repeat(()),
         kinds,
         remote,

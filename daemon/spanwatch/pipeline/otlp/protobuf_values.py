@@ -48,6 +48,10 @@ def value_of(value: Any, depth: int = 0) -> Any:
     return None
 
 
+def text_of(raw: bytes) -> str:
+    return raw.decode("utf-8", "replace")
+
+
 def _parsed(raw: bytes) -> Any:
     return value_of(views.parse_value(raw))
 

@@ -15,7 +15,7 @@ from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-_AS_BYTES = ("string_value", "attributes", "links")
+_AS_BYTES = ("string_value", "message", "attributes", "links")
 _COLUMNS = """
 name: "columns.proto" package: "opentelemetry.proto.columns" syntax: "proto3"
 dependency: "opentelemetry/proto/common/v1/common.proto"

@@ -25,6 +25,8 @@ class RecordBuilder:
     keys_of: Callable[[Any], Sequence[str]]
     """Gives the keys of a span's attributes from its `record`, without decoding their values."""
     value_of: Callable[[Any], Any]
+    text_of: Callable[[Any], str]
+    """Gives a status's message."""
     first_link_of: Callable[[Any], tuple[Any, Any] | None]
     """Gives the trace and span ids of the first of a span's links, as `id_of` takes them."""
 
@@ -47,7 +49,7 @@ class RecordBuilder:
         built.dropped_attributes = _dropped(span.dropped_attributes_count, len(pairs) - MAX_ATTRIBUTES)
         built.dropped_events = _dropped(span.dropped_events_count, len(events := span.events) - MAX_EVENTS)
         if status := span.status:
-            built.error, built.status_message = status.code == 2, status.message
+            built.error, built.status_message = status.code == 2, self.text_of(status.message)
         if events:
             built.events = tuple(map(self._event, events[:MAX_EVENTS]))
         if (links := span.links) and (link := self.first_link_of(links)):
