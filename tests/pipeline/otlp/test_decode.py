@@ -197,6 +197,30 @@ def test_a_repeated_protobuf_field_does_not_shift_attributes_between_spans(first
     assert_read_as_the_library_reads([[first], *between, [last]])
 
 
+@pytest.mark.parametrize("twice, never", [(3, 9), (9, 3), (0, 19), (19, 0)])
+@pytest.mark.parametrize("odd", ["trace", "id", "name", "kind", "start", "end", "dropped", "flags"])
+def test_a_field_that_one_span_has_twice_does_not_go_to_one_that_lacks_it(odd, twice, never):
+    def fields(number):
+        return {
+            "trace": field(1, b"%16d" % number),
+            "id": field(2, b"%8d" % number),
+            "name": field(5, b"%d" % number),
+            "kind": b"\x30" + varint(1 + number % 5),
+            "start": b"\x39" + (1000 + number).to_bytes(8, "little"),
+            "end": b"\x41" + (2000 + number).to_bytes(8, "little"),
+            "dropped": b"\x50" + varint(1 + number),
+            "flags": b"\x85\x01" + (0x100 + number % 2 * 0x200).to_bytes(4, "little"),
+        }
+
+    def decoded(*spans):
+        return decode(field(1, field(2, *(field(2, *each.values()) for each in spans))), "traces", "protobuf").spans
+
+    spans = [fields(number) for number in range(20)]
+    spans[twice][odd] += fields(50)[odd]
+    del spans[never][odd]
+    assert decoded(*spans) == [each for alone in spans for each in decoded(alone)]
+
+
 ROWS = st.lists(st.lists(st.sampled_from(PARTS), max_size=3), min_size=1, max_size=2)
 
 

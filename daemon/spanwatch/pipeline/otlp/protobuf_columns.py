@@ -1,8 +1,8 @@
 """Read many spans at once, a field at a time. Those that are only links are read without their attributes.
 
 Protobuf merges messages that follow one another. Spans that are joined and parsed as one, with every field declared as
-repeated, therefore give a list for each field. Where a span may have a field any number of times, a mark that follows
-each span shows whose items are whose.
+repeated, therefore give a list for each field. A span may lack a field or repeat it, so a mark follows each span in
+every list and shows whose items are whose.
 """
 
 from __future__ import annotations
@@ -24,15 +24,14 @@ _OUTGOING = frozenset({3, 4})
 _MAX_MEAN_BYTES = 3000
 """Columns copy a text more often, so larger spans are read faster one by one."""
 _FEWEST_WHOLE = 16
-"""So are fewer spans, unless they are only links."""
+"""Fewer spans than this are read faster one by one, unless they are only links."""
 _MARK_KEY = "\0end of span"
 _MARK = _MARK_KEY.encode()
 _END_OF_SPAN = views.Columns(
-    parent_span_id=[_MARK],
+    **{name: [_MARK] for name in ("trace_id", "span_id", "parent_span_id", "events", "links", "status")},
+    **{name: [0] for name in ("kind", "start", "end", "dropped_attributes", "dropped_events", "flags")},
+    name=[_MARK_KEY],
     attributes={"key": [_MARK_KEY], "value": [b""]},
-    events=[_MARK],
-    links=[_MARK],
-    status=[_MARK],
 ).SerializeToString()
 
 Range = tuple[int, int]
@@ -58,15 +57,15 @@ def spans_in(
 def _spans(joined: bytes, count: int, resource: Attributes, library: str, selection: Selection) -> list[Span | None]:
     found = views.parse_columns(joined)
     events, links, keys = len(found.events) - count, len(found.links) - count, found.attributes.key
-    names, kinds = _one_each(found.name, count), _each_or_none(found.kind[:], count)
-    remote = _each_or_none([flags & REMOTE_PARENT == REMOTE_PARENT for flags in found.flags[:]], count, False)
+    names, kinds = _one_each(found.name, count, _MARK_KEY), _each_or_none(found.kind, count)
+    remote = _have_remote_parents(found.flags, count)
     parents = _hex(_at_most_one_each(found.parent_span_id, count), 8, may_lack=True)
     are_calls = _OUTGOING.issuperset(kinds) and all(parents) and not (events or any(remote))
     plain = are_calls and selection.are_plain and selection.are_plain(library, set(keys[:]) - {_MARK_KEY}, set(names))
     # A span with an event or a link is read again by itself, which only pays where there are few.
     if not plain and (count < _FEWEST_WHOLE or events + links > count / 4 or len(keys) > LONG_HISTORY * count):
         raise _Irregular
-    traces, ids = _hex(_one_each(found.trace_id, count), 16), _hex(_one_each(found.span_id, count), 8)
+    traces, ids = _hex(_one_each(found.trace_id, count, _MARK), 16), _hex(_one_each(found.span_id, count, _MARK), 8)
     starts, ends = _times(_one_each(found.start, count), _one_each(found.end, count))
     if plain:
         return [
@@ -84,8 +83,8 @@ def _spans(joined: bytes, count: int, resource: Attributes, library: str, select
         repeat(()),
         kinds,
         remote,
-        _each_or_none(found.dropped_attributes[:], count),
-        _each_or_none(found.dropped_events[:], count),
+        _each_or_none(found.dropped_attributes, count),
+        _each_or_none(found.dropped_events, count),
     )
     spans: list[Span | None] = list(map(Span, *columns))
     for column in (found.events, found.links) if events or links else ():
@@ -95,9 +94,12 @@ def _spans(joined: bytes, count: int, resource: Attributes, library: str, select
     return spans
 
 
+def _have_remote_parents(flags: Sequence[int], count: int) -> list[bool]:
+    remote = {each for each in set(flags[:]) if each & REMOTE_PARENT == REMOTE_PARENT}
+    return [each in remote for each in _one_each(flags, count)] if remote else [False] * count
+
+
 def _times(start_nanos: Sequence[int], end_nanos: Sequence[int]) -> tuple[list[float], list[float]]:
-    if 0 in start_nanos:
-        raise _Irregular
     starts = [nanos / 1e9 for nanos in start_nanos]
     return starts, [(end if end > start else start) / 1e9 for start, end in zip(start_nanos, end_nanos, strict=True)]
 
@@ -130,19 +132,22 @@ def _sizes(column: list[Any], mark: object, count: int) -> Iterator[int]:
         raise _Irregular
 
 
-def _one_each(column: Sequence[Any], count: int) -> Sequence[Any]:
-    if len(column) != count:
+def _one_each(column: Sequence[Any], count: int, mark: object = 0) -> Sequence[Any]:
+    """Each span's item, where items and marks alternate."""
+    if len(column) != 2 * count or mark in (items := column[::2]):
         raise _Irregular
-    return column[:]
+    return items
 
 
-def _each_or_none(column: Sequence[Any], count: int, zero: int = 0) -> Sequence[Any]:
+def _each_or_none(column: Sequence[int], count: int) -> Sequence[int]:
     """Protobuf leaves out a zero."""
-    return _one_each(column, count) if any(column) else [zero] * count
+    return _one_each(column, count) if any(column[:]) else [0] * count
 
 
 def _at_most_one_each(column: Sequence[bytes], count: int) -> Sequence[bytes]:
-    return _one_each(b"".join(column[:]).split(_MARK)[:-1], count)
+    if len(items := b"".join(column[:]).split(_MARK)[:-1]) != count:
+        raise _Irregular
+    return items
 
 
 def _hex(ids: Sequence[bytes], size: int, may_lack: bool = False) -> list[str]:
