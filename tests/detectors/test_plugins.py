@@ -9,6 +9,7 @@ import tomllib
 import pytest
 
 from spanwatch_detectors import registry
+from spanwatch_detectors.features.request_words import sketch_of
 from tests.docs.test_detector_reference import blocks
 from tests.support.agent_spans import Run, write
 from tests.support.judging import MONDAY, STORM, World, changed
@@ -91,6 +92,12 @@ def test_a_detector_that_misbehaves_disables_only_itself(plug_in, expression):
     world.judge.snapshot()
     assert (world.rule("mine").state, bool(world.rule("mine").error)) == ("failed", True)
     assert [alert.rule for alert in world.pages] == ["retry_storm"]
+
+
+def test_one_that_misbehaves_against_a_second_baseline_disables_only_itself(plug_in):
+    plug_in("shift(traits=lambda run: {}, measure=lambda run, usual, answers=[0, 'many']: (answers.pop(0),))")
+    world = World(RULE).play(1, changed(request=sketch_of("where is my parcel")))
+    assert [rule.rule for rule in world.view.rules if rule.state == "failed"] == ["mine"]
 
 
 def test_a_reload_gives_a_failed_detector_another_try(plug_in):

@@ -145,7 +145,8 @@ def _checked_vector(detectors: DetectorSet, values: list[float | None], failures
         vector = layout.vector(values)
     except (TypeError, ValueError, OverflowError):
         for place, value in enumerate(values):
-            if not (value is None or (isinstance(value, int | float) and abs(value) < 1e300)):
+            # NaN stands for an unknown value in a run that is measured again.
+            if value is not None and (not isinstance(value, int | float) or abs(value) >= 1e300):
                 failures[layout.owners[place]], values[place] = "gave a value that is not a usable number", None
         vector = layout.vector(values)
     for place, signal in detectors.unchecked_shares:
