@@ -92,6 +92,7 @@ def _start_afresh(state: MonitorState, task_type: str) -> None:
     for row in state.all_rows():
         if row.task_type == task_type:
             row.topic = None
+    state.pack()
 
 
 def _drop(state: MonitorState, topic: Topic) -> None:
