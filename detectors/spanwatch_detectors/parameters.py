@@ -140,6 +140,7 @@ class Parameters:
     max_pending: int = 400  # Past this many waiting runs, the oldest is learnt even under suspicion.
     releases_per_run: int = 4  # Each new run lets at most this many waiting ones be learnt.
     onset_margin_runs: int = 5  # An onset is an estimate, so this many runs before it are not learnt either.
+    burst_interval_seconds: float = _DAY  # A move that is over within `for` is not learnt, once in this time.
     sparse_from_runs: int = 200  # With this many learnt, waiting runs leave a sparse signal's forecast.
     spacing_seconds: float = 30.0  # A busy task type gives one run this often, so that its baseline spans hours.
     spacing_from_runs: int = 500  # Until it has this many runs it gives all, or many would be tested against a few.

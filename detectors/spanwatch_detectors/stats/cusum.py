@@ -43,6 +43,8 @@ class Cusum(Struct):
     last_at: float = 0.0
     slice_ends: float = field(default=0.0, name="spell_ends")
     peak: float = 0.0
+    withheld: float = 0.0
+    """What the ceiling has kept from the peak in this time slice."""
 
     age = PackedField(Array)
     ceiling = PackedField(Array)
@@ -67,16 +69,18 @@ class Cusum(Struct):
             self.lasted = shared_zeros(*statistic.shape)
         self.last_at = at
         statistic += log_returns
+        uncapped = statistic.item(statistic.argmax())
         np.minimum(statistic, ceiling, out=statistic)
         np.maximum(statistic, ZERO, out=statistic)
         age += ONE
         age *= np.sign(statistic)
         self.peak = statistic.item(statistic.argmax())
+        self.withheld += uncapped - self.peak
 
     def _start_slice(self, at: float, must_last: float, threshold: float) -> float:
         """Returns the cap on its gain. That is below half the threshold, so a short outage is none at any traffic."""
         p = active()
-        self.slice_ends = at + must_last / p.time_slices
+        self.slice_ends, self.withheld = at + must_last / p.time_slices, 0.0
         cap = threshold / p.slice_divisor
         if must_last:
             # The full cap is for two slices' worth of time, so a slice that follows closely on a run gets half.

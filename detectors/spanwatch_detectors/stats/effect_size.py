@@ -52,6 +52,20 @@ class EffectSize:
         """The step that harmless drift could make over these runs, during which the baseline may have been held."""
         return active().harmless_drift / _WEEK * abs((self.rows[-1].at - self.rows[0].at) * self.typical)
 
+    @property
+    def is_over(self) -> bool:
+        """Whether the latest runs no longer show the move. Those from before it began would hide that."""
+        return _quiet_runs(self.excess[_quiet_runs(self.excess[::-1]) :]) > 0
+
+
+def _quiet_runs(excess: Array) -> int:
+    """How many runs at the end hardly show a move, and differ from the others by more than chance."""
+    p, sums, before = active(), excess.cumsum(), np.arange(1, len(excess))
+    after = len(excess) - before
+    earlier, later = sums[:-1] / before, (sums[-1] - sums[:-1]) / after
+    gaps = (later < p.fading_size * earlier) * (earlier - later) / np.sqrt(1 / before + 1 / after)
+    return int(after[gaps.argmax()]) if gaps.max(initial=0) > p.present_standard_errors * excess.std() else 0
+
 
 def effect_size(
     layout: Layout,

@@ -107,6 +107,7 @@ class Layout:
         self.weights = np.array([min(signal.weight, 1.0) for signal in signals], FLOAT)
         self.margins = np.array([signal.margin for signal in signals], FLOAT) * ~self.is_rank
         self.is_up = np.array([score.up for score in self.scores], bool)
+        self.is_two_way = np.array([signal.direction is Direction.BOTH for signal in signals], bool)
         self.is_segmented = ~np.array([_is_habit(signal) for signal in signals], bool)
         """The scores that each segment is tested on. Customers differ in their habits, and change them."""
         aspects = [signal.aspect for signal in signals]

@@ -12,7 +12,7 @@ from spanwatch_detectors.parameters import active
 from spanwatch_detectors.stats import locating, thresholds
 from spanwatch_detectors.stats.cusum import Cusum
 from spanwatch_detectors.stats.effect_size import EffectSize
-from spanwatch_detectors.stats.rule_group import Observation, RuleGroup
+from spanwatch_detectors.stats.rule_group import GroupedRule, Observation, RuleGroup
 from spanwatch_detectors.stats.scores import Score
 from spanwatch_detectors.stats.shift import (
     ALL_RUNS,
@@ -89,6 +89,8 @@ def _test(
             if alert_age is None and not subset.segment and group.all_join(shift.rule):
                 # A page goes out now, so shifts that are about to join it do so at once, and a cause can lead it.
                 alert_age = must_last = 0.0
+    if cusum.peak + cusum.withheld >= least + extra_nats and not state.shifts:
+        _discard_burst(state, group, subset, cusum, at, least + extra_nats)
     if cusum.peak > active().corroboration_start * state.base_threshold:
         _reset_small_shifts(state, group, subset, cusum)
     return opened
@@ -141,7 +143,7 @@ def _examine(
     test: tuple[int, int],
     threshold: float,
 ) -> Shift | None:
-    """Turn a test that has passed its threshold into a shift, if it is large enough. Either way, lower it."""
+    """Turn a test that has passed its threshold into a shift, unless it is small or over. Either way, lower it."""
     p, layout, (stake, place) = active(), state.layout, test
     score = layout.scores[place]
     detector = layout.owners[score.signal]
@@ -152,8 +154,8 @@ def _examine(
         cusum.lower(this_score)
         return None
     move = score.reported, score.reported_up
-    reached = (size.sure_step - size.drift) / max(rule.needed(layout.signals[score.reported], size), 1e-12)
-    if reached < 1 or (subset.segment and not locating.stands_out(state, subset, size, *move)):
+    reached = _reached(state, rule, score, size)
+    if reached < 1 or size.is_over or (subset.segment and not locating.stands_out(state, subset, size, *move)):
         cusum.lower(this_score, threshold * p.setback * min(max(reached, 0.0), 1.0))
         return None
     shift = Shift(
@@ -194,6 +196,31 @@ def _sized(
         return subset, size
     own = sum(culprit.holds(row) for row in size.rows)
     return culprit, state.size(group, culprit, own, score.reported, score.reported_up)
+
+
+def _reached(state: MonitorState, rule: GroupedRule, score: Score, size: EffectSize) -> float:
+    """The move, as a fraction of the least that pages."""
+    return (size.sure_step - size.drift) / max(rule.needed(state.layout.signals[score.reported], size), 1e-12)
+
+
+def _discard_burst(
+    state: MonitorState, group: RuleGroup, subset: Subset, cusum: Cusum, at: float, threshold: float
+) -> None:
+    """Learn nothing of a move that only `for` keeps from paging. Its end would page as a move the other way."""
+    layout, elapsed = state.layout, abs(at - state.burst_at)
+    # Bursts that keep coming are part of what is normal.
+    if group.must_last < elapsed < active().burst_interval_seconds:
+        return
+    is_capped = cusum.statistic >= np.minimum(cusum.ceiling, threshold)
+    evidence = cusum.statistic * (is_capped & layout.is_two_way & (cusum.lasted < group.must_last))
+    test = divmod(int(evidence.argmax()), len(layout.scores))
+    score = layout.scores[test[1]]
+    if evidence[test] and (rule := group.rules.get(layout.owners[score.signal])):
+        subset, size = _sized(state, group, subset, int(cusum.age[test]), score)
+        if size and _reached(state, rule, score, size) >= 1:
+            state.pending.discard(state.baseline, subset.task_type, size.rows[0].at)
+            if elapsed > group.must_last:
+                state.burst_at = at
 
 
 def _reset_small_shifts(state: MonitorState, group: RuleGroup, subset: Subset, cusum: Cusum) -> None:

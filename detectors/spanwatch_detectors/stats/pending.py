@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from spanwatch_detectors.arrays import ZERO, Array
 from spanwatch_detectors.parameters import active
 from spanwatch_detectors.sharing import empty_table, unless_empty, writable
-from spanwatch_detectors.stats.baseline import Baseline, PendingSample
+from spanwatch_detectors.stats.baseline import Baseline, PendingSample, TaskBaseline
 from spanwatch_detectors.stats.layout import Layout
 from spanwatch_detectors.stats.rule_group import Observation
 from spanwatch_detectors.stats.shift import Subset
@@ -66,6 +66,15 @@ class PendingQueue(Struct):
         for sample in earlier[: -active().onset_margin_runs or None]:
             _learn(layout, baseline, sample)
 
+    def discard(self, baseline: Baseline, task_type: str | None, since: float) -> None:
+        """Never learn the runs since this time, of one task type or of all."""
+        queue, self.queue = self.queue, []
+        for sample in queue:
+            if sample.at >= since and task_type in (None, sample.task_type):
+                _stop_waiting(baseline, sample)
+            else:
+                self.queue.append(sample)
+
     def recount(self, baseline: Baseline, task_type: str | None) -> None:
         """Leave in `waiting` only what is queued."""
         for task in baseline.strata(task_type):
@@ -95,12 +104,17 @@ def hold(baseline: Baseline, run: Observation, columns: Array) -> None:
     baseline.task(run.task_type, run.topic).add_waiting(columns, fade=1 - 1 / active().task_max_runs)
 
 
-def _learn(layout: Layout, baseline: Baseline, sample: PendingSample) -> None:
+def _stop_waiting(baseline: Baseline, sample: PendingSample) -> TaskBaseline:
     task = baseline.task(sample.task_type, sample.topic)
     waiting = writable(task.waiting)
     waiting -= sample.columns
     waiting *= waiting[0] > 0.01
     task.waiting = unless_empty(waiting)
+    return task
+
+
+def _learn(layout: Layout, baseline: Baseline, sample: PendingSample) -> None:
+    task = _stop_waiting(baseline, sample)
     baseline.update(layout, sample)
     if baseline.is_packed:
         task.pack()

@@ -90,6 +90,8 @@ class MonitorState(Struct, dict=True):
     segments: Segments = field(default_factory=Segments)
     missing_runs: dict[str, float] = field(default_factory=dict)
     """By task type, the runs that its established topics have missed while new ones took their place."""
+    burst_at: float = -math.inf
+    """When the latest burst that was kept from the baseline was found."""
 
     def __post_init__(self) -> None:
         # Each monitor shrinks as soon as it is decoded, or restoring would need the memory of them all unpacked.

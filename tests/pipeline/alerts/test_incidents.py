@@ -78,6 +78,23 @@ def test_a_shift_must_last_as_long_as_its_rule_says():
     assert len(world.play(90, STORM).pages) == 1
 
 
+@pytest.mark.parametrize("burst", [more_tokens(6), more_tokens(0.25), only("faq", more_tokens(8))])
+def test_a_burst_that_is_over_within_for_is_not_learnt_and_its_end_does_not_page(burst):
+    assert World().play(120, every=20).play(100, burst, every=0.5).restart().play(350, every=5).pages == []
+
+
+def test_a_burst_does_not_page_once_it_is_over_although_its_evidence_lasts_as_long_as_for():
+    world = warm("name: token_usage, for: 1h", runs=400).play(50, more_tokens(3)).play(14)
+    assert world.play(2, more_tokens(1.3)).play(100).pages == []
+
+
+def test_bursts_that_keep_coming_are_learnt():
+    world = World().play(200, every=10)
+    for _ in range(12):
+        world.play(15, more_tokens(6), every=4).play(40, every=15)
+    assert len(world.pages) <= 1
+
+
 def test_a_shift_below_min_change_does_not_page():
     assert warm("name: token_usage, min_change: 300%").play(150, more_tokens(2)).pages == []
 
