@@ -38,7 +38,11 @@ class Bench:
         """Each installation's median cost. They take turns, so that they meet the machine in the same moods."""
         print(f"measuring {name}", file=sys.stderr)
         costs = [[cost_of(python, self.new_folder()) for python in self.pythons] for _ in range(rounds or self.rounds)]
-        return [sorted(own, key=lambda cost: cost.seconds)[len(own) // 2] for own in zip(*costs, strict=True)]
+        return medians(costs)
+
+
+def medians(rounds):
+    return [sorted(own, key=lambda cost: cost.seconds)[len(own) // 2] for own in zip(*rounds, strict=True)]
 
 
 def daemon_cost(start, load, python, folder, with_pages=False):
@@ -79,11 +83,16 @@ def measure_fleet(bench, name, parts, broker):
             report.print_keeping(mode, kept_runs.cost_of_keeping(start, load, bench.new_folder(), bench.new_folder()))
 
 
-def measure_history(bench, is_flat):
-    """In seconds for a byte."""
-    load = workloads.long_history(is_flat)
-    costs = bench.measure("a long history", partial(daemon_cost, embedded, load))
-    return [Cost(cost.seconds * spans_in(load.measured) / bytes_in(load.measured), cost.peak_mb) for cost in costs]
+def measure_histories(bench):
+    """Flattened and as JSON, in seconds for a byte. The two take turns, as they are compared with each other."""
+    loads = [workloads.long_history(is_flat) for is_flat in (True, False)]
+
+    def per_byte(load):
+        costs = bench.measure("a long history", partial(daemon_cost, embedded, load), 1)
+        return [Cost(cost.seconds * spans_in(load.measured) / bytes_in(load.measured), cost.peak_mb) for cost in costs]
+
+    rounds = [list(map(per_byte, loads)) for _ in range(bench.rounds)]
+    return list(map(medians, zip(*rounds, strict=True)))
 
 
 def main():
@@ -104,7 +113,7 @@ def main():
         if "scale" in options.only:
             report.print_scale({size: bench.measure("scale", partial(scale.cost, *size), 1) for size in scale.SIZES})
         if "history" in options.only:
-            report.print_history(measure_history(bench, is_flat=True), measure_history(bench, is_flat=False))
+            report.print_history(*measure_histories(bench))
         if "plain" in options.only:
             report.print_plain(bench.measure("plain spans", partial(batch.replay, workloads.mostly_plain())))
         if "scrape" in options.only:
