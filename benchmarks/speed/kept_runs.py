@@ -1,6 +1,7 @@
 """What keeping runs costs a daemon, and what a backtest of a week of them costs."""
 
 import asyncio
+import os
 import random
 import sys
 import time
@@ -8,6 +9,7 @@ from collections import defaultdict
 from contextlib import closing
 from itertools import cycle, islice
 
+import psutil
 from msgspec.structs import replace
 
 from benchmarks import traffic
@@ -35,6 +37,10 @@ def cost_of_keeping(start, load, on_folder, off_folder):
     with start(sys.executable, on_folder) as on, start(sys.executable, off_folder, history_retention=0) as off:
         orders = cycle([(on, off), (off, on)])
         pair = Live([*on.daemons, *off.daemons], lambda body: [each.send(body) for each in next(orders)], copies=2)
+        # One virtual core can be much slower than another for minutes on end.
+        for daemon in pair.daemons:
+            for thread in psutil.Process(daemon.process.pid).threads():
+                os.sched_setaffinity(thread.id, {min(os.sched_getaffinity(0))})
         pair.feed(load.warm_up)
         before = on.cpu_seconds(), off.cpu_seconds()
         pair.feed(load.measured)
