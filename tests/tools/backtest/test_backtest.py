@@ -12,6 +12,7 @@ from spanwatch.pipeline.history.blocks import Unwritten
 from spanwatch.pipeline.judging.inputs import Accept
 from spanwatch.rules.loader import TEST_SUFFIXES, load_rules
 from spanwatch.rules.model import RuleSet
+from spanwatch.runtime.replay.player import Player
 from spanwatch.tools.backtest.backtest import Backtest
 from spanwatch.tools.backtest.changes import changed_rules, judge_alike
 from spanwatch.tools.backtest.playing import play
@@ -255,3 +256,15 @@ def test_a_run_dated_years_ahead_does_not_stretch_the_period_and_a_crash_does_no
     again.seal(runs[4].ended + HOUR)
     kept.add(*again.blocks)
     assert kept.counts.total() == 6
+
+
+def test_alerts_of_the_same_instant_come_in_replays_order(keep):
+    world, agents = brief(), [AgentKey("travel"), AgentKey("helpdesk")]
+    rounds = [[replace(run, agent=agent) for agent in agents] for run in world.runs]
+    kept = keep([run for runs in rounds for run in runs], world.now)
+    backtested = play(kept, world.rules, agents).events
+    assert {event.alert.agent for event in backtested} == set(agents)
+    for order in (list, lambda runs: runs[::-1]):
+        player = Player(world.rules, kept.settings)
+        events = [event for runs in rounds for event in player.add(order(runs), runs[0].ended + 11)] + player.end()
+        assert events == backtested

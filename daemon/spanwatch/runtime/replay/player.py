@@ -37,7 +37,8 @@ class Player:
         events = self._pass_time(now)
         if inputs:
             self.judge.process_batch(now, sys.maxsize)
-            for each in sorted(inputs, key=time_of):
+            # Alerts of the same instant must come in one order, whether the runs are from a file or a history.
+            for each in sorted(inputs, key=lambda each: (time_of(each), each.agent)):
                 self.judge.add(each, now)
         return events
 
